@@ -1,0 +1,1 @@
+"""The fold: pure learners that turn an agent's events into decisions."""

@@ -1,0 +1,1 @@
+"""Events, decisions, policy and their codecs."""

@@ -1,0 +1,1 @@
+"""The logs, the commit sequence, projections and replay."""

@@ -1,0 +1,1 @@
+"""Strop: an event-sourced learning system for fleets of AI agents."""
