@@ -1,0 +1,1 @@
+"""Tools that run Strop against real services. Not part of the distribution."""
