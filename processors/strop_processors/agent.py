@@ -1,0 +1,198 @@
+"""One agent's state: a pure fold of its events."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from hashlib import sha256
+from typing import Any, TypeVar, cast
+
+import msgspec
+from msgspec.structs import replace
+from pydantic import ValidationError
+
+from strop_processors import registry
+from strop_processors.learner import Findings, Learner, Report
+from strop_processors.recent_runs import WHOLE_RUNS, RecentRuns, newest
+from strop_schemas.canonical import encode_event
+from strop_schemas.decision import Decision
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import Event
+from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.policy import PolicySet
+from strop_schemas.fields import cause_of
+from strop_schemas.policy import DEFAULT_POLICY, Policy
+from strop_schemas.run import Run
+
+SomeLearner = TypeVar("SomeLearner", bound=Learner)
+
+_EMPTY_AGENT_BYTES = 12_000
+_DEFAULT_SETTINGS = DEFAULT_POLICY.model_dump(mode="json")
+
+
+class Agent:
+    """Drops repeats, keeps the running hash and the policy, and hands each accepted event to the learners."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.place = 0
+        self.seq = 0
+        self.events_hash = b""
+        self.policy = DEFAULT_POLICY
+        self.last_run_id: str | None = None
+        self.timestamp: datetime | None = None
+        self.recent_runs = RecentRuns()
+        self._settings = _DEFAULT_SETTINGS
+        self._event_ids: dict[str, None] = {}
+        self._early_scores: dict[str, float] = {}
+        self._unheard: deque[Decision] | None = None
+        self._decisions: list[Decision] = []
+        self._reports: list[Report] = [Report("policy", "", self._settings)]
+        self.learners: dict[type[Learner], Learner] = {}
+        for kind in registry.LEARNERS:
+            self.learners[kind] = kind(self)
+        self.bind_hooks()
+
+    def learner(self, kind: type[SomeLearner]) -> SomeLearner:
+        return cast(SomeLearner, self.learners[kind])
+
+    def learn(self, run: Run) -> Findings | None:
+        """Fold one run; None if it is a duplicate."""
+        canonical = self.recent_runs.add(run)
+        if canonical is None:
+            return None
+        self.events_hash = sha256(self.events_hash + canonical).digest()
+        self.place += 1
+        self.last_run_id = run.run_id
+        self.timestamp = run.timestamp
+        if self._early_scores and run.run_id in self._early_scores:
+            run = replace(run, score=self._early_scores.pop(run.run_id))
+            self.recent_runs.amend(run)
+        findings = Findings(self.place)
+        for hook in self._success_hooks if run.success else self._failure_hooks:
+            hook(run, findings)
+        if self._unheard:
+            self._announce()
+        return findings
+
+    def handle(self, event: Event) -> Findings | None:
+        """Fold any other event; None if it is a duplicate. Raises BadEvent, having changed nothing."""
+        if event.event_id in self._event_ids:
+            return None
+        policy = self._changed_policy(event) if isinstance(event, PolicySet) else None
+        for check in self._hooks("check"):
+            check(event)
+        if event.event_id:
+            self._event_ids[event.event_id] = None
+            if len(self._event_ids) > 2 * WHOLE_RUNS:
+                self._event_ids = newest(self._event_ids, WHOLE_RUNS)
+        self.events_hash = sha256(self.events_hash + encode_event(event)).digest()
+        self.place += 1
+        self.timestamp = event.timestamp
+        if policy and isinstance(event, PolicySet):
+            self._set_policy(policy, event)
+        elif isinstance(event, RunMarked | RunScored):
+            self._correct(event)
+        for handle in self._hooks("handle"):
+            handle(event)
+        self._announce()
+        return Findings(self.place)
+
+    def decide(self, kind: str, subject: str, summary: str, evidence: Mapping[str, Any], **about: Any) -> Decision:
+        """Emit a decision: at most one of a kind about a subject per event.
+
+        `about` may hold `slot`, `strategy`, `experiment`, `task` and `confidence`. `evidence` holds JSON values.
+        """
+        self.seq += 1
+        identity = msgspec.json.encode([self.name, self.place, kind, subject])
+        decision = Decision(
+            decision_id=sha256(identity).hexdigest()[:20],
+            agent=self.name,
+            seq=self.seq,
+            place=self.place,
+            kind=kind,
+            subject=subject,
+            summary=summary,
+            run_id=self.last_run_id,
+            timestamp=self.timestamp,
+            # Through JSON, so that it shares nothing with the learner and equals what the log gives back.
+            evidence=msgspec.json.decode(msgspec.json.encode(evidence))
+            | {
+                "policy": self._settings,
+                "rules_version": registry.RULES_VERSION,
+                "events_hash": self.events_hash.hex(),
+            },
+            **about,
+        )
+        self._decisions.append(decision)
+        if self._unheard is None:
+            self._unheard = deque()
+        self._unheard.append(decision)
+        return decision
+
+    def report(self, kind: str, key: str, body: Mapping[str, Any] | None) -> None:
+        """Emit a row now, such as a point of history. Rows of current state come from `Learner.reports`."""
+        self._reports.append(Report(kind, key, body))
+
+    def take_decisions(self) -> list[Decision]:
+        decisions, self._decisions = self._decisions, []
+        return decisions
+
+    def take_reports(self) -> list[Report]:
+        """The last version of each row that changed."""
+        reports, self._reports = self._reports, []
+        for changed in self._hooks("reports"):
+            reports.extend(changed())
+        return list({report[:2]: report for report in reports}.values())
+
+    def footprint(self) -> int:
+        held = sum(learner.footprint() for learner in self.learners.values())
+        return _EMPTY_AGENT_BYTES + held + self.recent_runs.footprint() + 130 * len(self._event_ids)
+
+    def bind_hooks(self) -> None:
+        """Look the per-run hooks up once. A snapshot holds no bound methods, so loading one calls this again."""
+        self._success_hooks = self._hooks("learn")
+        self._failure_hooks = self._hooks("learn_failure") + self._success_hooks
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.endswith("_hooks")}
+
+    def _hooks(self, name: str) -> list[Callable[..., Any]]:
+        unused = getattr(Learner, name)
+        return [getattr(it, name) for kind, it in self.learners.items() if getattr(kind, name) is not unused]
+
+    def _announce(self) -> None:
+        while self._unheard:
+            decision = self._unheard.popleft()
+            for hear in self._hooks("hear"):
+                hear(decision)
+        self._unheard = None
+
+    def _changed_policy(self, event: PolicySet) -> Policy:
+        try:
+            return Policy.model_validate(self._settings | event.changes)
+        except ValidationError as error:
+            raise BadEvent(cause_of(error)) from None
+
+    def _set_policy(self, policy: Policy, event: PolicySet) -> None:
+        before, self.policy, self._settings = self._settings, policy, policy.model_dump(mode="json")
+        self.report("policy", "", self._settings)
+        if changed := sorted(name for name in event.changes if before[name] != self._settings[name]):
+            summary = "Policy changed: " + ", ".join(f"{name} = {self._settings[name]}" for name in changed)
+            evidence = {"by": event.by, "before": {name: before[name] for name in changed}}
+            self.decide("policy_changed", "policy", summary, evidence)
+
+    def _correct(self, event: RunMarked | RunScored) -> None:
+        before = self.recent_runs.get(event.run_id)
+        if isinstance(event, RunMarked):
+            before = before or (event.run.to_run() if event.run else None)
+            after = before and replace(before, success=event.success)
+        else:
+            after = before and replace(before, score=event.score)
+        if before and after:
+            self.recent_runs.amend(after)
+            for correct in self._hooks("correct"):
+                correct(before, after, event)
+        elif isinstance(event, RunScored):
+            self._early_scores[event.run_id] = event.score
+            if len(self._early_scores) > 2 * WHOLE_RUNS:
+                self._early_scores = newest(self._early_scores, WHOLE_RUNS)

@@ -1,0 +1,28 @@
+"""The event that changes an agent's policy."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, model_validator
+
+from strop_schemas.events.base import Event
+from strop_schemas.policy import Policy
+
+
+class PolicySet(Event):
+    """Its further fields are the settings to change, by their names in `Policy`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: Literal["policy_set"] = "policy_set"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_settings(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        changes = {name: value for name, value in fields.items() if name not in cls.model_fields}
+        if not changes:
+            raise ValueError("policy_set names no setting")
+        return fields | Policy.model_validate(changes).model_dump(mode="json", include=set(changes))
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        return self.model_extra or {}

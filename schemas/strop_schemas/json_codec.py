@@ -1,0 +1,98 @@
+"""Events as JSON: in files, in the embedded log, over HTTP and from any Kafka producer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from strop_schemas import limits
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import EVENT_TYPES, AnyEvent, Event
+from strop_schemas.fields import YEARS_RULE, cause_of
+from strop_schemas.redaction import redact, redact_context, redact_context_value
+from strop_schemas.run import Run
+from strop_schemas.run_model import RunModel
+
+_RUN_DECODER = msgspec.json.Decoder(Run)
+_ENCODER = msgspec.json.Encoder(enc_hook=Event.to_fields)
+
+
+def admit(run: Run) -> Run:
+    """Finish a strictly decoded run in place: redact it, and check what its type cannot."""
+    if run.timestamp is not None and run.timestamp.year not in limits.YEARS:
+        raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
+    if run.error is not None:
+        run.error = redact(run.error, limits.ERROR_CHARS)
+    if (context := run.context) is not None:
+        for key, value in context.items():
+            if redact_context_value(key, value) != value:
+                run.context = redact_context(context)
+                break
+    return run
+
+
+def parse_fields(fields: Any, agent: str | None = None) -> AnyEvent:
+    """The event that a JSON object's fields spell, checked and redacted; `agent` fills in a missing one.
+
+    A run's unknown fields are ignored, so that a producer may be newer than its reader. Raises BadEvent.
+    """
+    if not isinstance(fields, dict):
+        raise BadEvent(f"an event is a JSON object, not {type(fields).__name__}")
+    if agent and not fields.get("agent"):
+        fields = fields | {"agent": agent}
+    event_type = fields.get("type") or "run"
+    try:
+        if event_type == "run":
+            try:
+                return admit(msgspec.convert(fields, Run))
+            except msgspec.ValidationError:
+                return RunModel.model_validate(fields).to_run()
+        if not isinstance(event_type, str) or event_type not in EVENT_TYPES:
+            raise BadEvent(f"type: {str(event_type)[:80]!r} is none of run, {', '.join(sorted(EVENT_TYPES))}")
+        event = EVENT_TYPES[event_type].model_validate(fields)
+    except ValidationError as error:
+        raise BadEvent(cause_of(error)) from None
+    if len(encode_event(event)) > limits.EVENT_BYTES:
+        raise BadEvent(f"the event is larger than {limits.EVENT_BYTES:,} bytes")
+    return event
+
+
+def load_json(raw: bytes) -> Any:
+    """One JSON value within the limits of an event. Raises BadEvent."""
+    if len(raw) > limits.RAW_EVENT_BYTES:
+        raise BadEvent(f"the event is larger than {limits.RAW_EVENT_BYTES:,} bytes")
+    try:
+        return from_json(raw)
+    except ValueError as error:
+        raise BadEvent(f"not valid JSON: {error}") from None
+
+
+def parse_clean_run(raw: bytes) -> Run | None:
+    """The quick way for the usual case: None unless this is a run with nothing to convert, cut or ignore."""
+    try:
+        return admit(_RUN_DECODER.decode(raw))
+    except (ValueError, RecursionError, BadEvent):
+        return None
+
+
+def parse_json(raw: bytes, agent: str | None = None) -> AnyEvent:
+    """Like `parse_fields`, from the bytes of one JSON object."""
+    return parse_clean_run(raw) or parse_fields(load_json(raw), agent)
+
+
+def encode_event(event: AnyEvent) -> bytes:
+    return _ENCODER.encode(event)
+
+
+def encode_lines(events: Sequence[AnyEvent]) -> bytes:
+    return _ENCODER.encode_lines(events)
+
+
+def decode_lines(lines: bytes) -> list[AnyEvent]:
+    """Read back what `encode_lines` wrote. These runs were redacted before they were logged."""
+    try:
+        return list(_RUN_DECODER.decode_lines(lines))
+    except msgspec.ValidationError:
+        return [parse_json(line) for line in lines.splitlines()]

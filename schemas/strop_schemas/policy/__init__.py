@@ -1,0 +1,14 @@
+"""An agent's policy: every threshold and switch that its learners obey."""
+
+from strop_schemas.policy.cycles import CycleSettings
+from strop_schemas.policy.flaky import FlakySettings
+from strop_schemas.policy.gate import GateSettings
+from strop_schemas.policy.lessons import LessonSettings
+from strop_schemas.policy.patterns import PatternSettings
+
+
+class Policy(LessonSettings, FlakySettings, PatternSettings, CycleSettings, GateSettings):
+    """One flat set of names, in events, flags, TOML and evidence alike."""
+
+
+DEFAULT_POLICY = Policy()

@@ -1,0 +1,89 @@
+"""A run as people and their programs write it."""
+
+import json
+from typing import Annotated, Any, Literal
+
+import msgspec
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from strop_schemas import limits
+from strop_schemas.fields import Amount, Name, Share, Text, Timestamp
+from strop_schemas.redaction import redact, redact_context
+from strop_schemas.run import Run
+
+Weights = Annotated[dict[Name, Share], Field(max_length=limits.STRATEGIES)]
+LessonIds = Annotated[list[Name], Field(max_length=limits.LESSONS)]
+
+
+def _filled(fields: dict[Any, Any]) -> dict[Any, Any]:
+    """Without the values that stand for "unknown": null, empty and NaN."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {}) and value == value}
+
+
+class _Lenient(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_unknown_values(cls, fields: Any) -> Any:
+        return _filled(fields) if isinstance(fields, dict) else fields
+
+
+class AssignmentModel(_Lenient):
+    """The strategy that a run used in one more slot."""
+
+    slot: Name
+    strategy: Name
+    experiment: Name | None = None
+    weights: Weights | None = None
+    sticky_key: Name | None = None
+
+
+class RunModel(_Lenient):
+    """One attempt of an agent at a task."""
+
+    type: Literal["run"] = "run"
+    agent: Name
+    success: bool
+    run_id: Text | None = Field(None, description="Unique within the agent; a repeat is a duplicate.")
+    task: Text | None = Field(None, description="The same name whenever the same work is attempted.")
+    strategy: Name | None = None
+    slot: Name | None = Field(None, description="Which of the agent's slots the strategy filled.")
+    experiment: Name | None = Field(None, description="Says that this experiment drew the strategy at random.")
+    weights: Weights | None = Field(None, description="The probabilities of that draw.")
+    sticky_key: Name | None = Field(None, description="Set when one draw holds for every run with this key.")
+    other_slots: Annotated[list[AssignmentModel], Field(max_length=limits.SLOTS)] | None = None
+    score: Share | None = None
+    duration_ms: Amount | None = None
+    cost_usd: Amount | None = None
+    tokens: Annotated[int, Field(ge=0, le=int(limits.AMOUNT))] | None = None
+    error: str | None = Field(None, description="A message or traceback. A long one loses its middle.")
+    revision: Name | None = None
+    source: Name | None = Field(None, description="`ci` marks evidence that may propose but never apply.")
+    timestamp: Timestamp | None = Field(None, description="UTC unless it names a zone.")
+    context: Annotated[dict[Name, Text], Field(max_length=limits.CONTEXT_KEYS)] | None = None
+    lessons: LessonIds | None = Field(None, description="The lessons in the run's brief.")
+    withheld_lessons: LessonIds | None = Field(None, description="Canary lessons that the brief's draw left out.")
+
+    @field_validator("context", mode="before")
+    @classmethod
+    def _values_as_text(cls, context: Any) -> Any:
+        if not isinstance(context, dict):
+            return context
+        return {
+            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+            for key, value in _filled(context).items()
+        } or None
+
+    @field_validator("context")
+    @classmethod
+    def _redact_context(cls, context: dict[str, str] | None) -> dict[str, str] | None:
+        return context and redact_context(context)
+
+    @field_validator("error")
+    @classmethod
+    def _redact_error(cls, error: str) -> str:
+        return redact(error, limits.ERROR_CHARS)
+
+    def to_run(self) -> Run:
+        return msgspec.convert(self.model_dump(exclude_none=True), Run)
