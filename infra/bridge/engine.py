@@ -1,9 +1,7 @@
 """Runs requests on chDB."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import chdb
 from clickhouse_connect.driver.binding import format_str, quote_identifier
@@ -24,7 +22,6 @@ class Engine:
     """Safe to share between threads: each request has a connection of its own, so no setting outlives it."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
         self._path = str(folder / "data")
         # chDB shuts down with its last connection.
         self._keep_open = chdb.connect(self._path)
@@ -39,23 +36,14 @@ class Engine:
                 "SET " + ", ".join(f"{quote_identifier(name)} = {format_str(value)}" for name, value in settings)
             )
             if request.data is not None:
-                return self._insert(connection, request, request.data)
-            result = connection.query(request.statement, request.format, params=request.parameters)
-            return Result(result.bytes(), _summary(result, "read"))
-
-    def _insert(self, connection: Any, request: Request, data: memoryview) -> Result:
-        with tempfile.NamedTemporaryFile(dir=self._folder) as file:
-            file.write(data)
-            file.flush()
-            source = f"\nFROM INFILE {format_str(file.name)} FORMAT {request.format}"
-            result = connection.query(request.statement + source.encode(), params=request.parameters)
-        return Result(b"", _summary(result, "written"))
+                with connection.send_insert(request.statement.decode(), request.format) as insert:
+                    insert.append(request.data)
+                    done = insert.finish()
+                return Result(b"", _summary("written", done.rows_written, done.bytes_written, done.elapsed))
+            # A FORMAT clause in the statement wins over this default.
+            result = connection.query(request.statement, request.default_format, params=request.parameters)
+            return Result(result.bytes(), _summary("read", result.rows_read(), result.bytes_read(), result.elapsed()))
 
 
-def _summary(result: Any, verb: str) -> dict[str, str]:
-    """chDB counts an insert's rows as read from its file."""
-    return {
-        f"{verb}_rows": str(result.rows_read()),
-        f"{verb}_bytes": str(result.bytes_read()),
-        "elapsed_ns": str(int(result.elapsed() * 1e9)),
-    }
+def _summary(verb: str, rows: int, size: int, seconds: float) -> dict[str, str]:
+    return {f"{verb}_rows": str(rows), f"{verb}_bytes": str(size), "elapsed_ns": str(int(seconds * 1e9))}

@@ -54,7 +54,8 @@ class Request:
     statement: bytes
     format: str
     """Of `data` if there is any, else of the result."""
-    data: memoryview | None
+    default_format: str
+    data: bytes | None
     """What follows `INSERT ... FORMAT name`. The statement then ends before FORMAT."""
     database: str | None
     parameters: dict[str, str]
@@ -82,10 +83,12 @@ def parse_request(method: str, url: str, headers: Message, body: bytes) -> Reque
     }
     if method == "GET" and settings.get("readonly") != "1":
         settings["readonly"] = "2"
+    default_format = fields.get("default_format", "TabSeparated")
     statement, named_format, data = _split(text)
     return Request(
         statement,
-        named_format or fields.get("default_format", "TabSeparated"),
+        named_format or default_format,
+        default_format,
         data,
         fields.get("database") or headers.get("X-ClickHouse-Database"),
         parameters,
@@ -105,7 +108,7 @@ def _form_fields(content_type: str, body: bytes) -> dict[str, str]:
     return fields
 
 
-def _split(text: bytes) -> tuple[bytes, str | None, memoryview | None]:
+def _split(text: bytes) -> tuple[bytes, str | None, bytes | None]:
     """Return the statement, the format that it names, and the data that follows it."""
     # A short look first: blanking the binary data after an INSERT would cost more than inserting it.
     for length in (1024, _MAX_QUERY_SIZE):
@@ -116,7 +119,7 @@ def _split(text: bytes) -> tuple[bytes, str | None, memoryview | None]:
                 break
             # Blanked data looks like spaces, so find where the data starts in the text itself.
             clause = _INSERT_SOURCE.match(text, source.start()) or source
-            return text[: source.start()], source[1].decode(), memoryview(text)[clause.end() :]
+            return text[: source.start()], source[1].decode(), text[clause.end() :]
     keywords = _keywords(text)
     _refuse_what_only_chdb_allows(keywords)
     named = _OUTPUT_FORMAT.search(keywords)
@@ -124,7 +127,7 @@ def _split(text: bytes) -> tuple[bytes, str | None, memoryview | None]:
 
 
 def _keywords(text: bytes) -> bytes:
-    """The text at the same length, with strings, quoted names and comments blanked."""
+    """The text at the same length, with strings and quoted names as question marks and comments as spaces."""
     return _QUOTED_OR_COMMENT.sub(lambda found: (b"?" if found[1] else b" ") * len(found[0]), text)
 
 
