@@ -1,4 +1,4 @@
-"""Limits on one event. Together they keep a run below Kafka's default record size of 1 MB."""
+"""Limits on one event."""
 
 NAME_CHARS = 256
 TEXT_CHARS = 2_048
@@ -14,3 +14,5 @@ YEARS = range(1900, 2300)
 RAW_EVENT_BYTES = 8 * 2**20
 # As it is logged, for events other than runs.
 EVENT_BYTES = 512 * 2**10
+# One value on the events topic.
+RECORD_BYTES = 2 * 2**20

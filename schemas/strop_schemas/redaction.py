@@ -56,14 +56,15 @@ def _blank(match: re.Match[str]) -> str:
 
 def redact(text: str, most_chars: int) -> str:
     """The text without secrets and within the limit. A cut takes the middle, since tracebacks end in their cause."""
-    lowered = text.lower()
+    original, lowered = text, text.lower()
     for hint, pattern in _HINTED_RULES:
         if hint in lowered:
             text = re.sub(pattern, _blank, text)
-    if len(text) <= most_chars:
-        return text
-    head = most_chars // 4
-    return text[:head] + CUT + text[head + len(CUT) - most_chars :]
+    if len(text) > most_chars:
+        head = most_chars // 4
+        text = text[:head] + CUT + text[head + len(CUT) - most_chars :]
+    # A change can expose another match. Readers redact again, and must find the same text to hash.
+    return text if text == original else redact(text, most_chars)
 
 
 @lru_cache(maxsize=4096)

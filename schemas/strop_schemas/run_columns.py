@@ -1,0 +1,76 @@
+"""Runs a batch at a time: as Arrow columns, and through those to and from Avro."""
+
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyruhvro
+
+from strop_schemas.avro_codec import HEADER_BYTES, RUN_SCHEMA
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import AnyEvent
+from strop_schemas.json_codec import admit, parse_fields
+from strop_schemas.run import Run
+
+RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
+
+# msgspec checks a run's limits only as it converts another type into one.
+_UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, gc=False)
+
+
+def to_columns(runs: Sequence[Run]) -> pa.RecordBatch:
+    columns = []
+    for field in RUN_COLUMNS:
+        values = list(map(attrgetter(field.name), runs))
+        if field.name == "other_slots" and any(values):
+            values = msgspec.to_builtins(values)
+        columns.append(pa.array(values, field.type, from_pandas=False))
+    return pa.RecordBatch.from_arrays(columns, schema=RUN_COLUMNS)
+
+
+def encode_runs(runs: Sequence[Run]) -> list[bytes]:
+    """Each run as one Avro record in single-object encoding."""
+    if not runs:
+        return []
+    (records,) = pyruhvro.serialize_record_batch(to_columns(runs), RUN_SCHEMA.text, 1)
+    return [RUN_SCHEMA.header + record for record in records.to_pylist()]
+
+
+def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
+    """The checked and redacted run in each value, or what is wrong with it. All have the run schema's header."""
+    try:
+        columns = pyruhvro.deserialize_array([value[HEADER_BYTES:] for value in values], RUN_SCHEMA.text)
+        # pyruhvro lets invalid UTF-8 through.
+        columns.validate(full=True)
+    except ValueError as error:
+        if len(values) == 1:
+            return [BadEvent(f"not a valid Avro run: {error}")]
+        # One bad record fails its whole batch.
+        middle = len(values) // 2
+        return [*decode_runs(values[:middle]), *decode_runs(values[middle:])]
+    unchecked = list(map(_UncheckedRun, *map(_values, columns.columns)))
+    try:
+        return list(map(admit, msgspec.convert(unchecked, list[Run], from_attributes=True)))
+    except (msgspec.ValidationError, BadEvent):
+        return [_parse(msgspec.structs.asdict(run)) for run in unchecked]
+
+
+def _parse(fields: dict[str, Any]) -> AnyEvent | BadEvent:
+    try:
+        return parse_fields(fields)
+    except BadEvent as error:
+        return error
+
+
+def _values(column: pa.Array) -> list[Any]:
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if pa.types.is_timestamp(column.type):
+        # Arrow writes the text and msgspec reads it in less time than Arrow takes to make a datetime.
+        return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]
+    if pa.types.is_map(column.type):
+        return [dict(pairs) if pairs else None for pairs in column.to_pylist()]
+    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_list(column.type) else None)
+    return values
