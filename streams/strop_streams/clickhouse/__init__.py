@@ -1,0 +1,1 @@
+"""Projections in ClickHouse, or in chDB through the same client and SQL."""

@@ -1,0 +1,125 @@
+"""Connections to Strop's database."""
+
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+from urllib.parse import unquote, urlsplit
+
+import clickhouse_connect
+import msgspec
+from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.binding import quote_identifier
+from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+
+from strop_schemas.errors import StropError, Unreachable
+from strop_streams.settings import Settings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = dict[str, Any]
+
+DEFAULT_DATABASE = "strop"
+_READER_SETTINGS = {
+    "output_format_json_quote_64bit_integers": 0,
+    "output_format_json_escape_forward_slashes": 0,
+    "output_format_json_validate_utf8": 1,
+    "date_time_output_format": "iso",
+    # Last, since it refuses every later change.
+    "readonly": 1,
+}
+
+
+class Database:
+    """Safe to share between threads. Raises Unreachable if ClickHouse is away, and StropError if it refuses."""
+
+    def __init__(self, connect: Callable[..., Client], name: str, address: str) -> None:
+        self.name = name
+        self.address = address
+        self._connect = connect
+        self._idle: dict[bool, list[Client]] = {True: [], False: []}
+
+    @classmethod
+    def embedded(cls, folder: Path) -> Self:
+        def connect(**options: Any) -> Client:
+            return clickhouse_connect.get_client(interface="chdb", path=str(folder), **options)
+
+        return cls(connect, DEFAULT_DATABASE, str(folder))
+
+    @classmethod
+    def server(cls, settings: Settings) -> Self:
+        try:
+            url = urlsplit(settings.clickhouse or "")
+            port = url.port or {"http": 8123, "https": 8443}[url.scheme]
+        except (KeyError, ValueError):
+            raise StropError("STROP_CLICKHOUSE must be a URL, such as http://localhost:8123/strop") from None
+
+        def connect(**options: Any) -> Client:
+            return clickhouse_connect.get_client(
+                interface=url.scheme,
+                host=url.hostname,
+                port=port,
+                username=unquote(url.username or "default"),
+                password=settings.clickhouse_password or unquote(url.password or ""),
+                autogenerate_session_id=False,
+                **options,
+            )
+
+        return cls(connect, url.path.strip("/") or DEFAULT_DATABASE, f"{url.hostname}:{port}")
+
+    def query(self, sql: str, /, **parameters: Any) -> list[Row]:
+        """Rows as JSON values. Users' text goes in parameters, named in the SQL as `{agent:String}`."""
+        return msgspec.json.Decoder(Row).decode_lines(self.fetch(sql, "JSONEachRow", parameters))
+
+    def fetch(self, sql: str, output_format: str, parameters: Mapping[str, Any] | None = None) -> bytes:
+        with self._client(read_only=True) as client:
+            return bytes(client.raw_query(sql, dict(parameters or {}), fmt=output_format))
+
+    def stream_lines(self, sql: str, output_format: str) -> Iterator[bytes]:
+        """The result a line at a time, so that its size is no limit."""
+        with self._client(read_only=True) as client, client.raw_stream(sql, fmt=output_format) as stream:
+            # urllib3 would close the response at its end, which the buffer takes for an error.
+            setattr(stream, "auto_close", False)  # noqa: B010
+            yield from io.BufferedReader(cast(io.RawIOBase, stream))
+
+    def execute(self, sql: str, /, **parameters: Any) -> None:
+        with self._client(read_only=False) as client:
+            client.command(sql, parameters)
+
+    def insert(self, table: str, rows: "pa.Table") -> None:
+        with self._client(read_only=False) as client:
+            client.insert_arrow(table, rows)
+
+    def close(self) -> None:
+        for clients in self._idle.values():
+            while clients:
+                clients.pop().close()
+
+    @contextmanager
+    def _client(self, read_only: bool) -> Iterator[Client]:
+        try:
+            try:
+                client = self._idle[read_only].pop()
+            except IndexError:
+                client = self._open(_READER_SETTINGS if read_only else {})
+            try:
+                yield client
+            finally:
+                self._idle[read_only].append(client)
+        except OperationalError:
+            raise Unreachable(f"ClickHouse at {self.address} does not answer") from None
+        except ClickHouseError as error:
+            cause = re.sub(r"(?s)^.*?DB::Exception: | \(version .*$| \(for url .*$", "", str(error))
+            raise StropError(f"ClickHouse: {' '.join(cause.split())[:1000]}") from None
+
+    def _open(self, settings: Mapping[str, Any]) -> Client:
+        client = self._connect()
+        if not client.command(f"EXISTS DATABASE {quote_identifier(self.name)}"):
+            client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}")
+        client.database = self.name
+        for name, value in settings.items():
+            client.set_client_setting(name, value)
+        return client

@@ -1,0 +1,108 @@
+"""Collects what the fold put out, and inserts it as Arrow tables."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any, cast
+
+import msgspec
+import pyarrow as pa
+
+from strop_processors.fold import Outcome
+from strop_processors.learner import Findings, Report
+from strop_schemas.decision import Decision
+from strop_schemas.events import AnyEvent
+from strop_schemas.events.rejection import Rejection
+from strop_schemas.json_codec import encode_event
+from strop_schemas.run import Run
+from strop_schemas.run_columns import to_columns
+from strop_streams.clickhouse.database import Database, Row
+from strop_streams.log import Batch
+
+_COLUMN_TYPES = {
+    "log_partition": pa.uint16(),
+    "log_offset": pa.uint64(),
+    "logged_at": pa.timestamp("ms", "UTC"),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "place": pa.uint64(),
+    "seq": pa.uint64(),
+    "confidence": pa.float64(),
+    "state": pa.large_binary(),
+}
+
+
+def _column(name: str, values: list[Any]) -> pa.Array:
+    return pa.array(values, _COLUMN_TYPES.get(name, pa.string()), from_pandas=False)
+
+
+def to_table(rows: Sequence[Row]) -> pa.Table:
+    return pa.table({name: _column(name, [row[name] for row in rows]) for name in rows[0]})
+
+
+class Projections:
+    """Rows wait here until `write`. If that fails they stay, and writing one twice is harmless."""
+
+    def __init__(self) -> None:
+        self._runs: list[Run] = []
+        self._run_columns: defaultdict[str, list[Any]] = defaultdict(list)
+        self._rows: defaultdict[str, list[Row]] = defaultdict(list)
+        self.waiting_bytes = 0
+
+    def add_events(self, batch: Batch, outcomes: Sequence[Outcome]) -> None:
+        events, offsets, logged_at = batch.events, batch.offsets, batch.logged_at_ms
+        if set(map(type, events)) != {Run} or set(map(type, outcomes)) != {Findings}:
+            kept = []
+            for index, (event, outcome) in enumerate(zip(events, outcomes, strict=True)):
+                if type(event) is Run and type(outcome) is Findings:
+                    kept.append(index)
+                elif outcome is not None:
+                    where = {"log_partition": batch.partition, "log_offset": offsets[index]}
+                    self._add_other(event, outcome, where | {"logged_at": logged_at[index]})
+            events, outcomes = [events[index] for index in kept], [outcomes[index] for index in kept]
+            offsets, logged_at = [offsets[index] for index in kept], [logged_at[index] for index in kept]
+        runs, columns = cast(Sequence[Run], events), self._run_columns
+        self._runs += runs
+        self.waiting_bytes += 1_000 * len(runs) + sum(map(len, filter(None, map(attrgetter("error"), runs))))
+        columns["log_partition"] += [batch.partition] * len(runs)
+        columns["log_offset"] += offsets
+        columns["logged_at"] += logged_at
+        for name in Findings.__struct_fields__:
+            columns[name] += map(attrgetter(name), outcomes)
+
+    def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
+        for decision in decisions:
+            evidence = msgspec.json.encode(decision.evidence)
+            self._add("decision_rows", vars(decision) | {"evidence": evidence, "logged_at": logged_at_ms}, evidence)
+
+    def add_reports(self, agent: str, place: int, reports: Iterable[Report]) -> None:
+        for kind, key, body in reports:
+            text = b"" if body is None else msgspec.json.encode(body)
+            self._add("report_rows", {"kind": kind, "agent": agent, "key": key, "place": place, "body": text}, text)
+
+    def write(self, database: Database) -> None:
+        if self._runs:
+            table = pa.Table.from_batches([to_columns(self._runs)])
+            for name, values in self._run_columns.items():
+                table = table.append_column(name, _column(name, values))
+            database.insert("run_rows", table)
+            self._runs.clear()
+            self._run_columns.clear()
+        for name in list(self._rows):
+            database.insert(name, to_table(self._rows[name]))
+            del self._rows[name]
+        self.waiting_bytes = 0
+
+    def _add(self, table: str, row: Row, text: bytes | str) -> None:
+        self._rows[table].append(row)
+        self.waiting_bytes += 500 + len(text)
+
+    def _add_other(self, event: AnyEvent, outcome: Outcome, where: Row) -> None:
+        assert not isinstance(event, Run)
+        row = where | {"agent": event.agent, "type": event.type, "event_id": event.event_id}
+        if isinstance(outcome, Findings):
+            body = encode_event(event)
+            self._add("event_rows", row | {"place": outcome.place, "timestamp": event.timestamp, "body": body}, body)
+            return
+        if not isinstance(event, Rejection):
+            event = Rejection.of(encode_event(event), outcome, f"log {where['log_partition']}:{where['log_offset']}")
+        self._add("rejection_rows", row | event.model_dump(include={"origin", "cause", "raw"}), event.raw)

@@ -1,0 +1,1 @@
+"""The store with no server: an SQLite log and chDB."""

@@ -1,0 +1,79 @@
+"""One process at a time may fold or open chDB. A process keeps that right until another asks for it."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+_POLL_SECONDS = 0.02
+
+
+class Lease:
+    """Shared by the threads of a process. It passes on only between their `held` blocks, which must not nest."""
+
+    def __init__(self, home: Path, on_acquire: Callable[[], None], on_release: Callable[[], None]) -> None:
+        self._lock = FileLock(home / "store.lock", thread_local=False)
+        # Whoever waits for the lock holds this one, which is how the holder knows.
+        self._queue = FileLock(home / "queue.lock", thread_local=False)
+        self._on_acquire, self._on_release = on_acquire, on_release
+        self._changed = threading.Condition()
+        self._users = 0
+        self._is_wanted = False
+
+    @contextmanager
+    def held(self, wait: bool = True) -> Iterator[bool]:
+        """Yields False, holding nothing, if another process has the lease and `wait` is off."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._is_wanted)
+            is_held = self._lock.is_locked or self._acquire(wait)
+            self._users += is_held
+        try:
+            yield is_held
+        finally:
+            with self._changed:
+                self._users -= is_held
+                self._changed.notify_all()
+
+    def release(self) -> None:
+        with self._changed:
+            self._is_wanted = True
+            self._changed.wait_for(lambda: not self._users)
+            try:
+                if self._lock.is_locked:
+                    self._on_release()
+            finally:
+                self._lock.release()
+                self._is_wanted = False
+                self._changed.notify_all()
+
+    def _acquire(self, wait: bool) -> bool:
+        try:
+            with self._queue.acquire(blocking=wait, poll_interval=_POLL_SECONDS):
+                self._lock.acquire(blocking=wait, poll_interval=_POLL_SECONDS)
+        except Timeout:
+            return False
+        try:
+            self._on_acquire()
+        except BaseException:
+            self._lock.release()
+            raise
+        threading.Thread(target=self._release_when_wanted, name="strop-lease", daemon=True).start()
+        return True
+
+    def _release_when_wanted(self) -> None:
+        # Twice in a row, because a process that tries without waiting holds the queue for an instant too.
+        sightings = 0
+        while sightings < 2:
+            time.sleep(_POLL_SECONDS)
+            with self._changed:
+                if not self._lock.is_locked:
+                    return
+                try:
+                    with self._queue.acquire(blocking=False):
+                        sightings = 0
+                except Timeout:
+                    sightings += 1
+        self.release()

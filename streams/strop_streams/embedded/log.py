@@ -1,0 +1,169 @@
+"""Both logs in one SQLite file that many processes append to. Events are stored a batch to a row."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cramjam
+from filelock import FileLock
+
+from strop_schemas.decision import Decision
+from strop_schemas.errors import StropError
+from strop_schemas.events import AnyEvent
+from strop_schemas.json_codec import decode_lines, encode_lines
+from strop_streams.event_keys import event_keys
+from strop_streams.log import Batch, Positions
+
+if TYPE_CHECKING:
+    from strop_streams.known_events import KnownEvents
+
+LOG_VERSION = 1
+PARTITION = 0
+_BATCH_EVENTS = 10_000
+_BATCH_BYTES = 32 * 2**20
+_BUSY_SECONDS = 120
+
+_SCHEMA = f"""
+PRAGMA page_size = 16384;
+PRAGMA journal_mode = WAL;
+BEGIN;
+-- `lines` is JSON Lines in a Zstandard frame; `end` is the offset after its last event.
+CREATE TABLE segments (end INTEGER PRIMARY KEY, logged_at_ms INTEGER NOT NULL, keys BLOB NOT NULL, lines BLOB NOT NULL);
+CREATE TABLE decisions (position INTEGER PRIMARY KEY, decision_id TEXT NOT NULL UNIQUE, body TEXT NOT NULL);
+CREATE TABLE progress (learned INTEGER NOT NULL);
+INSERT INTO progress VALUES (0);
+PRAGMA user_version = {LOG_VERSION};
+COMMIT;
+"""
+
+
+class SqliteLog:
+    """A `Log` with one partition. Whoever can write the file is trusted, so nothing in it is signed."""
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / "log.sqlite"
+        self._lock = threading.Lock()
+        self._known: KnownEvents | None = None
+        self._known_end = 0
+        # So that a process that folds what it has just appended need not decode it again.
+        self._just_appended: dict[int, Sequence[AnyEvent]] = {}
+        with self._using():
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._db = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            # SQLite does not wait for other processes when it switches a new file to WAL.
+            with FileLock(home / "create.lock"):
+                (version,) = self._db.execute("PRAGMA user_version").fetchone()
+                if version == 0:
+                    self._db.executescript(_SCHEMA)
+            self._db.execute("PRAGMA synchronous = FULL")
+        if version > LOG_VERSION:
+            raise StropError(f"{self._path} has format {version}, and this Strop reads up to {LOG_VERSION}: upgrade")
+
+    def append(self, events: Sequence[AnyEvent]) -> Positions:
+        keys = event_keys(events).tobytes()
+        with self._writing():
+            end = self._insert(events, keys)
+        self._just_appended = {end: events} if events else {}
+        return {PARTITION: end}
+
+    def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        """Append, and return, the events whose ids are not in the log. Exact even if others append at once."""
+        from strop_streams.known_events import KnownEvents  # NumPy, which an agent's client does without
+
+        keys = event_keys(events).tobytes()
+        with self._writing():
+            self._known = self._known or KnownEvents()
+            stored = self._db.execute("SELECT keys FROM segments WHERE end > ?", (self._known_end,))
+            while rows := stored.fetchmany(1_000):
+                self._known.add(b"".join(row[0] for row in rows))
+            self._known_end = self._end()
+            events, keys = self._known.unknown(events, keys)
+            end = self._insert(events, keys)
+        self._just_appended = {end: events} if events else {}
+        return events
+
+    def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
+        offset = start.get(PARTITION, 0)
+        while offset < end.get(PARTITION, 0):
+            batch = self._read_batch(offset, end[PARTITION])
+            offset = batch.end
+            yield batch
+
+    def ends(self) -> Positions:
+        with self._using():
+            return {PARTITION: self._end()}
+
+    def learned(self) -> Positions:
+        with self._using():
+            return {PARTITION: self._db.execute("SELECT learned FROM progress").fetchone()[0]}
+
+    def mark_learned(self, positions: Positions) -> None:
+        with self._writing():
+            self._db.execute("UPDATE progress SET learned = ?", (positions[PARTITION],))
+
+    def append_decisions(self, decisions: Sequence[Decision]) -> None:
+        rows = [(decision.decision_id, decision.model_dump_json()) for decision in decisions]
+        with self._writing():
+            self._db.executemany("INSERT OR IGNORE INTO decisions (decision_id, body) VALUES (?, ?)", rows)
+
+    def read_decisions(self, start: Positions) -> Iterator[tuple[list[Decision], Positions]]:
+        position = start.get(PARTITION, 0)
+        query = "SELECT position, body FROM decisions WHERE position > ? ORDER BY position LIMIT 1000"
+        while True:
+            with self._using():
+                rows = self._db.execute(query, (position,)).fetchall()
+            if not rows:
+                return
+            position = rows[-1][0]
+            yield [Decision.model_validate_json(body) for _, body in rows], {PARTITION: position}
+
+    def close(self) -> None:
+        with self._using():
+            self._db.close()
+
+    def _end(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])
+
+    def _insert(self, events: Sequence[AnyEvent], keys: bytes) -> int:
+        end = self._end() + len(events)
+        if events:
+            lines = bytes(cramjam.zstd.compress(encode_lines(events), level=1))
+            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (end, time.time_ns() // 10**6, keys, lines))
+        return end
+
+    def _read_batch(self, start: int, limit: int) -> Batch:
+        events: list[AnyEvent] = []
+        logged_at_ms: list[int] = []
+        size = 0
+        while start + len(events) < limit and len(events) < _BATCH_EVENTS and size < _BATCH_BYTES:
+            offset = start + len(events)
+            with self._using():
+                query = "SELECT end, logged_at_ms, lines FROM segments WHERE end > ? ORDER BY end LIMIT 1"
+                row = self._db.execute(query, (offset,)).fetchone()
+                segment = row and self._just_appended.pop(row[0], None)
+                if row and not segment:
+                    lines = bytes(cramjam.zstd.decompress(row[2]))
+                    segment, size = decode_lines(lines), size + len(lines)
+            if not segment or offset + len(segment) != row[0]:
+                raise StropError(f"events are missing from {self._path} at offset {offset}: restore it from a backup")
+            events += segment
+            logged_at_ms += [row[1]] * len(segment)
+        return Batch(PARTITION, events, range(start, start + len(events)), logged_at_ms, start + len(events))
+
+    @contextmanager
+    def _using(self) -> Iterator[None]:
+        try:
+            with self._lock:
+                yield
+        except (sqlite3.Error, OSError, cramjam.DecompressionError) as error:
+            raise StropError(f"cannot use the log {self._path}: {error}") from None
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._using(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield

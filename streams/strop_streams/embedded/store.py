@@ -1,0 +1,126 @@
+"""The embedded store. Appending needs no lock; whichever process holds the lease folds."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from strop_schemas.errors import StropError
+from strop_schemas.events import AnyEvent
+from strop_streams.clickhouse.database import Database
+from strop_streams.clickhouse.migrations import migrate
+from strop_streams.embedded.lease import Lease
+from strop_streams.embedded.log import PARTITION, SqliteLog
+from strop_streams.log import backlog
+from strop_streams.settings import Settings
+from strop_streams.store import OnProgress, Store
+
+if TYPE_CHECKING:
+    from strop_streams.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+# How long the lease's holder may show no progress before a process that needs events learned takes over.
+_PATIENCE_SECONDS = 1.5
+_POLL_SECONDS = 0.02
+
+
+class EmbeddedStore(Store):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._log = SqliteLog(settings.home)
+        self._database = Database.embedded(settings.home / "clickhouse")
+        self._lease = Lease(settings.home, self._open_database, self._close_database)
+        self._folding = threading.Lock()
+        self._pipeline: Pipeline | None = None
+
+    @property
+    def log(self) -> SqliteLog:
+        return self._log
+
+    @contextmanager
+    def database(self) -> Iterator[Database]:
+        with self._lease.held():
+            yield self._database
+
+    def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        appended = self._log.append_new(events)
+        if appended:
+            self.fold_next(wait=False)
+        return appended
+
+    def learn(self, on_progress: OnProgress | None = None) -> None:
+        goal, last_left, last_change = self._log.ends(), None, time.monotonic()
+        while left := backlog(self._log.learned(), goal):
+            if on_progress:
+                on_progress(left)
+            if left != last_left:
+                last_left, last_change = left, time.monotonic()
+            if not self.fold_next(wait=time.monotonic() - last_change > _PATIENCE_SECONDS, flush_at=goal[PARTITION]):
+                time.sleep(_POLL_SECONDS)
+
+    def refresh(self) -> None:
+        # Opening comes first, since it notices tables that were deleted or left behind by a crash.
+        with self._lease.held():
+            pass
+        self.learn()
+
+    def follow(self, stop: threading.Event) -> None:
+        """Fold events as they are appended, until told to stop."""
+        while not stop.is_set():
+            end = self._log.ends()
+            if not backlog(self._log.learned(), end) or not self.fold_next(wait=False):
+                stop.wait(_POLL_SECONDS)
+
+    def fold_next(self, wait: bool, flush_at: int | None = None) -> bool:
+        """Fold one batch and commit what is due. False if there was none, or another process holds the lease."""
+        with self._lease.held(wait) as is_held, self._folding:
+            if not is_held:
+                return False
+            pipeline = self._pipeline or self._new_pipeline()
+            # If this fails halfway, the next call starts again from the snapshot.
+            self._pipeline = None
+            batch = next(self._log.read({PARTITION: pipeline.resume(PARTITION).offset}, self._log.ends()), None)
+            if batch:
+                pipeline.fold(batch)
+            pipeline.commit(idle=batch is None)
+            if flush_at is not None and pipeline.resume(PARTITION).offset >= flush_at:
+                pipeline.flush()
+            self._pipeline = pipeline
+            return batch is not None
+
+    def close(self) -> None:
+        self._lease.release()
+        self._log.close()
+
+    def _new_pipeline(self) -> "Pipeline":
+        from strop_streams.pipeline import Pipeline  # River and Arrow, which a query does without
+
+        return Pipeline(self._log, self._database, self._log.mark_learned, self.settings.state_memory_mb)
+
+    def _open_database(self) -> None:
+        try:
+            migrate(self._database)
+            query = "SELECT max(log_offset) AS saved FROM snapshot_rows WHERE agent = ''"
+            saved = self._database.query(query)[0]["saved"]
+            if saved > self._log.ends()[PARTITION]:
+                raise StropError(f"the log in {self.settings.home} is older than its tables: run `strop rebuild`")
+            if saved != self._log.learned()[PARTITION]:
+                self._log.mark_learned({PARTITION: saved})
+        except BaseException:
+            self._database.close()
+            raise
+        if self._pipeline and self._pipeline.resume(PARTITION).offset != saved:
+            self._pipeline = None
+
+    def _close_database(self) -> None:
+        try:
+            if self._pipeline:
+                self._pipeline.checkpoint()
+        except StropError as error:
+            logger.warning("no snapshot was saved, so the next command folds more: %s", error)
+            self._pipeline = None
+        finally:
+            self._database.close()

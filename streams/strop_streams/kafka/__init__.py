@@ -1,0 +1,1 @@
+"""The store on Kafka, and the Faust worker that folds it."""

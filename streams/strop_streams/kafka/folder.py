@@ -1,0 +1,89 @@
+"""What a worker does with each fetch: admit, forward, fold and commit."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from strop_schemas.errors import Unreachable
+from strop_streams.clickhouse.database import Database
+from strop_streams.kafka.admission import Admission
+from strop_streams.kafka.faust_driver import Fetch, Span
+from strop_streams.kafka.log import KafkaLog
+from strop_streams.kafka.wire import decode_values
+from strop_streams.log import Positions
+from strop_streams.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+
+class Folder:
+    """Blocks while a server is away, which stops the fetching too. Not for use by two threads at once."""
+
+    def __init__(self, log: KafkaLog, database: Database, seeks: Positions, commits: Positions, memory_mb: int) -> None:
+        self._log, self._seeks = log, seeks
+        self._pipeline = Pipeline(log, database, commits.update, memory_mb)
+        self._admissions: dict[int, Admission] = {}
+        self.stopping = threading.Event()
+
+    def take(self, fetch: Fetch) -> None:
+        if fetch.assigned != self._pipeline.partitions.keys():
+            logger.info("holding %d of %d partitions", len(fetch.assigned), self._log.partitions)
+        for number in self._pipeline.partitions.keys() - fetch.assigned:
+            self._pipeline.release(number)
+            del self._admissions[number]
+        spans = {}
+        for number in fetch.assigned:
+            if span := self._unread_span(number, fetch.spans.get(number)):
+                spans[number] = span
+        # One call for all partitions, since each call has a fixed cost.
+        decoded, start = decode_values([record.value for span in spans.values() for record in span.records]), 0
+        for number, span in spans.items():
+            batch, strays = self._admissions[number].admit(
+                span.records, decoded[start : start + len(span.records)], span.end
+            )
+            start += len(span.records)
+            if strays:
+                self._patiently(self._log.forward, strays)
+            if self._patiently(self._pipeline.fold, batch):
+                self._pipeline.partitions[number].reader_state = self._admissions[number].state()
+            else:
+                self._admissions[number] = self._log.admission(number)
+        self._patiently(self._pipeline.commit, not spans)
+
+    def checkpoint(self) -> None:
+        """Save the work done, if the servers allow, so that a partition's next owner need not repeat it."""
+        try:
+            self._pipeline.checkpoint()
+        except Unreachable as error:
+            logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
+
+    def _unread_span(self, number: int, span: Span | None) -> Span | None:
+        is_new = number not in self._pipeline.partitions
+        partition = self._patiently(self._pipeline.resume, number)
+        if is_new:
+            self._admissions[number] = self._log.admission(number, partition.reader_state)
+        if span is None or span.start > partition.offset or is_new:
+            self._seeks[number] = partition.offset
+            return None
+        if span.start < partition.offset:
+            span.records = [record for record in span.records if record.offset >= partition.offset]
+        return span if span.end > partition.offset else None
+
+    def _patiently(self, step: Callable[..., Result], *arguments: object) -> Result:
+        outage = None
+        while True:
+            try:
+                result = step(*arguments)
+            except Unreachable as error:
+                if not outage:
+                    logger.warning("%s; waiting for it, and losing nothing", error)
+                outage = error
+                if self.stopping.wait(1):
+                    raise
+            else:
+                if outage:
+                    logger.info("the server answers again")
+                return result

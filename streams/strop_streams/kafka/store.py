@@ -1,0 +1,78 @@
+"""The store on Kafka and a ClickHouse server. Workers do the folding."""
+
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from strop_schemas.errors import Unreachable
+from strop_schemas.events import AnyEvent
+from strop_streams.clickhouse.database import Database
+from strop_streams.clickhouse.migrations import migrate
+from strop_streams.log import backlog
+from strop_streams.settings import Settings
+from strop_streams.store import OnProgress, Store
+
+if TYPE_CHECKING:
+    from strop_streams.kafka.log import KafkaLog
+    from strop_streams.kafka.stored_events import StoredEvents
+
+# Longer than workers take to notice that one has died, and to take over its partitions.
+_PATIENCE_SECONDS = 120
+
+
+class KafkaStore(Store):
+    """Connects to each server when it is first needed, so a query works while Kafka is away."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._database = Database.server(settings)
+        self._is_migrated = False
+        self._log: KafkaLog | None = None
+        self._stored: StoredEvents | None = None
+        self._connecting, self._appending = threading.Lock(), threading.Lock()
+
+    @property
+    def log(self) -> "KafkaLog":
+        from strop_streams.kafka.log import KafkaLog
+
+        with self._connecting:
+            self._log = self._log or KafkaLog(self.settings)
+        return self._log
+
+    @contextmanager
+    def database(self) -> Iterator[Database]:
+        if not self._is_migrated:
+            migrate(self._database)
+            self._is_migrated = True
+        yield self._database
+
+    def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        from strop_streams.kafka.stored_events import StoredEvents
+
+        with self._appending, self.database() as database:
+            self._stored = self._stored or StoredEvents(self.log, database)
+            return self._stored.append_new(events)
+
+    def learn(self, on_progress: OnProgress | None = None) -> None:
+        goal, last_left, last_change = self.log.ends(), None, time.monotonic()
+        while left := backlog(self.log.learned(), goal):
+            if on_progress:
+                on_progress(left)
+            if left != last_left:
+                last_left, last_change = left, time.monotonic()
+            elif time.monotonic() - last_change > _PATIENCE_SECONDS:
+                raise Unreachable(
+                    f"{left:,} events are safe in Kafka, but no worker has learned any for {_PATIENCE_SECONDS} seconds:"
+                    " is `strop worker` running?"
+                )
+            time.sleep(0.1)
+
+    def refresh(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+        self._database.close()

@@ -1,0 +1,69 @@
+"""The values on the events topic: Avro in single-object encoding, or one JSON object."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from aiokafka.partitioner import murmur2
+
+from strop_schemas import limits
+from strop_schemas.avro_codec import MARKER, RUN_SCHEMA, Envelope, decode_envelope, encode_envelope
+from strop_schemas.errors import BadEvent, StropError
+from strop_schemas.events import AnyEvent
+from strop_schemas.json_codec import encode_event, parse_json
+from strop_schemas.run import Run
+from strop_schemas.run_columns import decode_runs, encode_runs
+from strop_streams.kafka.signing import Signer
+
+
+class Enveloped(NamedTuple):
+    event: AnyEvent
+    envelope: Envelope
+
+
+Decoded = AnyEvent | Enveloped | BadEvent
+
+
+@lru_cache(maxsize=2**17)
+def home_partition(agent: str, partitions: int) -> int:
+    """The only partition that folds the agent: the one that Java's default partitioner picks for its name."""
+    return int(murmur2(agent.encode()) & 0x7FFFFFFF) % partitions
+
+
+def encode_values(events: Sequence[AnyEvent], signer: Signer | None) -> list[bytes]:
+    runs = iter(encode_runs([event for event in events if isinstance(event, Run)]))
+    values = []
+    for event in events:
+        if isinstance(event, Run):
+            values.append(next(runs))
+        elif not event.operator_only:
+            values.append(encode_envelope(Envelope(encode_event(event).decode())))
+        elif signer:
+            values.append(encode_envelope(signer.sign(encode_event(event).decode())))
+        else:
+            raise StropError(f"{event.type} must be signed on Kafka: set STROP_OPERATOR_KEY")
+    return values
+
+
+def decode_values(values: Sequence[bytes | None]) -> Sequence[Decoded]:
+    header, most = RUN_SCHEMA.header, limits.RECORD_BYTES
+    avro_runs = [value for value in values if value and value.startswith(header) and len(value) <= most]
+    runs = decode_runs(avro_runs) if avro_runs else ()
+    if len(runs) == len(values):
+        return runs
+    rest = iter(runs)
+    return [next(rest) if it and it.startswith(header) and len(it) <= most else _decode_other(it) for it in values]
+
+
+def _decode_other(value: bytes | None) -> Decoded:
+    if not value:
+        return BadEvent("the record is empty")
+    if len(value) > limits.RECORD_BYTES:
+        return BadEvent(f"the record is larger than {limits.RECORD_BYTES:,} bytes")
+    try:
+        if not value.startswith(MARKER):
+            return parse_json(value)
+        envelope = decode_envelope(value)
+        return Enveloped(parse_json(envelope.body.encode()), envelope)
+    except BadEvent as error:
+        return error

@@ -1,0 +1,49 @@
+"""The two permanent records, events and decisions, as SQLite and Kafka both offer them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from strop_schemas.decision import Decision
+from strop_schemas.events import AnyEvent
+
+# For each partition, the offset after the last record meant. A missing partition counts as 0.
+Positions = dict[int, int]
+
+
+def backlog(learned: Positions, goal: Positions) -> int:
+    return sum(max(0, offset - learned.get(partition, 0)) for partition, offset in goal.items())
+
+
+@dataclass
+class Batch:
+    """Consecutive events of one partition, checked and redacted. What was not acceptable is a `Rejection`."""
+
+    partition: int
+    events: Sequence[AnyEvent]
+    offsets: Sequence[int]
+    logged_at_ms: Sequence[int]
+    end: int
+
+
+class Log(Protocol):
+    """Safe to share between threads. A call raises StropError if it fails, and may then be repeated."""
+
+    def append(self, events: Sequence[AnyEvent]) -> Positions:
+        """Returns once the events are durable. The caller vouches for any operator events among them."""
+
+    def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
+        """Each agent's events come in order."""
+
+    def ends(self) -> Positions: ...
+
+    def learned(self) -> Positions:
+        """How far events are folded and queryable. It shows lag; the snapshot says where work resumes."""
+
+    def append_decisions(self, decisions: Sequence[Decision]) -> None:
+        """Returns once they are durable."""
+
+    def read_decisions(self, start: Positions) -> Iterator[tuple[list[Decision], Positions]]:
+        """The decisions logged so far, with where to read on from. After a crash some may stand twice."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,99 @@
+"""The agents of one partition, moved between memory and snapshots as they are needed."""
+
+import pickle
+from collections.abc import Iterator
+from operator import attrgetter
+
+from strop_processors.agent import Agent
+from strop_processors.fold import Fleet, Outcome
+from strop_processors.snapshot import dump_agent, load_agent
+from strop_schemas.decision import Decision
+from strop_streams.clickhouse.snapshots import BadSnapshot, Manifest, Snapshots
+from strop_streams.log import Batch
+
+_BYTES_AN_INSERT = 32 * 2**20
+
+
+class Partition:
+    """Resumes from the newest snapshot. If a call raises StropError, nothing was folded and it may be repeated."""
+
+    def __init__(self, number: int, snapshots: Snapshots) -> None:
+        self.number = number
+        self._snapshots = snapshots
+        manifest = snapshots.manifest(number)
+        self.offset = self.saved_offset = manifest.offset
+        self.reader_state = manifest.reader_state
+        self._saved_at = manifest.agents
+        self._fleet = Fleet()
+        # Agents whose saved state is newer than the manifest, with the offset from which they fold again.
+        self._ahead: dict[str, int] = {}
+        # Estimated bytes of the agents in memory, the longest idle first.
+        self._footprints: dict[str, int] = {}
+        self.footprint = 0
+        self._unreported: set[str] = set()
+        self._unsaved: set[str] = set()
+
+    def fold(self, batch: Batch) -> tuple[list[Outcome], list[Decision]]:
+        names = set(map(attrgetter("agent"), batch.events))
+        self._load({name for name in names if name not in self._fleet and name in self._saved_at})
+        if self._ahead:
+            due = [at >= self._ahead.get(it.agent, 0) for it, at in zip(batch.events, batch.offsets, strict=True)]
+            folded = iter(self._fleet.fold(it for it, is_due in zip(batch.events, due, strict=True) if is_due))
+            outcomes = [next(folded) if is_due else None for is_due in due]
+            self._ahead = {name: offset for name, offset in self._ahead.items() if offset > batch.end}
+        else:
+            outcomes = self._fleet.fold(batch.events)
+        self.offset = batch.end
+        decisions: list[Decision] = []
+        for name in sorted(names & self._fleet.keys()):
+            agent = self._fleet[name]
+            decisions += agent.take_decisions()
+            footprint = agent.footprint()
+            self.footprint += footprint - self._footprints.pop(name, 0)
+            self._footprints[name] = footprint
+            if name not in self._ahead:
+                self._unreported.add(name)
+                self._unsaved.add(name)
+        return outcomes, decisions
+
+    def take_unreported(self) -> Iterator[Agent]:
+        while self._unreported:
+            yield self._fleet[self._unreported.pop()]
+
+    def save(self) -> None:
+        """Write a snapshot. The output of every event folded so far must be durable."""
+        if self.offset == self.saved_offset:
+            return
+        while self._unsaved:
+            states, size = {}, 0
+            for name in self._unsaved:
+                states[name] = dump_agent(self._fleet[name])
+                if (size := size + len(states[name])) > _BYTES_AN_INSERT:
+                    break
+            self._snapshots.save(self.number, self.offset, states)
+            self._saved_at.update(dict.fromkeys(states, self.offset))
+            self._unsaved.difference_update(states)
+        self._snapshots.save_manifest(self.number, Manifest(self.offset, self._saved_at, self.reader_state))
+        self.saved_offset = self.offset
+
+    def shrink(self, footprint: float) -> None:
+        """Put the longest idle agents out of memory until the rest fit. They must have been saved."""
+        for name in list(self._footprints):
+            if self.footprint <= footprint:
+                break
+            self.footprint -= self._footprints.pop(name)
+            # Learners point back at their agent. Without this the memory would wait for the cycle collector.
+            vars(self._fleet.pop(name)).clear()
+
+    def _load(self, names: set[str]) -> None:
+        for name, offset, state in self._snapshots.load(self.number, names):
+            if offset < self._saved_at[name]:
+                continue
+            try:
+                self._fleet[name] = load_agent(state)
+            except (pickle.UnpicklingError, AttributeError, EOFError, ImportError, TypeError, ValueError) as error:
+                raise BadSnapshot(self.number, str(error)) from None
+            if offset > self.offset:
+                self._ahead[name] = offset
+        if missing := names - self._fleet.keys():
+            raise BadSnapshot(self.number, f"the state of agent {min(missing)!r} is missing")

@@ -1,0 +1,137 @@
+"""The commit sequence, the same embedded and under Faust.
+
+1. Decisions go to their log as soon as they are made.
+2. Rows and reports go to ClickHouse, about once a second.
+3. The offset is published, as a sign of lag only.
+4. Rarely, a snapshot is written. It owns the offset: after a crash work resumes there, and repeats 1 to 3 with the
+   same ids, which readers drop.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from strop_schemas.decision import Decision
+from strop_streams.clickhouse.database import Database
+from strop_streams.clickhouse.projections import Projections
+from strop_streams.clickhouse.snapshots import BadSnapshot, Snapshots
+from strop_streams.log import Batch, Log, Positions
+from strop_streams.partition import Partition
+
+logger = logging.getLogger(__name__)
+
+_WAITING_ROW_BYTES = 100 * 2**20
+
+
+class _Cadence:
+    """Work that is due after a pause, and no more often than keeps it to a small share of a busy process's time."""
+
+    def __init__(self, seconds: float, share: float) -> None:
+        self._seconds, self._share = seconds, share
+        self._last, self._cost = time.monotonic(), 0.0
+
+    def is_due(self, idle: bool) -> bool:
+        return time.monotonic() - self._last >= max(self._seconds, 0 if idle else self._cost / self._share)
+
+    @contextmanager
+    def doing(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self._last = time.monotonic()
+        self._cost = self._last - started
+
+
+class Pipeline:
+    """Folds batches and commits their output. Not for use by two threads at once.
+
+    A step that raises StropError keeps what it could not write, so the caller can wait and call it again.
+    """
+
+    def __init__(self, log: Log, database: Database, publish: Callable[[Positions], None], memory_mb: int) -> None:
+        self._log, self._database, self._publish = log, database, publish
+        self._memory = memory_mb * 2**20
+        self._snapshots = Snapshots(database)
+        self._projections = Projections()
+        self._unsent: list[Decision] = []
+        self._published: Positions = {}
+        self._flushes, self._checkpoints = _Cadence(1, 0.05), _Cadence(30, 0.03)
+        self.partitions: dict[int, Partition] = {}
+
+    def resume(self, number: int) -> Partition:
+        """The partition, from its snapshot unless it is held already. Its `offset` is where to read from."""
+        if number not in self.partitions:
+            try:
+                self.partitions[number] = Partition(number, self._snapshots)
+            except BadSnapshot as damage:
+                self._start_over(damage)
+        return self.partitions[number]
+
+    def release(self, number: int) -> None:
+        self.partitions.pop(number, None)
+        self._published.pop(number, None)
+
+    def fold(self, batch: Batch) -> bool:
+        """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
+        try:
+            outcomes, decisions = self.partitions[batch.partition].fold(batch)
+        except BadSnapshot as damage:
+            self._start_over(damage)
+            return False
+        self._projections.add_events(batch, outcomes)
+        if decisions:
+            self._projections.add_decisions(decisions, batch.logged_at_ms[-1])
+            self._unsent += decisions
+        return True
+
+    def commit(self, idle: bool = False) -> None:
+        """Take the steps that are due. Call it after every batch, and while no events come."""
+        footprint = sum(partition.footprint for partition in self.partitions.values())
+        if footprint > self._memory:
+            self.checkpoint()
+            for partition in self.partitions.values():
+                partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
+        elif self._checkpoints.is_due(idle):
+            self.checkpoint()
+        elif self._flushes.is_due(idle):
+            self.flush()
+        else:
+            self._send_decisions()
+            self._write_rows_if_many()
+
+    def flush(self) -> None:
+        """Steps 1 to 3."""
+        self._send_decisions()
+        positions = {number: partition.offset for number, partition in self.partitions.items()}
+        if positions == self._published:
+            return
+        with self._flushes.doing():
+            for partition in self.partitions.values():
+                for agent in partition.take_unreported():
+                    self._projections.add_reports(agent.name, agent.place, agent.take_reports())
+                    self._write_rows_if_many()
+            self._projections.write(self._database)
+            self._publish(positions)
+        self._published = positions
+
+    def checkpoint(self) -> None:
+        """Steps 1 to 4."""
+        self.flush()
+        with self._checkpoints.doing():
+            for partition in self.partitions.values():
+                partition.save()
+
+    def _send_decisions(self) -> None:
+        if self._unsent:
+            self._log.append_decisions(self._unsent)
+            self._unsent = []
+
+    def _write_rows_if_many(self) -> None:
+        if self._projections.waiting_bytes > _WAITING_ROW_BYTES:
+            self._projections.write(self._database)
+
+    def _start_over(self, damage: BadSnapshot) -> None:
+        logger.warning("%s; folding its log again from the start", damage)
+        self._snapshots.discard(damage.partition)
+        self.release(damage.partition)
+        self.partitions[damage.partition] = Partition(damage.partition, self._snapshots)

@@ -1,0 +1,43 @@
+"""Where the data lives, from the environment."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from strop_schemas.errors import StropError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Each field comes from STROP_ and its name in capitals. Secrets stay out of the repr."""
+
+    home: Path = Path(".strop")
+    kafka: str | None = None
+    topic_prefix: str = "strop"
+    partitions: int = 12
+    clickhouse: str | None = field(default=None, repr=False)
+    clickhouse_password: str | None = field(default=None, repr=False)
+    operator_key: str | None = field(default=None, repr=False)
+    operator_public_key: str | None = None
+    state_memory_mb: int = 600
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:
+        given = {}
+        for name, spec in cls.__dataclass_fields__.items():
+            variable = f"STROP_{name.upper()}"
+            if text := environment.get(variable, "").strip():
+                if spec.type is int and not (text.isdecimal() and int(text) > 0):
+                    raise StropError(f"{variable} must be a whole number above 0, not {text!r}")
+                given[name] = spec.type(text) if spec.type in (int, Path) else text
+        return cls(**given)  # type: ignore[arg-type]
+
+    @property
+    def events_topic(self) -> str:
+        return f"{self.topic_prefix}.events"
+
+    @property
+    def decisions_topic(self) -> str:
+        return f"{self.topic_prefix}.decisions"

@@ -1,0 +1,4 @@
+-- Each known agent's policy in force, as JSON.
+SELECT agent, body AS policy
+FROM reports
+WHERE kind = 'policy'

@@ -1,0 +1,44 @@
+-- Every accepted run, with its latest mark, score and pattern. ClickHouse skips the joins that a query does not use.
+SELECT
+    r.agent AS agent,
+    r.run_id AS run_id,
+    r.task AS task,
+    r.strategy AS strategy,
+    -- Sets rather than the join below, because nearly every query reads this column.
+    toBool(if(
+        r.success,
+        r.run_key NOT IN (SELECT run_key FROM marks WHERE mark != 'false-fail'),
+        r.run_key IN (SELECT run_key FROM marks WHERE mark = 'false-fail')
+    )) AS success,
+    r.success AS reported_success,
+    nullIf(m.mark, '') AS mark,
+    coalesce(s.score, r.score) AS score,
+    r.duration_ms AS duration_ms,
+    r.cost_usd AS cost_usd,
+    r.tokens AS tokens,
+    r.error AS error,
+    coalesce(nullIf(merged.survivor, ''), r.pattern_id) AS pattern_id,
+    r.cause AS cause,
+    r.revision AS revision,
+    r.source AS source,
+    r.timestamp AS timestamp,
+    r.context AS context,
+    coalesce(r.slot, 'default') AS slot,
+    r.experiment AS experiment,
+    r.weights AS weights,
+    r.sticky_key AS sticky_key,
+    r.other_slots AS other_slots,
+    r.lessons AS lessons,
+    r.withheld_lessons AS withheld_lessons,
+    r.time AS time,
+    r.place AS place,
+    r.log_partition AS log_partition,
+    r.log_offset AS log_offset
+FROM run_rows AS r FINAL
+LEFT ANY JOIN (SELECT run_key, mark FROM marks) AS m ON m.run_key = r.run_key
+LEFT ANY JOIN (
+    SELECT run_key, argMax(score, place) AS score FROM event_rows WHERE type = 'run_scored' GROUP BY run_key
+) AS s ON s.run_key = r.run_key
+LEFT ANY JOIN (
+    SELECT agent, key, JSONExtractString(body, 'into') AS survivor FROM reports WHERE kind = 'pattern_merge'
+) AS merged ON merged.agent = r.agent AND merged.key = r.pattern_id
