@@ -1,0 +1,56 @@
+"""The `strop` command. Each module of `strop.commands` adds its own `app`."""
+
+import gc
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from strop import commands
+from strop.terminal import warn
+from strop_schemas.errors import StropError
+
+# A batch is many small objects and no cycles. At the default of 700 the collector would cost more than the fold.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+app = typer.Typer(
+    help="Learn from the runs of AI agents: which strategy wins, what keeps failing, what to apply.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"strop {version('strop')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits 0 on success, 1 for a finding, and 2 for a wrong call or something that could not be read or reached."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    logging.basicConfig(format="strop: %(message)s", level=logging.WARNING)
+    # They log each failed request, which Strop reports in its own words.
+    for name in ("clickhouse_connect", "urllib3"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        app(arguments, prog_name="strop")
+    except (StropError, OSError) as error:
+        warn(f"strop: {error}")
+        sys.exit(2)

@@ -1,0 +1,63 @@
+"""What commands print. Users' text stays text: no markup is read in it and no control character gets through."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Output that goes to a file or a pipe is not wrapped.
+_UNWRAPPED_WIDTH = 100_000
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], str(text))
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2, default=str))
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    """Cells are printed as given, None as a dash. Columns that hold only amounts are set to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, name in enumerate(columns):
+        is_amount = all(re.fullmatch(r"[-+$\d.,]+(?:%| ?(?:ms|s|min))?", row[index]) for row in cells)
+        table.add_column(Text(printable(name)), justify="right" if is_amount else "left", overflow="fold")
+    for row in cells:
+        table.add_row(*map(Text, row))
+    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH)
+    if title:
+        console.print(Text(printable(title), style="bold"))
+    console.print(table)
+
+
+@contextmanager
+def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal's standard error, and nothing elsewhere. Call what it yields with the amount done."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(escape(printable(description)), total=total)
+        yield lambda done: bar.update(task, completed=done)
