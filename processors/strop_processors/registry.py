@@ -1,6 +1,9 @@
 """The learners, in the order in which they see each event. One may look up those before it as it is made."""
 
+from strop_processors.convergence.learner import Convergence
+from strop_processors.flaky.learner import Flaky
 from strop_processors.learner import Learner
+from strop_processors.quarantine.learner import Quarantine
 
 # Raise it with any change that could alter a decision on the same events.
 RULES_VERSION = 1
@@ -8,7 +11,10 @@ RULES_VERSION = 1
 LEARNERS: tuple[type[Learner], ...] = (
     # What a failure is.
     # Whether it means anything.
+    Flaky,
+    Quarantine,
     # Which strategy is better.
     # What to tell the agent.
     # How the agent is doing.
+    Convergence,
 )

@@ -1,0 +1,1 @@
+"""Convergence: what a change fixed and broke, and when to stop iterating."""

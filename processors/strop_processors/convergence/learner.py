@@ -1,0 +1,127 @@
+"""Compares each revision with the one before, and decides when the reading changes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from strop_processors.convergence.reading import ADVICE, UNKNOWN, read
+from strop_processors.convergence.revision import FAILURE, KIND_KEY, TARGET_KEY, Revision
+from strop_processors.learner import Findings, Learner, Report
+from strop_schemas.decision import Decision
+from strop_schemas.events import Event
+from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.cycles import Tick
+from strop_schemas.events.policy import PolicySet
+from strop_schemas.run import Run
+
+if TYPE_CHECKING:
+    from strop_processors.agent import Agent
+
+OPEN_REVISIONS = 12
+MOST_TASKS = 100_000
+MOST_TALLIES = 3 * MOST_TASKS
+
+
+class Convergence(Learner):
+    """The latest revisions stay open to late runs and marks. The rows of older ones are final."""
+
+    __slots__ = ("decided", "first_changed", "revisions", "stalls")
+
+    def __init__(self, agent: "Agent") -> None:
+        super().__init__(agent)
+        self.revisions: dict[str, Revision] = {}
+        # Stalls in a row up to and including the oldest open revision.
+        self.stalls = 0
+        self.decided = UNKNOWN
+        # The number of the earliest revision whose row may have changed.
+        self.first_changed: int | None = None
+
+    def learn(self, run: Run, findings: Findings) -> None:
+        if run.revision is None or (task := run.task) is None:
+            return
+        revision = self.revisions.get(run.revision) or self._open(run.revision, run.context or {})
+        tallies = revision.tallies
+        tally = tallies.get(task, 0)
+        if tally or len(tallies) < MOST_TASKS:
+            tallies[task] = tally + (1 if run.success else 1 + FAILURE)
+        revision.stale = True
+        revision.countdown -= 1
+        if not revision.countdown:
+            revision.countdown = revision.runs
+            self._judge()
+
+    def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
+        revision, task = self.revisions.get(before.revision or ""), before.task or ""
+        if revision is None or task not in revision.tallies or before.success == after.success:
+            return
+        tally = revision.tallies[task] + (-FAILURE if after.success else FAILURE)
+        # A run from before the revision was closed and opened again is not in this tally.
+        if 0 <= tally // FAILURE <= tally % FAILURE and tally > 0:
+            revision.tallies[task], revision.stale = tally, True
+            self._judge()
+
+    def handle(self, event: Event) -> None:
+        if isinstance(event, PolicySet) and self.revisions:
+            self.first_changed = 1
+        if isinstance(event, Tick | PolicySet):
+            self._judge()
+
+    def adopt(self, decisions: Sequence[Decision]) -> None:
+        readings = [decision.evidence["reading"] for decision in decisions if decision.kind == "convergence_changed"]
+        self.decided = readings[-1] if readings else UNKNOWN
+
+    def reports(self) -> Iterable[Report]:
+        steps = list(self._steps())
+        first, self.first_changed = self.first_changed, None
+        if first is None:
+            return []
+        return [_report(revision, reading) for revision, reading, _ in steps if revision.number >= first]
+
+    def footprint(self) -> int:
+        return sum(600 + 110 * len(revision.tallies) for revision in self.revisions.values())
+
+    def _steps(self) -> Iterator[tuple[Revision, str, int]]:
+        """Each open revision but the oldest, with its reading and the stalls in a row up to it."""
+        for previous, revision in pairwise(self.revisions.values()):
+            if previous.stale or revision.stale:
+                revision.compare_with(previous)
+                self.first_changed = min(revision.number, self.first_changed or revision.number)
+        for revision in self.revisions.values():
+            revision.stale = False
+        stalls = self.stalls
+        for previous, revision in pairwise(self.revisions.values()):
+            assert revision.comparison is not None
+            reading, stalls = read(revision.comparison, len(previous.tallies), stalls, self.agent.policy)
+            yield revision, reading, stalls
+
+    def _open(self, name: str, context: dict[str, str]) -> Revision:
+        self._judge()
+        last = next(reversed(self.revisions.values()), None)
+        while len(self.revisions) > 1 and (
+            len(self.revisions) >= OPEN_REVISIONS
+            or sum(len(revision.tallies) for revision in self.revisions.values()) > MOST_TALLIES
+        ):
+            self._close_oldest()
+        number, countdown = (last.number + 1, last.runs) if last else (1, -1)
+        self.revisions[name] = Revision(name, number, context.get(KIND_KEY), context.get(TARGET_KEY), {}, countdown)
+        return self.revisions[name]
+
+    def _close_oldest(self) -> None:
+        revision, reading, self.stalls = next(self._steps())
+        self.agent.report(*_report(revision, reading))
+        del self.revisions[next(iter(self.revisions))]
+
+    def _judge(self) -> None:
+        steps = list(self._steps())
+        if not steps or steps[-1][1] in (self.decided, UNKNOWN):
+            return
+        revision, reading, stalls = steps[-1]
+        facts = revision.facts(reading) | {"stalls": stalls, "reading_before": self.decided}
+        self.decided = reading
+        counts = f"{facts['fixes']} fixed, {facts['regressions']} regressed"
+        summary = f"Revision {revision.name} reads as {reading}: {counts}. {ADVICE[reading]}"
+        self.agent.decide("convergence_changed", revision.name, summary, facts)
+
+
+def _report(revision: Revision, reading: str) -> Report:
+    return Report("convergence", str(revision.number), revision.facts(reading))

@@ -1,0 +1,1 @@
+"""Flaky tasks: which failures say nothing about the code."""

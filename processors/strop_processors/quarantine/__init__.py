@@ -1,0 +1,1 @@
+"""Quarantine: tasks whose failures should not block a build."""
