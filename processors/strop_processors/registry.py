@@ -3,6 +3,7 @@
 from strop_processors.convergence.learner import Convergence
 from strop_processors.flaky.learner import Flaky
 from strop_processors.learner import Learner
+from strop_processors.patterns.learner import Patterns
 from strop_processors.quarantine.learner import Quarantine
 
 # Raise it with any change that could alter a decision on the same events.
@@ -10,6 +11,7 @@ RULES_VERSION = 1
 
 LEARNERS: tuple[type[Learner], ...] = (
     # What a failure is.
+    Patterns,
     # Whether it means anything.
     Flaky,
     Quarantine,

@@ -1,0 +1,1 @@
+"""Failure patterns: what keeps failing, and why."""

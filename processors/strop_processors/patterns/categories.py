@@ -1,0 +1,173 @@
+"""The kinds of failure that Strop knows, each with its usual root cause and what to do about it."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from strop_schemas.policy.patterns import CustomCategory
+
+
+class Category(NamedTuple):
+    """`phrases` are separated by commas and match from the start of a word; `codes` are HTTP statuses."""
+
+    name: str
+    cause: str
+    mitigation: str
+    phrases: str = ""
+    codes: tuple[str, ...] = ()
+
+
+# The first that matches wins, so the specific come before the general.
+BUILT_IN = (
+    Category(
+        "context_length",
+        "model",
+        "Send less: trim or summarise the history and tool output, or use a model with a longer context.",
+        "context length,context window,context limit,maximum context,prompt is too long,prompt too long,"
+        "input is too long,too many tokens,token limit,max tokens,maximum number of tokens",
+    ),
+    Category(
+        "rate_limit",
+        "environment",
+        "Back off with jitter, honour Retry-After, and lower the concurrency or raise the quota.",
+        "rate limit,ratelimit,too many requests,quota,throttl,resource exhausted,overloaded",
+        ("429", "529"),
+    ),
+    Category(
+        "refusal",
+        "model",
+        "State the legitimate purpose, leave out what trips the filter, or hand the task to a person.",
+        "refusal,model refused,refused to answer,refused the request,content policy,content filter,content management,"
+        "safety filter,safety system,usage polic,i can't,i cannot,i'm sorry,i am sorry,i'm unable,i am unable,i won't",
+    ),
+    Category(
+        "timeout",
+        "timeout",
+        "Split the work or raise the time limit, and retry only steps that are safe to repeat.",
+        "timeout,time out ,timed out,timedout,etimedout,deadline exceeded,time limit,took too long",
+        ("408", "504"),
+    ),
+    Category(
+        "memory",
+        "environment",
+        "Stream or batch large inputs, free what is no longer needed, or raise the memory limit.",
+        "out of memory,memory error,memory limit,oom ,oomkill,cannot allocate,unable to allocate,bad alloc,"
+        "heap space,heap limit,enomem,overhead limit",
+    ),
+    Category(
+        "permission",
+        "configuration",
+        "Check that the credentials are current and grant this action; retrying will not help.",
+        "permission,access denied,access is denied,unauthori,unauthenticated,forbidden,not authori,not permitted,"
+        "authentication,api key,credentials,token expired,expired token,eacces,eperm,security exception",
+        ("401", "403"),
+    ),
+    Category(
+        "tool_misuse",
+        "model",
+        "Call only the listed tools, with the arguments that their schemas require; show the model an example call.",
+        "unknown tool,no such tool,invalid tool,tool not found,tool * not found,not a valid tool,tool argument,"
+        "tool input,arguments for tool,unknown function,function name,matching function,wrong number of,"
+        "required parameter,optional parameter,unexpected parameter,for parameter",
+    ),
+    Category(
+        "network",
+        "environment",
+        "Retry with backoff, and check the service's health, DNS, proxy and certificates.",
+        "connection,connect error,connect exception,could not connect,failed to connect,unable to connect,network,"
+        "socket,dns ,econn,enotfound,epipe,eai again,getaddrinfo,name resolution,service not known,unknown host,"
+        "unreachable,no route,broken pipe,ssl ,tls ,certificate,bad gateway,service unavailable,fetch failed,"
+        "failed to fetch,internal server error",
+        ("500", "502", "503"),
+    ),
+    Category(
+        "parsing",
+        "product_bug",
+        "Ask for a strict format, check the text before using it, and retry with the parser's message.",
+        "parse,parsing,syntax,decod,unexpected token,unexpected end,unexpected character,malformed,invalid json,"
+        "not valid json,unterminated,expecting value,deserializ,unmarshal,number format,specified format",
+    ),
+    Category(
+        "setup",
+        "configuration",
+        "Install the missing dependency or supply the missing setting, and pin it.",
+        "no module named,module not found,import error,cannot find module,class not found,no class def,"
+        "command not found,environment variable,not configured,improperly configured,configuration,not installed",
+    ),
+    Category(
+        "disk",
+        "environment",
+        "Free disk space or file handles, and clean up after each run.",
+        "no space left,disk full,enospc,too many open files,emfile,read only file system",
+    ),
+    Category(
+        "test_code",
+        "test_bug",
+        "Repair the test: its fixture, selector or mock no longer fits the product.",
+        "fixture,failed on setup,failed on teardown,error at setup,error at teardown,error collecting,collection failure,"
+        "before each,before all,after each,after all,no such element exception,stale element,strict mode violation,"
+        "unnecessary stubbing,no runnable methods",
+    ),
+    Category(
+        "assertion",
+        "product_bug",
+        "Compare the expected and the actual result, starting from the first revision that fails.",
+        "assert,comparison failure,expected * but,expect to",
+    ),
+    Category(
+        "validation",
+        "product_bug",
+        "Check inputs and outputs against their schema, and retry with the validator's message.",
+        "validation,invalid,not valid,not a valid,schema,value error,illegal,field required,is required,"
+        "missing required,must be,bad request,unprocessable,mismatch,unknown expression,unknown identifier,"
+        "unknown column,no such column",
+        ("400", "422"),
+    ),
+    Category(
+        "crash",
+        "product_bug",
+        "Reproduce it from an example, and handle the missing or unexpected value where it is raised.",
+        "type error,key error,index error,attribute error,name error,reference error,range error,zero division,"
+        "recursion error,unbound local,null pointer,class cast,out of bounds,out of range,stack overflow,"
+        "arithmetic exception,unsupported operation,not implemented,has no attribute,segmentation fault,panic",
+    ),
+)
+OTHER = Category("other", "unknown", "Read the examples, and add a category for them to the policy.")
+
+_BY_NAME = {category.name: category for category in (*BUILT_IN, OTHER)}
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|[_.-]")
+_RANK_OF_CODE = {code: rank for rank, category in enumerate(BUILT_IN) for code in category.codes}
+# Phrases by their first three letters, so that a message is compared with a handful of them.
+_PHRASES: dict[str, list[tuple[int, str]]] = {}
+for _rank, _category in enumerate(BUILT_IN):
+    for _phrase in _category.phrases.split(","):
+        _PHRASES.setdefault(_phrase[:3].partition(" ")[0], []).append((_rank, f" {_phrase}"))
+
+
+def categorise(words: tuple[str, ...], code: str = "") -> Category:
+    """The built-in category of a wording and its HTTP status, if it has one.
+
+    >>> categorise(("RateLimitError", "slow", "down")).name
+    'rate_limit'
+    """
+    plain = " ".join(
+        word if word.isalpha() and word.islower() else _WORD_BREAK.sub(" ", word) for word in words
+    ).lower()
+    padded, best = f" {plain} ", _RANK_OF_CODE.get(code, len(BUILT_IN))
+    for word in plain.split():
+        for rank, phrase in _PHRASES.get(word[:3], ()):
+            if rank < best and phrase in padded:
+                best = rank
+    return BUILT_IN[best] if best < len(BUILT_IN) else OTHER
+
+
+def category_of(built_in: str, template: str, custom: Sequence[CustomCategory]) -> Category:
+    """The first of the user's categories with a phrase in the template, else the built-in one as the user has set it."""
+    text = template.casefold()
+    matches = [own for own in custom if any(phrase.casefold() in text for phrase in own.phrases)]
+    matches += [own for own in custom if own.name == built_in]
+    if not matches:
+        return _BY_NAME[built_in]
+    own = matches[0]
+    usual = _BY_NAME.get(own.name, OTHER)
+    return Category(own.name, own.cause or usual.cause, own.mitigation or usual.mitigation)

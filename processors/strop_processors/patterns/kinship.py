@@ -1,0 +1,77 @@
+"""When different wordings are one error: the evidence that it takes to merge them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from operator import ne
+from typing import NamedTuple, TypeVar
+
+from strop_processors.patterns.reading import Words
+from strop_processors.patterns.tokens import VALUE, is_exception
+
+Owner = TypeVar("Owner")
+
+# Two words in one place may be two errors. Three make the place a slot.
+SLOT_WORDINGS = 3
+# Words that tell one outcome from another, and so are never taken for values.
+_OUTCOME = re.compile(
+    r"[a-z]{3,}(?:ed|ing)|not?|on|off|up|down|ok|in|out|start|stop|begin|end|open|close|read|write|reset|error"
+    r"|success|failure|timeout",
+    re.IGNORECASE,
+)
+# What every error of an API starts with says nothing about which error it is.
+_ENVELOPE = frozenset((VALUE, "Error", "error", "code", "status", "type", "message", "detail", "body"))
+
+
+class Frame(NamedTuple):
+    """Wordings that share `opening` and `closing` words merge once there are `needed` of them."""
+
+    opening: int
+    closing: int
+    needed: int
+    rare_only: bool = False
+
+
+# The less they share, the more of them it takes. The last keeps free text from making a pattern of every message.
+FRAMES = (Frame(6, 0, 4), Frame(3, 2, 4), Frame(3, 0, 24, rare_only=True))
+
+
+def frames_of(words: Words) -> Iterator[tuple[str, Frame]]:
+    """Each frame that the wording is long enough for, with the words that fill it."""
+    telling = [n for n, word in enumerate(words) if word not in _ENVELOPE and not is_exception(word)]
+    for number, frame in enumerate(FRAMES):
+        if len(telling) >= frame.opening + frame.closing:
+            opening = words[: telling[frame.opening - 1] + 1]
+            closing: Words = ()
+            if frame.closing:
+                start = telling[-frame.closing]
+                closing = (*filter(_OUTCOME.fullmatch, words[len(opening) : start]), *words[start:])
+            yield f"{number} {' '.join(opening)}\n{' '.join(closing)}", frame
+
+
+def same_but_for_slots(words: Words, others: Sequence[tuple[Words, Owner]]) -> tuple[list[Owner], Words]:
+    """The owners of those `others` (as long as `words`) that are the same error, and the wording that covers them.
+
+    A word may stand where another wording has a value. Words that differ need several wordings as witnesses.
+
+    >>> same_but_for_slots(("no", "user", "eve"), [(("no", "user", "ann"), 1), (("no", "user", "bob"), 2)])
+    ([1, 2], ('no', 'user', '*'))
+    """
+    fixed = len(words) - words.count(VALUE)
+    witnesses: dict[tuple[int, ...], list[Owner]] = {}
+    for other, owner in others:
+        if 2 * sum(map(ne, words, other)) > len(words):
+            continue
+        differing = [n for n, word in enumerate(words) if word != other[n]]
+        slots = tuple(n for n in differing if VALUE not in (words[n], other[n]))
+        shared = fixed - sum(words[n] != VALUE for n in differing)
+        if shared < max(2, len(differing), 2 * len(slots)):
+            continue
+        if any(_OUTCOME.fullmatch(words[n]) or _OUTCOME.fullmatch(other[n]) for n in differing):
+            continue
+        kin = witnesses.setdefault(slots, [])
+        kin.append(owner)
+        if not slots or len(kin) + 1 >= SLOT_WORDINGS + (len(slots) > 1):
+            general = tuple(VALUE if n in differing else word for n, word in enumerate(words))
+            more, general = same_but_for_slots(general, [entry for entry in others if entry[1] not in kin])
+            return kin + more, general
+    return [], words

@@ -1,0 +1,51 @@
+"""Reads an error text into what identifies it: its wording, its HTTP status and the function that raised it."""
+
+import re
+from functools import lru_cache
+
+from strop_processors.patterns.tokens import VALUE, wording
+from strop_processors.patterns.traces import headline
+
+Words = tuple[str, ...]
+
+# With the letters that follow, so that units and most of a hexadecimal id go too.
+_NUMBER = re.compile(r"([0-9][0-9a-z]*)")
+_STATUSES = frozenset(map(str, (*range(400, 419), *range(421, 432), 451, 499, *range(500, 512), *range(520, 531))))
+_GAP = r"['\"]?[ :=(\[]{1,3}['\"]?"
+# Where a number may be an HTTP status. It searches a shape, in which every number is 0.
+_STATUS_PLACE = re.compile(
+    rf"(?:(?i:status|code|http)|HTTP/0(?:\.0)?){_GAP}0(?![\w-]|\.0)"
+    rf"|(?:^\W?|(?i:error|exception|failed|returned|response|answered|replied|received|got|with){_GAP})"
+    r"0(?![\w-]|[.:,]0| (?!from|for|on|after|while|when|and|status|error|response)[a-z])"
+    r"|\b0(?= \(?(?:Client|Server|Bad|Unauth|Forbid|Not |Too |Internal|Service|Gateway))"
+)
+
+
+@lru_cache(maxsize=8192)
+def _read_shape(shape: str) -> tuple[Words, str, tuple[int, ...]]:
+    """Messages that differ only in numbers have one shape, which is read once. No result depends on the cache."""
+    words = wording(shape)
+    statuses = tuple(2 * shape.count("0", 0, place.end()) - 1 for place in _STATUS_PLACE.finditer(shape))
+    return words, "" if words in ((), (VALUE,)) else " ".join(words), statuses
+
+
+def read(text: str) -> tuple[str, Words, str, str, str]:
+    """The key that messages of one wording share; then the words, the message, its status and its origin.
+
+    >>> read("Request 17 failed with HTTP 429")[:2]
+    ('Request * failed with HTTP *\\\\n429\\\\n', ('Request', '*', 'failed', 'with', 'HTTP', '*'))
+    """
+    message, origin = headline(text)
+    parts = _NUMBER.split(message)
+    words, key, statuses = _read_shape("0".join(parts[::2]))
+    status = ""
+    for place in statuses:
+        if parts[place] in _STATUSES:
+            status = parts[place]
+            break
+    if not key:
+        # With no words to go by, such as a bare error code, only the same text is the same error.
+        key = message
+    if status or origin:
+        key = f"{key}\n{status}\n{origin if origin.isalpha() else _NUMBER.sub('0', origin)}"
+    return key, words, message, status, origin
