@@ -104,9 +104,9 @@ BUILT_IN = (
         "test_code",
         "test_bug",
         "Repair the test: its fixture, selector or mock no longer fits the product.",
-        "fixture,failed on setup,failed on teardown,error at setup,error at teardown,error collecting,collection failure,"
-        "before each,before all,after each,after all,no such element exception,stale element,strict mode violation,"
-        "unnecessary stubbing,no runnable methods",
+        "fixture,failed on setup,failed on teardown,error at setup,error at teardown,error collecting,"
+        "collection failure,before each,before all,after each,after all,no such element exception,stale element,"
+        "strict mode violation,unnecessary stubbing,no runnable methods",
     ),
     Category(
         "assertion",
@@ -162,7 +162,7 @@ def categorise(words: tuple[str, ...], code: str = "") -> Category:
 
 
 def category_of(built_in: str, template: str, custom: Sequence[CustomCategory]) -> Category:
-    """The first of the user's categories with a phrase in the template, else the built-in one as the user has set it."""
+    """The first of the user's categories with a phrase in the template, else the built-in one with their changes."""
     text = template.casefold()
     matches = [own for own in custom if any(phrase.casefold() in text for phrase in own.phrases)]
     matches += [own for own in custom if own.name == built_in]

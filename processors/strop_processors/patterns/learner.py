@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.patterns.grouping import Group, Grouping
 from strop_processors.patterns.pattern import SAMPLED_RUNS, Pattern
-from strop_processors.patterns.rhythm import RETURN_GAPS, SPIKE_EVIDENCE, SPIKE_ODDS
+from strop_processors.patterns.rhythm import SPIKE_EVIDENCE, SPIKE_ODDS
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked, RunScored
@@ -22,8 +22,8 @@ _SUMMARY_CHARS = 160
 class Patterns(Learner):
     """Every decision's subject is a pattern id, and its evidence holds `Pattern.describe()`.
 
-    Kinds: `pattern_detected`, `pattern_spiked`, `pattern_returned`; and for a pattern that was reported, `pattern_merged`
-    (evidence `into`), `pattern_withdrawn` (marks took it below the count) and `pattern_reclassified`.
+    Kinds: `pattern_detected`, `pattern_spiked`, `pattern_returned`; and for a pattern that was reported,
+    `pattern_merged` (evidence `into`), `pattern_withdrawn` (marks took it below the count), `pattern_reclassified`.
     """
 
     __slots__ = ("changed", "grouping", "patterns")
@@ -132,7 +132,11 @@ class Patterns(Learner):
     def _announce(self, news: str, pattern: Pattern) -> None:
         rhythm = pattern.rhythm
         if news == "return":
-            evidence = {"quiet_runs": rhythm.gap, "usual_gap": rhythm.mean_gap.get(), "needed_gaps": RETURN_GAPS}
+            evidence = {
+                "quiet_runs": rhythm.gap,
+                "usual_gap": rhythm.mean_gap.get(),
+                "threshold": rhythm.longest_usual_gap,
+            }
             self._decide("pattern_returned", pattern, f"Pattern is back after {rhythm.gap:,} runs", evidence)
             return
         opening = f"Pattern spiked to {rhythm.hits} in {rhythm.span:,} runs, from {rhythm.usual_rate:.2%}"

@@ -32,8 +32,8 @@ def _read_shape(shape: str) -> tuple[Words, str, tuple[int, ...]]:
 def read(text: str) -> tuple[str, Words, str, str, str]:
     """The key that messages of one wording share; then the words, the message, its status and its origin.
 
-    >>> read("Request 17 failed with HTTP 429")[:2]
-    ('Request * failed with HTTP *\\\\n429\\\\n', ('Request', '*', 'failed', 'with', 'HTTP', '*'))
+    >>> read("Job 17 got HTTP 429")[1:]
+    (('Job', '*', 'got', 'HTTP', '*'), 'Job 17 got HTTP 429', '429', '')
     """
     message, origin = headline(text)
     parts = _NUMBER.split(message)

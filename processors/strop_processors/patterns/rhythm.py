@@ -1,12 +1,12 @@
 """How often a pattern occurs: its trend, its spikes and its returns. Time is the count of the agent's events."""
 
-from math import log, sqrt
+from math import expm1, log, sqrt
 
 from river import stats
 
 SPIKE_ODDS = 4.0
 SPIKE_EVIDENCE = 12.0
-RETURN_GAPS = 20
+_RETURN_GAPS = 20
 _LOG_ODDS = log(SPIKE_ODDS)
 _MEMORY = 200
 _TREND_GAPS = 10
@@ -33,13 +33,14 @@ class Habit:
 class Rhythm:
     """Learns from the gaps between occurrences, so runs without the pattern cost nothing.
 
-    A spike is Page's CUSUM for a Bernoulli rate p against odds SPIKE_ODDS times as high. An occurrence after a gap g adds
-    log(odds) - g·log(1 + p·(odds - 1)), and a false alarm takes over exp(SPIKE_EVIDENCE) occurrences on average.
+    A spike is Page's CUSUM for a Bernoulli rate p against odds SPIKE_ODDS times as high. An occurrence after a
+    gap g adds log(odds) - g·log(1 + p·(odds - 1)). With p known, a false alarm takes exp(SPIKE_EVIDENCE) occurrences
+    or more on average.
 
     >>> rhythm = Rhythm(0)
     >>> places = [*range(50, 2001, 50), *range(2001, 2020)]
     >>> [(place, news) for place in places if (news := rhythm.update(place, 500))], rhythm.trend
-    ([(2009, 'spike')], 'rising')
+    ([(2010, 'spike')], 'rising')
     """
 
     __slots__ = (
@@ -98,8 +99,14 @@ class Rhythm:
         ratio = (self.rate or 0) * self.mean_gap.get()
         return "rising" if ratio > _TREND_RATIO else "falling" if ratio < 1 / _TREND_RATIO else "steady"
 
+    @property
+    def longest_usual_gap(self) -> float:
+        """After n gaps of mean m, the next exceeds k·m with probability (1 + k/n)^-n. Few gaps call for a large k."""
+        n = self.mean_gap.n
+        return float(max(_RETURN_GAPS, n * expm1(SPIKE_EVIDENCE / n)) * max(self.mean_gap.get(), 1 / (self.rate or 1)))
+
     def _is_return(self, gap: int, place: int) -> bool:
-        if not self.mean_gap.n or gap <= RETURN_GAPS * max(self.mean_gap.get(), self.recent_gap.get()):
+        if not self.mean_gap.n or gap <= self.longest_usual_gap:
             return False
         news = self.silences.exceeded_by(gap, place)
         self.silences.note(gap, place)

@@ -37,7 +37,8 @@ _NAMES_AN_ERROR = re.compile(
     r"|\b(?:[Ss]tatus|status_code|HTTP|[Cc]ode)['\"]?[ :=]{1,3}\d"
 )
 _MESSAGE_FIELD = re.compile(
-    r"(?:\b(?:error|err|message|msg|detail|reason|cause)(?:['\"] ?: ?|=)|\b(?:type|code)['\"]: ?|(?:Error|Exception)\()$"
+    r"(?:\b(?:error|err|message|msg|detail|reason|cause)(?:['\"] ?: ?|=)"
+    r"|\b(?:type|code)['\"]: ?|(?:Error|Exception)\()$"
 )
 _MAX_DEPTH = 4
 
