@@ -1,0 +1,1 @@
+"""OpenTelemetry traces and evaluations as runs and scores, from files and over HTTP."""
