@@ -1,7 +1,9 @@
 """The learners, in the order in which they see each event. One may look up those before it as it is made."""
 
 from strop_processors.convergence.learner import Convergence
+from strop_processors.experiments.learner import Experiments
 from strop_processors.flaky.learner import Flaky
+from strop_processors.gate.learner import Gate
 from strop_processors.learner import Learner
 from strop_processors.patterns.learner import Patterns
 from strop_processors.quarantine.learner import Quarantine
@@ -16,6 +18,8 @@ LEARNERS: tuple[type[Learner], ...] = (
     Flaky,
     Quarantine,
     # Which strategy is better.
+    Experiments,
+    Gate,
     # What to tell the agent.
     # How the agent is doing.
     Convergence,

@@ -1,0 +1,1 @@
+"""Randomised comparisons of strategies."""

@@ -1,0 +1,63 @@
+"""After a change of rules, makes experiments and slots match the decisions that were recorded."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from strop_processors.experiments.arm import ArmStatus
+from strop_processors.experiments.experiment import Experiment
+from strop_processors.experiments.holds import Hold
+from strop_processors.experiments.judge import Judge
+from strop_processors.experiments.plan import Plan
+from strop_processors.experiments.slots import Slot
+from strop_schemas.decision import Decision
+from strop_schemas.strategies import SlotState, slot_state_of
+
+_ARM_STATUS: dict[str, ArmStatus] = {"experiment_won": "won", "win_withdrawn": "testing", "strategy_dropped": "dropped"}
+
+
+def adopt_experiments(decisions: Sequence[Decision], judge: Judge, experiments: dict[str, Experiment]) -> None:
+    """The evidence that the new rules gathered is kept. What it led to is replaced by what was decided."""
+    refolded, states = dict(experiments), dict[str, SlotState]()
+    experiments.clear()
+    for decision in decisions:
+        if state := slot_state_of(decision.evidence):
+            states[state.slot] = state
+        if decision.kind == "experiment_started" and state and state.experiment:
+            plan = msgspec.convert(decision.evidence["plan"], Plan)
+            experiment = refolded.get(plan.name) or Experiment(plan, state.experiment.configs, judge.agent.policy)
+            experiments[plan.name] = _reopened(experiment, decision)
+        elif decision.experiment in experiments:
+            _obey(experiments[decision.experiment], decision)
+
+    judge.slots = {name: Slot(name, state.strategy, state.config) for name, state in states.items()}
+    for name, state in states.items():
+        if state.experiment:
+            judge.slots[name].experiment = experiment = experiments[state.experiment.name]
+            experiment.weights = state.experiment.weights
+            experiment.obey(judge.agent.policy)
+    for experiment in experiments.values():
+        experiment.challengers = [arm for arm in experiment.sample.challengers if arm.in_play]
+        experiment.sample.reset_draws()
+        judge.report(experiment)
+
+
+def _reopened(experiment: Experiment, start: Decision) -> Experiment:
+    experiment.result = experiment.hold = experiment.cheaper = None
+    experiment.started_by, experiment.ended_by, experiment.summary = start.decision_id, "", ""
+    for arm in experiment.sample.challengers:
+        arm.status = "testing"
+    return experiment
+
+
+def _obey(experiment: Experiment, decision: Decision) -> None:
+    evidence = decision.evidence
+    if decision.kind in _ARM_STATUS and decision.strategy:
+        experiment.sample.arms[decision.strategy].status = evidence.get("status", _ARM_STATUS[decision.kind])
+    elif decision.kind == "experiment_held":
+        experiment.hold = Hold(evidence["cause"], evidence["reason"])
+    elif decision.kind == "experiment_resumed":
+        experiment.hold = None
+    elif decision.kind == "experiment_ended":
+        experiment.result, experiment.summary = evidence["result"], evidence["reason"]
+        experiment.cheaper, experiment.ended_by = evidence.get("cheaper"), decision.decision_id

@@ -1,0 +1,177 @@
+"""The learner that runs an agent's experiments."""
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from strop_processors.experiments.adoption import adopt_experiments
+from strop_processors.experiments.experiment import Experiment
+from strop_processors.experiments.judge import Judge
+from strop_processors.experiments.plan import Plan
+from strop_processors.experiments.report import experiment_row
+from strop_processors.experiments.slots import MAX_SLOTS, Cycle
+from strop_processors.learner import Findings, Learner, Report
+from strop_processors.outcomes.task_model import TaskModel
+from strop_processors.outcomes.usual_amount import USUAL, UsualAmount
+from strop_processors.recent_runs import newest
+from strop_schemas.decision import Decision
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import Event
+from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.cycles import Tick
+from strop_schemas.events.experiments import ExperimentStarted, ExperimentStopped
+from strop_schemas.events.policy import PolicySet
+from strop_schemas.run import Assignment, Run
+
+if TYPE_CHECKING:
+    from strop_processors.agent import Agent
+
+# Of experiments that have ended, this many keep their evidence for marks, and this many keep their name.
+ENDED_EXPERIMENTS = 8
+USED_NAMES = 10_000
+
+
+class Experiments(Learner):
+    """Its models learn from every run, so an experiment starts out knowing which tasks are hard."""
+
+    def __init__(self, agent: "Agent") -> None:
+        super().__init__(agent)
+        self.successes, self.scores = TaskModel(), TaskModel()
+        self.durations, self.costs = UsualAmount(smallest=1.0), UsualAmount(smallest=1e-7)
+        self.weighs_cost = False
+        self.judge = Judge(agent)
+        self.experiments: dict[str, Experiment] = {}
+        self.used_names: dict[str, None] = {}
+        self._reported_place = 0
+
+    def live(self) -> list[Experiment]:
+        return [slot.experiment for slot in self.judge.slots.values() if slot.experiment]
+
+    def learn(self, run: Run, findings: Findings) -> None:
+        task, successes = run.task, self.successes
+        mean = successes.mean
+        expected = successes.learn(task, 1.0 if run.success else 0.0)
+        speed = USUAL if run.duration_ms is None else self.durations.learn(task, run.duration_ms)
+        thrift = self.costs.learn(task, run.cost_usd) if self.weighs_cost and run.cost_usd is not None else USUAL
+        if run.experiment is not None:
+            self._observe(run, run, expected, mean, speed, thrift)
+        if run.other_slots is not None:
+            for drawn in _randomised(run):
+                if drawn is not run:
+                    self._observe(run, drawn, expected, mean, speed, thrift)
+        if run.score is not None:
+            self.scores.learn(task, run.score)
+
+    def _observe(
+        self, run: Run, drawn: Run | Assignment, expected: float, mean: float, speed: float, thrift: float
+    ) -> None:
+        experiment = self.experiments.get(drawn.experiment or "")
+        if experiment is None:
+            return
+        sample = experiment.sample
+        if experiment.result is not None:
+            sample.ignore(run)
+            return
+        if sample.by_score:
+            expected, mean = self.scores.predict(run.task), self.scores.mean
+        draw = sample.add(run, drawn, expected, expected - mean, experiment.plan.bonus(speed, thrift))
+        if sample.runs >= experiment.next_review:
+            self.judge.review(experiment)
+        elif draw is not None and experiment.hold is None and sample.size >= experiment.min_sample:
+            for side in draw.sides:
+                if side.challenger.status == "testing" and experiment.wins(side.challenger):
+                    self.judge.review(experiment)
+                    break
+
+    def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
+        first_score = isinstance(event, RunScored) and before.score is None
+        for drawn in _randomised(before):
+            experiment = self.experiments.get(drawn.experiment or "")
+            if experiment is None or (isinstance(event, RunScored) and not experiment.sample.by_score):
+                continue
+            winners = [(arm, experiment.win_evidence(arm)) for arm in experiment.challengers if arm.status == "won"]
+            expected = (self.scores if experiment.sample.by_score else self.successes).predict(before.task)
+            # A first score is new evidence, not a correction: after the end it is as late as a new run.
+            if (first_score and experiment.result) or not experiment.sample.correct(before, after, drawn, expected):
+                continue
+            for arm, evidence in () if first_score else winners:
+                self.judge.reexamine(experiment, arm, evidence, before.run_id, event.by)
+            if experiment.result:
+                self.judge.report(experiment)
+            else:
+                self.judge.review(experiment)
+        if first_score and after.score is not None:
+            self.scores.learn(after.task, after.score)
+
+    def check(self, event: Event) -> None:
+        if isinstance(event, ExperimentStarted):
+            slot = self.judge.slots.get(event.slot)
+            if event.experiment in self.used_names:
+                raise BadEvent(f"the name {event.experiment!r} was already used for an experiment: choose a new one")
+            if slot and slot.experiment:
+                raise BadEvent(
+                    f"slot {event.slot!r} already runs the experiment {slot.experiment.name!r}: stop it first"
+                )
+            if not slot and len(self.judge.slots) == MAX_SLOTS:
+                raise BadEvent(f"an agent may have {MAX_SLOTS} slots")
+        elif isinstance(event, ExperimentStopped) and all(it.name != event.experiment for it in self.live()):
+            state = "has already ended" if event.experiment in self.used_names else "was never started"
+            raise BadEvent(f"the experiment {event.experiment!r} {state}")
+
+    def handle(self, event: Event) -> None:
+        if isinstance(event, ExperimentStarted):
+            self._start(event)
+        elif isinstance(event, ExperimentStopped):
+            reason = "an operator stopped it" + (f" ({event.note})" if event.note else "")
+            self.judge.end(self.experiments[event.experiment], "stopped", reason, by=event.by)
+        elif isinstance(event, Tick):
+            self.judge.cycle = Cycle(self.judge.cycle.number + 1)
+        elif isinstance(event, PolicySet):
+            self.weighs_cost |= self.agent.policy.cost_weight > 0
+            for experiment in self.live():
+                experiment.obey(self.agent.policy)
+                self.judge.review(experiment)
+
+    def adopt(self, decisions: Sequence[Decision]) -> None:
+        adopt_experiments(decisions, self.judge, self.experiments)
+        self.used_names = dict.fromkeys(it.subject for it in decisions if it.kind == "experiment_started")
+        self._forget_old_experiments()
+        self._reported_place = 0
+
+    def standing(self) -> dict[str, Any]:
+        return {"experiments": {it.name: {"slot": it.plan.slot, "weights": it.weights} for it in self.live()}}
+
+    def reports(self) -> Iterable[Report]:
+        if self._reported_place == self.agent.place:
+            return ()
+        self._reported_place = self.agent.place
+        return [Report("experiment", it.name, experiment_row(it, self.judge.cycle)) for it in self.live()]
+
+    def footprint(self) -> int:
+        models = self.successes, self.scores, self.durations, self.costs
+        samples = sum(experiment.sample.footprint() for experiment in self.experiments.values())
+        return samples + sum(model.tasks.footprint() for model in models) + 130 * len(self.used_names)
+
+    def _start(self, event: ExperimentStarted) -> None:
+        slot, policy = self.judge.slots.get(event.slot), self.agent.policy
+        inherited = {slot.strategy: slot.config} if slot and slot.strategy == event.baseline else {}
+        experiment = Experiment(Plan.of(event, policy), inherited | event.configs, policy)
+        self.experiments[experiment.name] = experiment
+        self.used_names[experiment.name] = None
+        self._forget_old_experiments()
+        self.judge.start(experiment, event.by)
+
+    def _forget_old_experiments(self) -> None:
+        ended = [name for name, experiment in self.experiments.items() if experiment.result]
+        for name in ended[:-ENDED_EXPERIMENTS]:
+            del self.experiments[name]
+        if len(self.used_names) > 2 * USED_NAMES:
+            self.used_names = newest(self.used_names, USED_NAMES) | dict.fromkeys(self.experiments)
+
+
+def _randomised(run: Run) -> Iterable[Run | Assignment]:
+    """One draw for each experiment that the run names: naming one twice must not count the run twice."""
+    draws: dict[str, Run | Assignment] = {}
+    for drawn in (run, *(run.other_slots or ())):
+        if drawn.experiment is not None:
+            draws.setdefault(drawn.experiment, drawn)
+    return draws.values()

@@ -1,0 +1,76 @@
+"""Watches a strategy after it is applied."""
+
+from collections import deque
+from copy import deepcopy
+from typing import Any
+
+from strop_processors.outcomes.task_model import TaskModel
+
+DROP = 0.12
+ALARM = 12.5
+LAG = 200
+_VARIANCE_FLOOR = 0.03
+_MEMORY = 500.0
+_USUAL_VARIANCE = 0.15
+
+
+class Guard:
+    """Page's CUSUM for a fall of DROP below what each run's task leads one to expect.
+
+    C = max(0, C + DROP / (variance + 0.03) * (expected - outcome - DROP / 2)), and the alarm is C > ALARM. The
+    expectation learns LAG runs late, so it follows slow drift but cannot absorb a fall before that is noticed.
+
+    >>> model = TaskModel()
+    >>> _ = [model.learn(None, run % 10 > 0) for run in range(1000)]
+    >>> guard = Guard(model, residuals=[])
+    >>> any(guard.alarms(None, run % 10 > 0) for run in range(1000))
+    False
+    >>> next(run for run in range(1000) if guard.alarms(None, run % 2)) < 50
+    True
+    """
+
+    __slots__ = ("lagging", "level", "model", "runs", "statistic", "variance", "variance_runs")
+
+    def __init__(self, model: TaskModel, residuals: list[float]) -> None:
+        """`residuals` are the strategy's outcomes in its experiment, less what the model predicted."""
+        self.model = deepcopy(model)
+        count = len(residuals) + 1
+        # A model that flatters the strategy would raise a false alarm. Its lead is not trusted: winners were lucky.
+        self.level = min(0.0, sum(residuals) / count)
+        self.variance = (_USUAL_VARIANCE + sum(residual * residual for residual in residuals)) / count
+        self.variance_runs = min(_MEMORY, count + 20.0)
+        self.statistic = 0.0
+        self.runs = 0
+        self.lagging: deque[tuple[str | None, float, float]] = deque()
+
+    def alarms(self, task: str | None, outcome: float) -> bool:
+        shortfall = self.model.predict(task) + self.level - outcome
+        statistic = self.statistic + DROP / (self.variance + _VARIANCE_FLOOR) * (shortfall - DROP / 2)
+        self.statistic = statistic if statistic > 0.0 else 0.0
+        self.runs += 1
+        self.lagging.append((task, outcome, shortfall))
+        if self.runs > LAG:
+            task, outcome, shortfall = self.lagging.popleft()
+            self.level += (outcome - self.model.learn(task, outcome) - self.level) / _MEMORY
+            if self.variance_runs < _MEMORY:
+                self.variance_runs += 1.0
+            self.variance += (shortfall * shortfall - self.variance) / self.variance_runs
+        return statistic > ALARM
+
+    def figures(self) -> dict[str, Any]:
+        """With the means over the latest runs, as many as it takes a steady fall of their size to raise the alarm."""
+        recent, rise = [], 0.0
+        for _, outcome, shortfall in reversed(self.lagging):
+            recent.append((outcome, outcome + shortfall))
+            rise += DROP / (self.variance + _VARIANCE_FLOOR) * (shortfall - DROP / 2)
+            if rise >= ALARM:
+                break
+        observed, expected = (sum(values) / len(recent) for values in zip(*recent, strict=True)) if recent else (0, 0)
+        return {
+            "statistic": self.statistic,
+            "threshold": ALARM,
+            "runs_watched": self.runs,
+            "recent_runs": len(recent),
+            "observed": observed,
+            "expected": min(1.0, expected),
+        }

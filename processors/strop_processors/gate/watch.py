@@ -1,0 +1,26 @@
+"""The guards on one applied strategy."""
+
+from strop_processors.experiments.learner import Experiments
+from strop_processors.gate.guard import Guard
+from strop_processors.gate.ledger import Proposal
+
+
+class Watch:
+    """Success is always watched, and scores too if the experiment judged by them."""
+
+    __slots__ = ("scores", "strategy", "subject", "successes")
+
+    def __init__(self, proposal: Proposal, experiments: Experiments) -> None:
+        self.strategy, self.subject = proposal.strategy, proposal.subject
+        experiment = experiments.experiments.get(proposal.experiment)
+        residuals = [
+            unit.outcomes / unit.judged - unit.expected
+            for unit in (experiment.sample.units.values() if experiment else ())
+            if unit and unit.judged and unit.draw.arm.name == proposal.strategy
+        ]
+        by_score = experiment is not None and experiment.sample.by_score
+        self.successes = Guard(experiments.successes, [] if by_score else residuals)
+        self.scores = Guard(experiments.scores, residuals) if by_score else None
+
+    def footprint(self) -> int:
+        return sum(30_000 + guard.model.tasks.footprint() for guard in (self.successes, self.scores) if guard)
