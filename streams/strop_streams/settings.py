@@ -15,10 +15,20 @@ class Settings:
 
     home: Path = Path(".strop")
     kafka: str | None = None
+    kafka_protocol: str | None = None
+    kafka_mechanism: str = "PLAIN"
+    kafka_user: str | None = None
+    kafka_password: str | None = field(default=None, repr=False)
+    kafka_ca: str | None = None
+    kafka_certificate: str | None = None
+    kafka_certificate_key: str | None = None
     topic_prefix: str = "strop"
     partitions: int = 12
+    # Only for exporting a store whose topics were given more partitions.
+    original_partitions: int = 0
     clickhouse: str | None = field(default=None, repr=False)
     clickhouse_password: str | None = field(default=None, repr=False)
+    clickhouse_ca: str | None = None
     operator_key: str | None = field(default=None, repr=False)
     operator_public_key: str | None = None
     state_memory_mb: int = 600

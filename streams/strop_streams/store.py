@@ -84,7 +84,9 @@ class Store(ABC):
     def refusals(self, event_ids: Sequence[str]) -> list["Row"]:
         """The rows of `rejected_events` for those of these events that the fold did not accept."""
         return self._query_ids(
-            "SELECT * FROM rejected_events WHERE event_id IN {ids:Array(String)} AND agent != ''", event_ids
+            """SELECT * FROM rejected_events WHERE event_id IN {ids:Array(String)} AND agent != ''
+            AND event_id NOT IN (SELECT event_id FROM events WHERE event_id IN {ids:Array(String)})""",
+            event_ids,
         )
 
     def decisions(self, condition: str, ids: Sequence[str]) -> list[Decision]:

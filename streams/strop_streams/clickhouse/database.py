@@ -13,6 +13,7 @@ import msgspec
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.binding import quote_identifier
 from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
+from urllib3.exceptions import HTTPError
 
 from strop_schemas.errors import StropError, Unreachable
 from strop_streams.settings import Settings
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 
 DEFAULT_DATABASE = "strop"
+_SERVER_TIMEOUT_SECONDS = 120
+# A server that says one of these is overloaded or restarting, and the same request can work later.
+_PASSING_TROUBLE = re.compile(
+    r"TOO_MANY_PARTS|TOO_MANY_SIMULTANEOUS_QUERIES|NOT_ENOUGH_SPACE|TABLE_IS_READ_ONLY|QUERY_WAS_CANCELLED|ABORTED"
+)
 _READER_SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_escape_forward_slashes": 0,
@@ -64,7 +70,9 @@ class Database:
                 port=port,
                 username=unquote(url.username or "default"),
                 password=settings.clickhouse_password or unquote(url.password or ""),
+                ca_cert=settings.clickhouse_ca,
                 autogenerate_session_id=False,
+                send_receive_timeout=_SERVER_TIMEOUT_SECONDS,
                 **options,
             )
 
@@ -109,11 +117,19 @@ class Database:
                 yield client
             finally:
                 self._idle[read_only].append(client)
-        except OperationalError:
-            raise Unreachable(f"ClickHouse at {self.address} does not answer") from None
         except ClickHouseError as error:
-            cause = re.sub(r"(?s)^.*?DB::Exception: | \(version .*$| \(for url .*$", "", str(error))
-            raise StropError(f"ClickHouse: {' '.join(cause.split())[:1000]}") from None
+            raise self._in_one_line(error) from None
+        except HTTPError:
+            raise Unreachable(f"ClickHouse at {self.address} stopped answering") from None
+
+    def _in_one_line(self, error: ClickHouseError) -> StropError:
+        if "DB::Exception" not in str(error):
+            untrusted = ", or STROP_CLICKHOUSE_CA does not vouch for it" * ("CERTIFICATE_VERIFY" in str(error))
+            if isinstance(error, OperationalError) or re.search(r"\b50[234]\b", str(error)):
+                return Unreachable(f"ClickHouse at {self.address} does not answer{untrusted}")
+        cause = re.sub(r"(?s)^.*?DB::Exception: | \(version .*$| \(for url .*$", "", str(error))
+        kind = Unreachable if _PASSING_TROUBLE.search(cause[-100:]) else StropError
+        return kind(f"ClickHouse: {' '.join(cause.split())[:1000]}")
 
     def _open(self, settings: Mapping[str, Any]) -> Client:
         client = self._connect()

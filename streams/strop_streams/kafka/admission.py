@@ -6,12 +6,12 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 
-from strop_schemas.avro_codec import Envelope
-from strop_schemas.errors import BadEvent
+from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
-from strop_streams.kafka.signing import is_authentic
+from strop_streams.kafka.keyring import KeyChange, Keyring
+from strop_streams.kafka.topics import partitions_changed
 from strop_streams.kafka.wire import Decoded, Enveloped, home_partition
 from strop_streams.log import Batch
 
@@ -29,8 +29,8 @@ class Outgoing(NamedTuple):
 
 
 class _Memory(msgspec.Struct):
-    # The last accepted stamp, by key and agent.
-    stamps: dict[str, int] = {}
+    partitions: int
+    keyring: Keyring
     # The last offset forwarded from each other partition.
     forwarded: dict[int, int] = {}
 
@@ -38,10 +38,16 @@ class _Memory(msgspec.Struct):
 class Admission:
     """Verifies operator events, sends events of other partitions' agents home, and drops repeated forwards."""
 
-    def __init__(self, topic: str, partition: int, partitions: int, operator_key: str, state: bytes = b"") -> None:
+    def __init__(self, topic: str, partition: int, partitions: int, first_key: str | None, state: bytes = b"") -> None:
+        """`state` is what `state()` gave at the offset to go on from. Raises StropError if it contradicts the rest."""
         self._topic, self._partition, self._partitions = topic, partition, partitions
-        self._operator_key = operator_key
-        self._memory = msgspec.msgpack.decode(state, type=_Memory) if state else _Memory()
+        fresh = _Memory(partitions, Keyring.starting_with(first_key))
+        self._memory = msgspec.msgpack.decode(state, type=_Memory) if state else fresh
+        self.keyring = self._memory.keyring
+        if self._memory.partitions != partitions:
+            raise partitions_changed(topic, self._memory.partitions, partitions)
+        if first_key and first_key != (began_with := next(iter(self.keyring.keys), "")):
+            raise StropError(f"STROP_OPERATOR_PUBLIC_KEY must stay the key that this store began with, {began_with}")
 
     def state(self) -> bytes:
         return msgspec.msgpack.encode(self._memory)
@@ -60,6 +66,16 @@ class Admission:
         offsets, logged_at_ms = list(map(attrgetter("offset"), records)), list(map(attrgetter("timestamp"), records))
         return Batch(self._partition, events, offsets, _within_table_range(logged_at_ms), end), strays
 
+    def admit_strays(self, records: Sequence[Record], decoded: Sequence[Decoded], end: int) -> Batch:
+        """The runs and scores that `admit` would forward, with the ids that their home would give them."""
+        events: list[AnyEvent] = []
+        for record, value in zip(records, decoded, strict=True):
+            event = value.event if type(value) is Enveloped else value
+            is_report = isinstance(event, Run) or (isinstance(event, Event) and not event.operator_only)
+            if is_report and isinstance(event, Run | Event) and self._home(event.agent) != self._partition:
+                events.append(_with_id(event, f"{self._partition}:{record.offset}"))
+        return Batch(self._partition, events, [0] * len(events), [0] * len(events), end)
+
     def _are_plain_runs(self, records: Sequence[Record], decoded: Sequence[Decoded]) -> bool:
         return (
             set(map(type, decoded)) == {Run}
@@ -77,6 +93,9 @@ class Admission:
         try:
             if isinstance(event, BadEvent):
                 raise event
+            if isinstance(event, KeyChange):
+                self.keyring.change(event, envelope, self._topic)
+                return None
             assert isinstance(event, Run | Event)
             if (home := self._home(event.agent)) != self._partition:
                 return Outgoing(home, event.agent, record.value, [(ORIGIN_HEADER, origin.encode())])
@@ -84,12 +103,9 @@ class Admission:
                 if self._is_repeated_forward(first_origin):
                     return None
                 origin = first_origin.decode()
-            if isinstance(event, Run):
-                event.run_id = event.run_id or f"kafka-{origin}"
-                return event
-            if event.operator_only:
-                self._verify(event, envelope)
-            return event if event.event_id else event.model_copy(update={"event_id": f"kafka-{origin}"})
+            if isinstance(event, Event) and event.operator_only:
+                self.keyring.verify(event.type, event.agent, envelope, self._topic)
+            return _with_id(event, origin)
         except BadEvent as error:
             rejection = Rejection.of(record.value or b"", error, f"{self._topic} {origin}", f"kafka-{origin}")
             if isinstance(event, Event):
@@ -108,17 +124,12 @@ class Admission:
         self._memory.forwarded[int(partition)] = min(int(offset), 2**63)
         return False
 
-    def _verify(self, event: Event, envelope: Envelope | None) -> None:
-        if not envelope or not envelope.signature or envelope.stamp is None:
-            raise BadEvent(f"{event.type} is for operators, and this one is not signed")
-        if envelope.public_key != self._operator_key:
-            raise BadEvent(f"{event.type} is signed with a key that is not an operator's")
-        if not is_authentic(envelope, self._topic):
-            raise BadEvent(f"the signature does not match this {event.type}: it was altered")
-        signer = f"{envelope.public_key[:16]} {event.agent}"
-        if envelope.stamp <= self._memory.stamps.get(signer, 0):
-            raise BadEvent(f"this {event.type} is no newer than the key's last event for the agent: it was replayed")
-        self._memory.stamps[signer] = envelope.stamp
+
+def _with_id(event: AnyEvent, origin: str) -> AnyEvent:
+    if isinstance(event, Run):
+        event.run_id = event.run_id or f"kafka-{origin}"
+        return event
+    return event if event.event_id else event.model_copy(update={"event_id": f"kafka-{origin}"})
 
 
 def _within_table_range(times_ms: list[int]) -> list[int]:

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import re
+import ssl
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -15,19 +17,46 @@ from strop_streams.settings import Settings
 Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 30
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 # It logs every failed attempt. Strop says once, in one line, that Kafka is away.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL + 1)
 
 
 def client_options(settings: Settings) -> dict[str, Any]:
-    """What every producer, consumer and admin client connects with."""
-    return {"bootstrap_servers": (settings.kafka or "").split(","), "client_id": "strop"}
+    """What every producer, consumer and admin client connects with. A password implies TLS unless told otherwise."""
+    has_tls_files = settings.kafka_ca or settings.kafka_certificate
+    implied = "SASL_SSL" if settings.kafka_user else "SSL" if has_tls_files else "PLAINTEXT"
+    protocol, mechanism = (settings.kafka_protocol or implied).upper(), settings.kafka_mechanism.upper()
+    if protocol not in _PROTOCOLS:
+        raise StropError(f"STROP_KAFKA_PROTOCOL must be one of {', '.join(_PROTOCOLS)}")
+    servers = (settings.kafka or "").replace(" ", "").split(",")
+    if any(re.search("[/@]", server) for server in servers):
+        raise StropError("STROP_KAFKA must be HOST:PORT, or several with commas between them")
+    options: dict[str, Any] = {"bootstrap_servers": servers, "client_id": "strop", "security_protocol": protocol}
+    if protocol.endswith("SSL"):
+        try:
+            options["ssl_context"] = context = ssl.create_default_context(cafile=settings.kafka_ca)
+            if settings.kafka_certificate:
+                context.load_cert_chain(settings.kafka_certificate, settings.kafka_certificate_key)
+        except OSError as error:
+            raise StropError(f"cannot load STROP_KAFKA_CA or STROP_KAFKA_CERTIFICATE: {error}") from None
+    if protocol.startswith("SASL"):
+        if mechanism not in _MECHANISMS:
+            raise StropError(f"STROP_KAFKA_MECHANISM must be one of {', '.join(_MECHANISMS)}")
+        if not (settings.kafka_user and settings.kafka_password):
+            raise StropError(f"{protocol} needs STROP_KAFKA_USER and STROP_KAFKA_PASSWORD")
+        options["sasl_mechanism"] = mechanism
+        options["sasl_plain_username"], options["sasl_plain_password"] = settings.kafka_user, settings.kafka_password
+    return options
 
 
 class Connection:
     def __init__(self, settings: Settings) -> None:
         self._address = settings.kafka
+        # aiokafka reports a failed handshake as a failure to connect.
+        self._is_secured = client_options(settings)["security_protocol"] != "PLAINTEXT"
         self._loop = asyncio.new_event_loop()
         self._closers: list[Callable[[], Awaitable[None]]] = []
         self._thread = threading.Thread(target=self._loop.run_forever, name="strop-kafka", daemon=True)
@@ -42,7 +71,8 @@ class Connection:
         try:
             return asyncio.run_coroutine_threadsafe(asyncio.wait_for(work, timeout), self._loop).result()
         except (TimeoutError, KafkaConnectionError, OSError):
-            raise Unreachable(f"Kafka at {self._address} does not answer") from None
+            or_refuses = ", or does not accept these TLS and SASL settings" * self._is_secured
+            raise Unreachable(f"Kafka at {self._address} does not answer{or_refuses}") from None
         except KafkaError as error:
             raise (Unreachable if error.retriable else StropError)(f"Kafka at {self._address}: {error}") from None
         except ValueError as error:

@@ -21,7 +21,8 @@ from faust.types import TP
 
 from strop_streams.kafka.admission import Record
 from strop_streams.kafka.connection import client_options
-from strop_streams.kafka.log import CONSUMER_OPTIONS, history_is_gone
+from strop_streams.kafka.log import CONSUMER_OPTIONS
+from strop_streams.kafka.topics import history_is_gone
 from strop_streams.log import Positions
 from strop_streams.settings import Settings
 
@@ -41,6 +42,7 @@ class Span:
 
 @dataclass
 class Fetch:
+    partitions: int
     assigned: frozenset[int]
     # Only partitions that the worker has told where to read from.
     spans: dict[int, Span]
@@ -96,6 +98,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             # Waiting for ClickHouse is no reason to leave the group.
             max_poll_interval_ms=2**31 - 1,
             fetch_max_wait_ms=100,
+            # How soon a changed partition count is noticed.
+            metadata_max_age_ms=10_000,
         )
 
     async def seek_to_committed(self) -> Mapping[TP, int]:
@@ -140,7 +144,8 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         if not assignment.active:
             return None
         spans = {it.partition: Span(starts[it], states[it].position, records.get(it, [])) for it in starts}
-        return Fetch(frozenset(partitions), spans, {it.partition: states[it].highwater or 0 for it in starts})
+        count = len(consumer.partitions_for_topic(self.app.settings.events_topic) or ())
+        return Fetch(count, frozenset(partitions), spans, {it.partition: states[it].highwater or 0 for it in starts})
 
     async def _commit_offsets(self, consumer: Any, partitions: Mapping[int, TopicPartition]) -> None:
         due = {number: offset for number, offset in dict(self.app.commits).items() if number in self._positioned}

@@ -10,6 +10,7 @@ from strop_streams.clickhouse.database import Database
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.faust_driver import Fetch, Span
 from strop_streams.kafka.log import KafkaLog
+from strop_streams.kafka.topics import partitions_changed
 from strop_streams.kafka.wire import decode_values
 from strop_streams.log import Positions
 from strop_streams.pipeline import Pipeline
@@ -29,6 +30,8 @@ class Folder:
         self.stopping = threading.Event()
 
     def take(self, fetch: Fetch) -> None:
+        if (count := max(fetch.partitions, self._log.partitions)) != self._log.partitions:
+            raise partitions_changed(self._log.events_topic, self._log.partitions, count)
         if fetch.assigned != self._pipeline.partitions.keys():
             logger.info("holding %d of %d partitions", len(fetch.assigned), self._log.partitions)
         for number in self._pipeline.partitions.keys() - fetch.assigned:

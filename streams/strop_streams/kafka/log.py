@@ -1,25 +1,28 @@
 """Both logs as Kafka topics."""
 
 import asyncio
+import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import msgspec
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import OffsetOutOfRangeError
 
-from strop_schemas.avro_codec import decode_decision, encode_decision
+from strop_schemas.avro_codec import Envelope, decode_decision, encode_decision, encode_envelope
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent, StropError, Unreachable
 from strop_schemas.events import AnyEvent
 from strop_streams.kafka.admission import Admission, Outgoing, Record
 from strop_streams.kafka.connection import TIMEOUT_SECONDS, Connection, client_options
+from strop_streams.kafka.keyring import KeyChange
 from strop_streams.kafka.signing import Signer
-from strop_streams.kafka.topics import MAX_BATCH_BYTES, ensure_topics
+from strop_streams.kafka.topics import MAX_BATCH_BYTES, ensure_topics, history_is_gone, unsafe_settings
 from strop_streams.kafka.wire import decode_values, encode_values, home_partition
 from strop_streams.log import Batch, Positions
 from strop_streams.settings import Settings
@@ -28,15 +31,12 @@ from strop_streams.settings import Settings
 CONSUMER_OPTIONS = {"enable_auto_commit": False, "isolation_level": "read_committed", "auto_offset_reset": "none"}
 
 
-def history_is_gone(topic: str) -> StropError:
-    return StropError(f"records that Strop needs were deleted from {topic}: restore the topic, or ingest an export")
-
-
 class KafkaLog:
     """A `Log`. Opening it creates the topics if they are missing."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self.events_topic = settings.events_topic
         self._signer = Signer(settings.operator_key, settings.events_topic) if settings.operator_key else None
         self._connection = Connection(settings)
         # Stamps must reach the log in the order in which they were signed.
@@ -50,30 +50,65 @@ class KafkaLog:
             raise
 
     def admission(self, partition: int, state: bytes = b"") -> Admission:
-        operator_key = self._settings.operator_public_key or (self._signer and self._signer.public_key)
-        if not operator_key:
-            raise StropError("set STROP_OPERATOR_PUBLIC_KEY, by which operator events are verified")
-        return Admission(self._settings.events_topic, partition, self.partitions, operator_key.lower(), state)
+        first_key = self._settings.operator_public_key
+        return Admission(self.events_topic, partition, self.partitions, first_key and first_key.lower(), state)
+
+    def require_first_key(self) -> None:
+        if not re.fullmatch("[0-9a-fA-F]{64}", self._settings.operator_public_key or ""):
+            raise StropError("set STROP_OPERATOR_PUBLIC_KEY to the store's first public key: see `strop keys create`")
+
+    def unsafe_settings(self) -> list[str]:
+        return self._connection.ask(lambda: unsafe_settings(self.admin, self._settings))
+
+    def worker_count(self) -> int:
+        (response,) = self._connection.ask(lambda: self.admin.describe_consumer_groups([self._settings.topic_prefix]))
+        return len(response.to_object()["groups"][0]["members"])
+
+    def starts(self) -> Positions:
+        """The offset of each partition's oldest event: 0, unless history was deleted."""
+        return self._offsets(self.events_topic, AIOKafkaConsumer.beginning_offsets)
+
+    def sign(self, change: KeyChange) -> Envelope:
+        if not self._signer:
+            raise StropError("only an operator can change the keys: set STROP_OPERATOR_KEY")
+        return self._signer.sign(msgspec.json.encode(change).decode())
+
+    def broadcast(self, envelope: Envelope) -> None:
+        self.forward([Outgoing(partition, "", encode_envelope(envelope)) for partition in range(self.partitions)])
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
         with self._appending:
             values = encode_values(events, self._signer)
-            return self._send(self._settings.events_topic, self._to_homes(events, values))
+            return self._send(self.events_topic, self._to_homes(events, values))
 
     def forward(self, records: Sequence[Outgoing]) -> None:
-        self._send(self._settings.events_topic, records)
+        self._send(self.events_topic, records)
 
     def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
-        admissions = {partition: self.admission(partition) for partition in end}
-        for partition, records, offset in self._records(self._settings.events_topic, start, end):
+        self.require_first_key()
+        if self._settings.original_partitions:
+            return self._read_across_growth(end)
+        return self.read_admitted({partition: self.admission(partition) for partition in end}, start, end)
+
+    def read_admitted(self, admissions: Mapping[int, Admission], start: Positions, end: Positions) -> Iterator[Batch]:
+        for partition, records, offset in self._records(self.events_topic, start, end):
             yield admissions[partition].admit(records, decode_values([it.value for it in records]), offset)[0]
 
+    def _read_across_growth(self, end: Positions) -> Iterator[Batch]:
+        """The events as the original partitions held them, then the runs and scores that landed elsewhere since."""
+        topic, count = self.events_topic, self._settings.original_partitions
+        first_key = (self._settings.operator_public_key or "").lower()
+        admissions = {partition: Admission(topic, partition, count, first_key) for partition in end}
+        yield from self.read_admitted(admissions, {}, {it: offset for it, offset in end.items() if it < count})
+        for partition, records, offset in self._records(topic, {}, end):
+            yield admissions[partition].admit_strays(records, decode_values([it.value for it in records]), offset)
+
     def ends(self) -> Positions:
-        return self._ends(self._settings.events_topic)
+        return self._ends(self.events_topic)
 
     def learned(self) -> Positions:
         offsets = self._connection.ask(lambda: self.admin.list_consumer_group_offsets(self._settings.topic_prefix))
-        return {it.partition: offsets[it].offset for it in offsets if it.topic == self._settings.events_topic}
+        return {it.partition: offsets[it].offset for it in offsets if it.topic == self.events_topic}
 
     def append_decisions(self, decisions: Sequence[Decision]) -> None:
         self._send(self._settings.decisions_topic, self._to_homes(decisions, map(encode_decision, decisions)))
@@ -106,6 +141,8 @@ class KafkaLog:
         )
 
     def _to_homes(self, items: Sequence[AnyEvent | Decision], values: Iterable[bytes]) -> list[Outgoing]:
+        if self._settings.original_partitions:
+            raise StropError("STROP_ORIGINAL_PARTITIONS is only for `strop export`")
         return [
             Outgoing(home_partition(item.agent, self.partitions), item.agent, value)
             for item, value in zip(items, values, strict=True)
@@ -140,10 +177,13 @@ class KafkaLog:
             return self._connection.start(lambda: AIOKafkaConsumer(**options))
 
     def _ends(self, topic: str) -> Positions:
+        return self._offsets(topic, AIOKafkaConsumer.end_offsets)
+
+    def _offsets(self, topic: str, look_up: Callable[..., Any]) -> Positions:
         consumer, partitions = self._take_consumer(), [TopicPartition(topic, it) for it in range(self.partitions)]
         try:
-            ends = self._connection.ask(lambda: consumer.end_offsets(partitions))
-            return {it.partition: end for it, end in ends.items()}
+            offsets = self._connection.ask(lambda: look_up(consumer, partitions))
+            return {it.partition: offset for it, offset in offsets.items()}
         finally:
             self._idle_consumers.append(consumer)
 

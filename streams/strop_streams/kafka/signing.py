@@ -16,6 +16,12 @@ def _message(topic: str, stamp: int, body: str) -> bytes:
     return msgspec.json.encode([topic, stamp, body])
 
 
+def create_key() -> tuple[str, str]:
+    """A new private key and its public key, in hexadecimal."""
+    key = Ed25519PrivateKey.generate()
+    return key.private_bytes_raw().hex(), key.public_key().public_bytes_raw().hex()
+
+
 class Signer:
     def __init__(self, private_key: str, topic: str) -> None:
         try:

@@ -9,9 +9,9 @@ from strop_schemas.events import AnyEvent
 from strop_streams.clickhouse.database import Database
 from strop_streams.event_keys import event_keys
 from strop_streams.kafka.log import KafkaLog
+from strop_streams.kafka.saved_admissions import saved_admissions
 from strop_streams.known_events import KnownEvents
 
-_SAVED = "SELECT log_partition, max(log_offset) AS offset FROM snapshot_rows WHERE agent = '' GROUP BY log_partition"
 _OF_AGENTS = "WHERE xxh3(agent) IN {agents:Array(UInt64)}"
 _KEYS = f"""
     SELECT run_key FROM run_rows {_OF_AGENTS}
@@ -28,8 +28,8 @@ class StoredEvents:
         self._log, self._database = log, database
         self._known = KnownEvents()
         self._agents: set[str] = set()
-        saved = {row["log_partition"]: row["offset"] for row in database.query(_SAVED)}
-        for batch in log.read(saved, log.ends()):
+        admissions, saved = saved_admissions(log, database)
+        for batch in log.read_admitted(admissions, saved, log.ends()):
             self._known.add(event_keys(batch.events).tobytes())
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:

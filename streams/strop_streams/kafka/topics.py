@@ -4,6 +4,7 @@ import asyncio
 from typing import Any
 
 from aiokafka.admin import NewTopic
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
 from strop_schemas import limits
@@ -19,6 +20,33 @@ TOPIC_CONFIG = {
 }
 
 
+def partitions_changed(topic: str, before: int, now: int) -> StropError:
+    return StropError(
+        f"{topic} had {before} partitions and now has {now}, which would part agents from their history. "
+        f"Export the store with STROP_ORIGINAL_PARTITIONS={before}, and ingest that under a new STROP_TOPIC_PREFIX"
+    )
+
+
+def history_is_gone(topic: str) -> StropError:
+    return StropError(
+        f"records that Strop needs were deleted from {topic}. "
+        "Restore the topic from a backup, or ingest an export under a new STROP_TOPIC_PREFIX"
+    )
+
+
+async def unsafe_settings(admin: Any, settings: Settings) -> list[str]:
+    """Each setting by which a topic would drop records."""
+    names = [settings.events_topic, settings.decisions_topic]
+    responses = await admin.describe_configs([ConfigResource(ConfigResourceType.TOPIC, name) for name in names])
+    return [
+        f"{topic} has {name}={value}, and would lose history: set it to {TOPIC_CONFIG[name]}"
+        for response in responses
+        for _, _, _, topic, entries in response.resources
+        for name, value, *_ in entries
+        if name.startswith(("cleanup.policy", "retention.")) and value != TOPIC_CONFIG.get(name, value)
+    ]
+
+
 async def ensure_topics(admin: Any, settings: Settings) -> int:
     """Returns the partition count, which both topics share so that a change to one shows."""
     names = [settings.events_topic, settings.decisions_topic]
@@ -32,11 +60,8 @@ async def ensure_topics(admin: Any, settings: Settings) -> int:
                 raise StropError(f"Kafka refused to create the topic {name}: {for_code(code).message}")
         await asyncio.sleep(0.1)
     events, decisions = (counts[name] for name in names)
-    if events != decisions:
-        raise StropError(
-            f"{names[0]} has {events} partitions and {names[1]} has {decisions}, so agents would lose their history. "
-            "Export the store and ingest it under a new STROP_TOPIC_PREFIX"
-        )
+    if events != decisions and not settings.original_partitions:
+        raise partitions_changed(names[events < decisions], min(events, decisions), max(events, decisions))
     return events
 
 

@@ -13,11 +13,12 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import encode_event, parse_json
 from strop_schemas.run import Run
 from strop_schemas.run_columns import decode_runs, encode_runs
+from strop_streams.kafka.keyring import KeyChange, parse_key_change
 from strop_streams.kafka.signing import Signer
 
 
 class Enveloped(NamedTuple):
-    event: AnyEvent
+    event: AnyEvent | KeyChange
     envelope: Envelope
 
 
@@ -64,6 +65,6 @@ def _decode_other(value: bytes | None) -> Decoded:
         if not value.startswith(MARKER):
             return parse_json(value)
         envelope = decode_envelope(value)
-        return Enveloped(parse_json(envelope.body.encode()), envelope)
+        return Enveloped(parse_key_change(envelope.body) or parse_json(envelope.body.encode()), envelope)
     except BadEvent as error:
         return error

@@ -6,8 +6,10 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from strop_schemas.errors import StropError
 from strop_streams.kafka.faust_driver import WholeFetchApp
 from strop_streams.kafka.folder import Folder
+from strop_streams.kafka.saved_admissions import saved_admissions
 from strop_streams.kafka.store import KafkaStore
 
 logger = logging.getLogger(__name__)
@@ -19,11 +21,21 @@ def run_worker(store: KafkaStore) -> None:
     """Fold until SIGTERM or SIGINT, then save a snapshot. Any unexpected error ends the process, losing nothing."""
     for name in ("faust", "mode", WholeFetchApp.__module__):
         logging.getLogger(name).setLevel(logging.ERROR)
-    # Fails now, rather than on the first fetch, if the operator's public key is missing.
-    store.log.admission(0)
+    check_fit_to_fold(store)
     # One thread folds, so Faust's loop stays free for rebalances and signals.
     with ThreadPoolExecutor(1, "strop-fold") as thread:
         asyncio.run(_work(store, thread))
+
+
+def check_fit_to_fold(store: KafkaStore) -> None:
+    """Raises StropError if folding now could lose history or contradict what was decided."""
+    store.log.require_first_key()
+    if store.settings.original_partitions:
+        raise StropError("STROP_ORIGINAL_PARTITIONS is only for `strop export`")
+    for unsafe in store.log.unsafe_settings():
+        raise StropError(unsafe)
+    with store.database() as database:
+        saved_admissions(store.log, database)
 
 
 async def _work(store: KafkaStore, thread: ThreadPoolExecutor) -> None:
