@@ -80,7 +80,12 @@ class Patterns(Learner):
     def reports(self) -> Iterator[Report]:
         changed, self.changed = self.changed, {}
         for pattern_id, pattern in changed.items():
-            state = {"reported": pattern.reported, "last_place": pattern.rhythm.last}
+            rhythm = pattern.rhythm
+            state = {
+                "reported": pattern.reported,
+                "last_place": rhythm.last,
+                "longest_usual_gap": rhythm.longest_usual_gap,
+            }
             yield Report("pattern", pattern_id, pattern.describe() | state)
 
     def footprint(self) -> int:

@@ -102,7 +102,7 @@ class Rhythm:
     @property
     def longest_usual_gap(self) -> float:
         """After n gaps of mean m, the next exceeds k·m with probability (1 + k/n)^-n. Few gaps call for a large k."""
-        n = self.mean_gap.n
+        n = self.mean_gap.n or 1
         return float(max(_RETURN_GAPS, n * expm1(SPIKE_EVIDENCE / n)) * max(self.mean_gap.get(), 1 / (self.rate or 1)))
 
     def _is_return(self, gap: int, place: int) -> bool:

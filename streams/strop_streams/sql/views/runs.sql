@@ -18,7 +18,12 @@ SELECT
     r.tokens AS tokens,
     r.error AS error,
     coalesce(nullIf(merged.survivor, ''), r.pattern_id) AS pattern_id,
-    r.cause AS cause,
+    multiIf(
+        m.mark = 'confirmed-bug', 'product_bug',
+        m.mark = 'false-fail', if(r.success, NULL, 'test_bug'),
+        m.mark = 'false-pass', ifNull(r.cause, 'unknown'),
+        r.cause
+    ) AS cause,
     r.revision AS revision,
     r.source AS source,
     r.timestamp AS timestamp,
