@@ -5,6 +5,7 @@ from typing import Literal
 from river import stats
 
 from strop_processors.outcomes.bet import Bet
+from strop_processors.outcomes.evidence import BROAD
 from strop_processors.outcomes.imbalance import Imbalance
 from strop_schemas.strategies import Config
 
@@ -40,7 +41,7 @@ class Arm:
         # Of the units that have left the settling window.
         self.settled = 0
         self.successes = 0.0
-        self.score, self.outcome = Bet(), Bet()
+        self.score, self.outcome = Bet(), Bet(BROAD)
         self.split, self.mix = Imbalance(), Imbalance()
         # For this arm and for the baseline: its runs when they were last seen to rise, and `split.excess` then.
         self.last_heard = [(0, 0.0), (0, 0.0)]

@@ -7,7 +7,7 @@ from typing import Any
 from strop_processors.outcomes.task_model import TaskModel
 
 DROP = 0.12
-ALARM = 12.5
+ALARM = 13.5
 LAG = 200
 _VARIANCE_FLOOR = 0.03
 _MEMORY = 500.0

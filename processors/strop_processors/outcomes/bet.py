@@ -2,14 +2,13 @@
 
 from math import log1p
 
-from strop_processors.outcomes.evidence import BET_SIZES, LOG_SHARES, crossing, log_total
+from strop_processors.outcomes.evidence import BET_SIZES, FOCUSED, crossing, data_needed, log_total
 
 BETTER, WORSE = 1, -1
 
 # For a size s and z >= -1, log(1 + s z) >= s z - (s z)^2 / 2 + (s z)^3 / 3 - c z^4, with equality at z = -1.
 _SERIES = tuple(
-    (share, size, size**2 / 2, size**3 / 3, -log1p(-size) - size - size**2 / 2 - size**3 / 3)
-    for share, size in zip(LOG_SHARES, BET_SIZES, strict=True)
+    (size, size**2 / 2, size**3 / 3, -log1p(-size) - size - size**2 / 2 - size**3 / 3) for size in BET_SIZES
 )
 # No bet size earns more evidence than (sum of z)^2 / (_CEILING * sum of z^2).
 _CEILING = 4 * (max(BET_SIZES) - log1p(max(BET_SIZES))) / max(BET_SIZES) ** 2
@@ -42,9 +41,10 @@ class Bet:
     True
     """
 
-    __slots__ = ("cubes", "exposure", "fourths", "squares", "total")
+    __slots__ = ("cubes", "exposure", "fourths", "shares", "squares", "total")
 
-    def __init__(self) -> None:
+    def __init__(self, shares: tuple[float, ...] = FOCUSED) -> None:
+        self.shares = shares
         self.total = self.squares = self.cubes = self.fourths = self.exposure = 0.0
 
     def add(self, z: float, exposure: float) -> None:
@@ -84,10 +84,12 @@ class Bet:
 
     def data_needed(self, needed: float, than: float = 0.0, side: int = BETTER) -> float | None:
         """How many times the data so far would reach the threshold if it went on alike; None if it never would."""
-        growth = [wealth - share for wealth, share in zip(self._log_wealths(than, side), LOG_SHARES, strict=True)]
-        return crossing(LOG_SHARES, growth, needed)
+        return data_needed(self.shares, self._log_wealths(than, side), needed)
 
     def _log_wealths(self, than: float, side: int) -> list[float]:
         lead, cubes = side * (self.total - than * self.exposure), side * self.cubes
         squares, fourths = self.squares, self.fourths
-        return [share + a * lead - b * squares + c * cubes - d * fourths for share, a, b, c, d in _SERIES]
+        return [
+            share + a * lead - b * squares + c * cubes - d * fourths
+            for share, (a, b, c, d) in zip(self.shares, _SERIES, strict=True)
+        ]

@@ -9,7 +9,10 @@ from collections.abc import Sequence
 from math import exp, expm1, log
 
 BET_SIZES = (0.01, 0.025, 0.05, 0.08, 0.12, 0.18, 0.27, 0.45, 0.8)
-LOG_SHARES = tuple(log(share) for share in (0.02, 0.03, 0.06, 0.1, 0.15, 0.2, 0.22, 0.16, 0.06))
+# The logarithm of each size's share of the wealth. FOCUSED suits gains of 3 to 10 points in a noisy outcome; BROAD
+# also suits an outcome that hardly varies, such as the success of an agent that rarely fails.
+FOCUSED = tuple(map(log, (0.005, 0.01, 0.02, 0.04, 0.085, 0.28, 0.4, 0.14, 0.02)))
+BROAD = tuple(map(log, (0.02, 0.03, 0.04, 0.06, 0.09, 0.15, 0.21, 0.22, 0.18)))
 
 
 def evidence_needed(confidence: float, claims: float = 1) -> float:
@@ -32,6 +35,11 @@ def log_total(logs: Sequence[float]) -> float:
     for value in logs:
         total += exp(value - largest)
     return largest + log(total)
+
+
+def data_needed(shares: Sequence[float], log_wealths: Sequence[float], needed: float) -> float | None:
+    """How many times the data so far would reach the threshold if it went on alike; None if it never would."""
+    return crossing(shares, [wealth - share for wealth, share in zip(log_wealths, shares, strict=True)], needed)
 
 
 def crossing(starts: Sequence[float], slopes: Sequence[float], needed: float) -> float | None:

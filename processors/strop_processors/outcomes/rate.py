@@ -2,9 +2,9 @@
 
 from math import log1p
 
-from strop_processors.outcomes.evidence import BET_SIZES, LOG_SHARES, crossing, log_total
+from strop_processors.outcomes.evidence import BET_SIZES, BROAD, data_needed, log_total
 
-_SIZES = tuple((share, size, log1p(-size)) for share, size in zip(LOG_SHARES, BET_SIZES, strict=True))
+_SIZES = tuple((share, size, log1p(-size)) for share, size in zip(BROAD, BET_SIZES, strict=True))
 _SMALLEST_FLOOR = 1e-9
 _HALVINGS = 12
 
@@ -22,8 +22,7 @@ def evidence_above(floor: float, successes: float, failures: float) -> float:
 
 def data_needed_above(floor: float, successes: float, failures: float, needed: float) -> float | None:
     """How many times the data so far would reach the threshold if it went on alike; None if it never would."""
-    wealths = _log_wealths(floor, successes, failures)
-    return crossing(LOG_SHARES, [wealth - share for wealth, share in zip(wealths, LOG_SHARES, strict=True)], needed)
+    return data_needed(BROAD, _log_wealths(floor, successes, failures), needed)
 
 
 def rate_interval(successes: float, failures: float, needed: float) -> tuple[float, float]:
