@@ -16,3 +16,11 @@ RAW_EVENT_BYTES = 8 * 2**20
 EVENT_BYTES = 512 * 2**10
 # One value on the events topic.
 RECORD_BYTES = 2 * 2**20
+
+# One line, array element or XML tag of a file. Trace exports put thousands of spans in one.
+DOCUMENT_BYTES = 64 * 2**20
+# Arrays, objects or XML elements inside each other.
+NESTING = 200
+# How many times its own size a gzip file may unpack to, once past DOCUMENT_BYTES. Logs reach 10 to 100.
+GZIP_RATIO = 500
+TABLE_COLUMNS = 16_384

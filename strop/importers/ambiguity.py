@@ -1,0 +1,29 @@
+"""Values such as 03/04/2026 and 1,234, which read two ways until a flag or the file's other values settle them."""
+
+# What people and spreadsheets put in place of a number or a date that they do not have.
+NO_VALUE = frozenset(("", "-", "--", "\N{EM DASH}", "n/a", "#n/a", "na", "nan", "nat", "null", "none", "\\n"))
+
+
+class Ambiguous(ValueError):
+    """The message gives the readings, and the flag that chooses between them."""
+
+
+class Convention:
+    """Which way a file writes something: as a flag says, or else as its unambiguous values agree."""
+
+    def __init__(self, flag: str, stated: str | None) -> None:
+        self._flag, self._stated = flag, stated
+        self._seen: set[str] = set()
+
+    def observe(self, way: str) -> None:
+        """Take note of a value that reads only this way."""
+        if self._stated and way != self._stated:
+            raise ValueError(f"does not fit {self._flag} {self._stated}")
+        self._seen.add(way)
+
+    def assume(self, way: str) -> None:
+        """Settle it this way, if no value has spoken."""
+        self._seen = self._seen or {way}
+
+    def settled(self) -> str | None:
+        return self._stated or (next(iter(self._seen)) if len(self._seen) == 1 else None)
