@@ -39,63 +39,82 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     """
     counts = Counter(tables.values())
     noise = _noise(counts)
-    chances = {table: _chance(table, noise or 0.0) for table in counts if _gain(table)}
+    chances, before, after, gain, variance = [], 0.0, 0.0, 0.0, 0.0
+    for table, count in counts.items():
+        terms = _terms(table)
+        before += count * terms.success_before
+        after += count * terms.success_after
+        gain += count * terms.gain
+        variance += count * terms.variance
+        if terms.gain:
+            chance = terms.fisher if terms.switch is None else min(terms.fisher, (noise or 0) * terms.switch)
+            chances.append((chance, table))
+    chances.sort()
     ranked, bar = 0, -1.0
-    for table in sorted(chances, key=chances.__getitem__):
+    for chance, table in chances:
         ranked += counts[table]
-        if chances[table] <= FALSE_DISCOVERY_RATE * ranked / len(tables):
-            bar = chances[table]
-    real = {table: _gain(table) for table, chance in chances.items() if chance <= bar}
+        if chance * len(tables) <= FALSE_DISCOVERY_RATE * ranked:
+            bar = chance
+    real = {table: _terms(table).gain for chance, table in chances if chance <= bar}
     changed = [(task, real[table]) for task, table in tables.items() if table in real] if real else []
-    ordered, tasks = sorted(counts.items()), max(1, len(tables))
     return Comparison(
         tasks=len(tables),
         fixed=sorted(task for task, gain in changed if gain > 0),
         regressed=sorted(task for task, gain in changed if gain < 0),
         within_noise=ranked - len(changed),
         noise=noise,
-        success_before=sum(count * (1 - table[1] / table[0]) for table, count in ordered) / tasks,
-        success_after=sum(count * (1 - table[3] / table[2]) for table, count in ordered) / tasks,
-        z=_overall_z(ordered),
+        success_before=before / max(1, len(tables)),
+        success_after=after / max(1, len(tables)),
+        z=gain / sqrt(variance) if variance else 0.0,
     )
 
 
-def _gain(table: Table) -> int:
-    """Has the sign of the change in pass rate."""
-    runs_before, failures_before, runs_after, failures_after = table
-    return failures_before * runs_after - failures_after * runs_before
-
-
 def _noise(counts: Counter[Table]) -> float | None:
-    sides = sorted((table[at], table[at + 1], count) for table, count in counts.items() for at in (0, 2))
-    rerun = [side for side in sides if side[0] > 1]
+    sides: dict[tuple[int, int], int] = {}
+    for table, count in counts.items():
+        for side in table[:2], table[2:]:
+            sides[side] = sides.get(side, 0) + count
+    rerun = [(runs, failed, count) for (runs, failed), count in sides.items() if runs > 1]
     if not rerun:
         return None
     disagreement = sum(count * 2 * failed * (runs - failed) / (runs * (runs - 1)) for runs, failed, count in rerun)
     # Where only failures are retried, the reruns are no fair sample: a pass at the first attempt counts as agreement.
-    only_retries = all(failed for _, failed, _ in rerun) and not any(runs == failed == 1 for runs, failed, _ in sides)
-    return disagreement / sum(count for _, _, count in (sides if only_retries else rerun))
+    only_retries = all(failed for _, failed, _ in rerun) and (1, 1) not in sides
+    return disagreement / (sum(sides.values()) if only_retries else sum(count for _, _, count in rerun))
 
 
-def _chance(table: Table, noise: float) -> float:
-    """The two-sided probability of such a difference in a task that did not change.
+class _Terms(NamedTuple):
+    """What one table adds to a comparison."""
 
-    Fisher's exact test cannot convict on a few runs. But to fail a runs and then pass b, a task must be noisy, and
-    with failure rate p, E[p^a (1-p)^b] <= E[p(1-p)] max p^(a-1) (1-p)^(b-1), where E[p(1-p)] is half the noise.
+    success_before: float
+    success_after: float
+    gain: float
+    variance: float
+    # The two-sided chance of so large a difference in a task that did not change.
+    fisher: float
+    # If all runs failed on one side and passed on the other: times the noise, another bound on that chance.
+    switch: float | None
+
+
+@lru_cache(maxsize=8192)
+def _terms(table: Table) -> _Terms:
+    """Fisher's exact test cannot convict on a few runs, but only a noisy task fails a runs and then passes b by chance.
+
+    With failure rate p, E[p^a (1-p)^b] <= E[p(1-p)] max p^(a-1) (1-p)^(b-1), and E[p(1-p)] is half the noise.
     """
     runs_before, failures_before, runs_after, failures_after = table
-    exact = _fisher(table)
-    if failures_before not in (0, runs_before) or failures_after not in (0, runs_after):
-        return exact
-    a, b = runs_before - 1, runs_after - 1
-    likeliest: float = (a / (a + b)) ** a * (b / (a + b)) ** b if a + b else 1.0
-    return min(exact, noise * likeliest)
+    runs, failures = runs_before + runs_after, failures_before + failures_after
+    gain = (failures_before * runs_after - failures_after * runs_before) / runs
+    variance = runs_before * runs_after * failures * (runs - failures) / (runs * runs * (runs - 1))
+    fisher = _fisher(*table) if gain > 0 else _fisher(*table[2:], *table[:2]) if gain else 1.0
+    a, b, switch = runs_before - 1, runs_after - 1, None
+    if failures_before in (0, runs_before) and failures_after in (0, runs_after):
+        switch = (a / (a + b)) ** a * (b / (a + b)) ** b if a + b else 1.0
+    return _Terms(1 - failures_before / runs_before, 1 - failures_after / runs_after, gain, variance, fisher, switch)
 
 
-@lru_cache(maxsize=4096)
-def _fisher(table: Table) -> float:
-    """Twice the hypergeometric tail, summed outwards from what was seen until the terms vanish."""
-    worse_runs, worse, better_runs, better = table if _gain(table) > 0 else (*table[2:], *table[:2])
+def _fisher(worse_runs: int, worse: int, better_runs: int, better: int) -> float:
+    """Twice the hypergeometric tail, summed outwards from the failures seen until the terms vanish."""
     term = exp(
         _log_choose(worse_runs, worse)
         + _log_choose(better_runs, better)
@@ -111,12 +130,3 @@ def _fisher(table: Table) -> float:
 
 def _log_choose(total: int, chosen: int) -> float:
     return lgamma(total + 1) - lgamma(chosen + 1) - lgamma(total - chosen + 1)
-
-
-def _overall_z(counts: list[tuple[Table, int]]) -> float:
-    gain = variance = 0.0
-    for table, count in counts:
-        runs, failures = table[0] + table[2], table[1] + table[3]
-        gain += count * _gain(table) / runs
-        variance += count * table[0] * table[2] * failures * (runs - failures) / (runs * runs * (runs - 1))
-    return gain / sqrt(variance) if variance else 0.0

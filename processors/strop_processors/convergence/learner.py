@@ -1,11 +1,12 @@
 """Compares each revision with the one before, and decides when the reading changes."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from strop_processors.convergence.reading import ADVICE, UNKNOWN, read
-from strop_processors.convergence.revision import FAILURE, KIND_KEY, TARGET_KEY, Revision
+from strop_processors.convergence.revision import KIND_KEY, MOST_TASKS, TARGET_KEY, Revision
 from strop_processors.learner import Findings, Learner, Report
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
 OPEN_REVISIONS = 12
-MOST_TASKS = 100_000
-MOST_TALLIES = 3 * MOST_TASKS
+_MOST_COUNTS = 3 * MOST_TASKS
 
 
 class Convergence(Learner):
@@ -40,24 +40,22 @@ class Convergence(Learner):
         if run.revision is None or (task := run.task) is None:
             return
         revision = self.revisions.get(run.revision) or self._open(run.revision, run.context or {})
-        tallies = revision.tallies
-        tally = tallies.get(task, 0)
-        if tally or len(tallies) < MOST_TASKS:
-            tallies[task] = tally + (1 if run.success else 1 + FAILURE)
-        revision.stale = True
-        revision.countdown -= 1
-        if not revision.countdown:
-            revision.countdown = revision.runs
-            self._judge()
+        pending = revision.pending
+        pending.append(task)
+        if not run.success:
+            revision.failures[task] = revision.failures.get(task, 0) + 1
+        if len(pending) >= revision.due:
+            self._count(revision)
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
         revision, task = self.revisions.get(before.revision or ""), before.task or ""
-        if revision is None or task not in revision.tallies or before.success == after.success:
+        if revision is None or before.success == after.success:
             return
-        tally = revision.tallies[task] + (-FAILURE if after.success else FAILURE)
-        # A run from before the revision was closed and opened again is not in this tally.
-        if 0 <= tally // FAILURE <= tally % FAILURE and tally > 0:
-            revision.tallies[task], revision.stale = tally, True
+        revision.count_pending()
+        failures = revision.failures[task] + (-1 if after.success else 1)
+        # The run is not among the counts if its revision was closed and opened again.
+        if task in revision.runs and 0 <= failures <= revision.runs[task]:
+            revision.failures[task], revision.stale = failures, True
             self._judge()
 
     def handle(self, event: Event) -> None:
@@ -78,10 +76,12 @@ class Convergence(Learner):
         return [_report(revision, reading) for revision, reading, _ in steps if revision.number >= first]
 
     def footprint(self) -> int:
-        return sum(600 + 110 * len(revision.tallies) for revision in self.revisions.values())
+        return sum(800 + 130 * (len(revision.runs) + len(revision.pending)) for revision in self.revisions.values())
 
     def _steps(self) -> Iterator[tuple[Revision, str, int]]:
         """Each open revision but the oldest, with its reading and the stalls in a row up to it."""
+        for revision in self.revisions.values():
+            revision.count_pending()
         for previous, revision in pairwise(self.revisions.values()):
             if previous.stale or revision.stale:
                 revision.compare_with(previous)
@@ -91,19 +91,31 @@ class Convergence(Learner):
         stalls = self.stalls
         for previous, revision in pairwise(self.revisions.values()):
             assert revision.comparison is not None
-            reading, stalls = read(revision.comparison, len(previous.tallies), stalls, self.agent.policy)
+            reading, stalls = read(revision.comparison, len(previous.runs), stalls, self.agent.policy)
             yield revision, reading, stalls
+
+    def _count(self, revision: Revision) -> None:
+        """The latest revision is judged as soon as it has run all that the previous one did."""
+        if revision.counted + len(revision.pending) < revision.judged_at:
+            revision.count_pending()
+            return
+        revision.judged_at += revision.judged_at // 4 + 1
+        revision.count_pending()
+        previous = self.revisions.get(revision.previous or "")
+        if previous and previous.runs.keys() <= revision.runs.keys():
+            self._judge()
 
     def _open(self, name: str, context: dict[str, str]) -> Revision:
         self._judge()
         last = next(reversed(self.revisions.values()), None)
         while len(self.revisions) > 1 and (
             len(self.revisions) >= OPEN_REVISIONS
-            or sum(len(revision.tallies) for revision in self.revisions.values()) > MOST_TALLIES
+            or sum(len(revision.runs) for revision in self.revisions.values()) > _MOST_COUNTS
         ):
             self._close_oldest()
-        number, countdown = (last.number + 1, last.runs) if last else (1, -1)
-        self.revisions[name] = Revision(name, number, context.get(KIND_KEY), context.get(TARGET_KEY), {}, countdown)
+        number, previous, judged_at = (last.number + 1, last.name, last.counted) if last else (1, None, 1)
+        change = context.get(KIND_KEY), context.get(TARGET_KEY)
+        self.revisions[name] = Revision(name, number, previous, *change, judged_at, [], Counter(), Counter())
         return self.revisions[name]
 
     def _close_oldest(self) -> None:

@@ -1,5 +1,6 @@
 """How each task fared on one revision."""
 
+from collections import Counter
 from typing import Any
 
 from msgspec import Struct
@@ -8,37 +9,49 @@ from strop_processors.convergence.comparison import Comparison, compare
 from strop_processors.convergence.reading import ADVICE
 
 KIND_KEY, TARGET_KEY = "change_kind", "change_target"
-# A tally is one number, so that a run costs one addition: runs in the low bits and failures above them.
-FAILURE = 1 << 32
+MOST_TASKS = 100_000
 _NAMED_TASKS = 20
+_MOST_PENDING = 1024
 
 
 class Revision(Struct, gc=False):
     name: str
     # Counts the agent's revisions from 1, in order of first appearance.
     number: int
+    previous: str | None
     change_kind: str | None
     change_target: str | None
-    tallies: dict[str, int]
-    # Runs still to come before it is judged: as many as the previous revision had, then as many again.
-    countdown: int
-    # The tallies changed since the comparisons on either side of it were made.
+    # Runs at which it may next be judged: as many as the previous revision had, then a quarter more each time.
+    judged_at: int
+    # The task of each run that is not yet counted. Counting in bulk is several times cheaper than one at a time.
+    pending: list[str]
+    runs: Counter[str]
+    failures: Counter[str]
+    counted: int = 0
+    # The length of `pending` at which there is work to do.
+    due: int = 1
+    # The counts changed since the comparisons on either side of it were made.
     stale: bool = True
     comparison: Comparison | None = None
-    previous: str | None = None
 
-    @property
-    def runs(self) -> int:
-        return sum(self.tallies.values()) % FAILURE
+    def count_pending(self) -> None:
+        """It may be called at any time: the counts and `judged_at` come out the same."""
+        if self.pending:
+            self.runs.update(self.pending)
+            self.counted += len(self.pending)
+            self.pending.clear()
+            self.stale = True
+        while len(self.runs) > MOST_TASKS:
+            self.failures.pop(self.runs.popitem()[0], None)
+        self.due = min(_MOST_PENDING, self.judged_at - self.counted)
 
     def compare_with(self, previous: "Revision") -> None:
-        before = previous.tallies
-        self.previous = previous.name
+        runs_before, failed_before, failed = previous.runs.get, previous.failures.get, self.failures.get
         self.comparison = compare(
             {
-                task: (earlier % FAILURE, earlier >> 32, tally % FAILURE, tally >> 32)
-                for task, tally in self.tallies.items()
-                if (earlier := before.get(task))
+                task: (before, failed_before(task, 0), runs, failed(task, 0))
+                for task, runs in self.runs.items()
+                if (before := runs_before(task))
             }
         )
 

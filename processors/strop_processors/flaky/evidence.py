@@ -44,10 +44,10 @@ def gather(history: History) -> Evidence:
     steps: list[str] = []
     step_of_revision: dict[int, int] = {}
     letters = []
-    for outcome, key in zip(history.outcomes, history.keys, strict=True):
+    for outcome, run in zip(history.outcomes, history.runs, strict=True):
         if outcome == BUG:
             continue
-        letter, revision = "p" if outcome == PASSED else "f", key >> 32
+        letter, revision = "p" if outcome == PASSED else "f", run >> 32
         letters.append(letter)
         step = step_of_revision.get(revision)
         if step is not None:

@@ -3,7 +3,7 @@
 from math import exp, log
 
 from strop_processors.flaky.evidence import Evidence
-from strop_processors.flaky.history import BROKEN, BUG, FAILING, FLAKY, STABLE, SUSPECT, History
+from strop_processors.flaky.history import BROKEN, BUG, FAILING, FLAKY, PASSED, STABLE, SUSPECT, History
 from strop_schemas.policy import Policy
 
 # A history never proves that the machine or a dependency did not change instead.
@@ -32,13 +32,14 @@ def confidence(evidence: Evidence) -> float:
 
 def is_broken(history: History, policy: Policy) -> bool:
     """Whether the present streak of failures is a confirmed bug, or too long for the task's own flakes to explain."""
-    streak = history.streak
-    if streak and BUG in history.outcomes[-streak:]:
+    outcomes = history.outcomes
+    earlier = outcomes.rfind(PASSED) + 1
+    streak = len(outcomes) - earlier
+    if BUG in outcomes[earlier:]:
         return True
     if streak < policy.broken_runs:
         return False
-    earlier = len(history.outcomes) - streak
-    flakes = history.failures - streak
+    flakes = earlier - outcomes.count(PASSED)
     return not flakes or ((flakes + 1) / (earlier + 2)) ** streak < _UNLIKELY_STREAK
 
 

@@ -1,13 +1,20 @@
 """The latest builds of a task that has lately failed."""
 
+from collections import Counter
+
 from msgspec import Struct
 
-from strop_processors.flaky.histories import Setup
+from strop_processors.flaky.history import Setup
+from strop_schemas.policy import Policy
 from strop_schemas.run import Run
 
 BUILD_KEY = "build"
-_FAILURES_A_BUILD = 16
-_RUNS_A_FAILURE = 8
+_SPARE_FAILURES = 16
+_RUNS_A_SYMPTOM = 3
+_FAILURES_A_BUILD = 8
+
+# What makes two failures the same: the pattern, whether it is environmental and, if it is not, the setup.
+Symptom = tuple[str | None, bool, Setup]
 
 
 def build_of(run: Run) -> str:
@@ -15,57 +22,63 @@ def build_of(run: Run) -> str:
     return (run.context and run.context.get(BUILD_KEY)) or run.revision or run.run_id
 
 
-class Failure(Struct, frozen=True, gc=False):
-    """Runs with equal values here had the same failure."""
-
-    pattern_id: str | None
-    environmental: bool
-    # None if environmental: a machine that is down fails under any strategy.
-    setup: Setup
-
-
-# What a mark leaves of a failure: it spoils a passing build, and never counts towards quarantine.
-MARKED = Failure("marked", False, ("marked",))
+class Failure(Struct, gc=False):
+    build: str
+    run_id: str
+    # None once a mark has explained it: it spoils a passing build, and never counts towards quarantine.
+    symptom: Symptom | None
 
 
 class Builds(Struct, gc=False):
-    """Each build, in order of first appearance, with the ids of its first runs that had each failure."""
+    # The latest first, by first appearance.
+    names: list[str]
+    # They may outlast their builds, until there are `most_failures`.
+    failures: list[Failure]
+    # Bit n is set if an attempt failed in `names[n]`.
+    failed: int = 0
+    most_failures: int = _SPARE_FAILURES
+    # A failure that has repeated, where only a pass can show that it is a flake.
+    doubt: Symptom | None = None
 
-    failures: dict[str, dict[Failure, list[str]] | None]
-    # A failure has repeated, and only a pass can show whether it is a flake.
-    doubt: Failure | None = None
+    def enter(self, build: str, policy: Policy) -> None:
+        names = self.names
+        if build not in names:
+            names.insert(0, build)
+            del names[max(policy.quarantine_builds, policy.release_builds) :]
+            self.failed = self.failed << 1 & (1 << len(names)) - 1
 
-    def enter(self, build: str, most: int) -> None:
-        """Note a build that is not yet known."""
-        failures = self.failures
-        failures[build] = None
-        while len(failures) > most:
-            del failures[next(iter(failures))]
+    def fail(self, failure: Failure) -> None:
+        self.failed |= 1 << self.names.index(failure.build)
+        self.failures.append(failure)
+        if len(self.failures) > self.most_failures:
+            self._thin_out()
 
-    def fail(self, build: str, failure: Failure, run_id: str) -> bool:
-        """Say whether the failure is new to this build."""
-        known = self.failures[build]
-        if known is None:
-            self.failures[build] = {failure: [run_id]}
-            return True
-        if (run_ids := known.get(failure)) is not None:
-            if len(run_ids) < _RUNS_A_FAILURE:
-                run_ids.append(run_id)
-            return False
-        if len(known) < _FAILURES_A_BUILD:
-            known[failure] = [run_id]
-        return failure in known
-
-    def forget(self, build: str, run_id: str) -> None:
-        if known := self.failures.get(build):
-            others = {failure: [other for other in run_ids if other != run_id] for failure, run_ids in known.items()}
-            self.failures[build] = {failure: run_ids for failure, run_ids in others.items() if run_ids} or None
+    def amend(self, run_id: str, failure: Failure | None) -> None:
+        """Put this failure, or none, in the place of whatever is known of the run."""
+        self.failures = [other for other in self.failures if other.run_id != run_id] + ([failure] if failure else [])
+        failed = {other.build for other in self.failures}
+        self.failed = sum(1 << at for at, name in enumerate(self.names) if name in failed)
 
     def passed(self, builds: int) -> bool:
         """Whether no attempt failed in this many latest builds."""
-        return len(self.failures) >= builds and not any(list(self.failures.values())[-builds:])
+        return not self.failed & (1 << builds) - 1 and len(self.names) >= builds
 
-    def repeats_of(self, failure: Failure, builds: int) -> dict[str, list[str]]:
-        """The runs that had this failure in the latest builds, by build."""
-        latest = list(self.failures.items())[-builds:]
-        return {build: known[failure] for build, known in latest if known and failure in known}
+    def runs_with(self, symptom: Symptom, builds: int) -> dict[str, str]:
+        """The runs that failed in this way in the latest builds, each with its build."""
+        latest = self.names[:builds]
+        return {it.run_id: it.build for it in self.failures if it.symptom == symptom and it.build in latest}
+
+    def _thin_out(self) -> None:
+        """Keep the latest few failures of each build that is still known."""
+        current = [failure for failure in self.failures if failure.build in self.names]
+        if len(current) > _SPARE_FAILURES:
+            seen: Counter[object] = Counter()
+            kept = []
+            for failure in reversed(current):
+                alike = failure.build, failure.symptom
+                if seen[alike] < _RUNS_A_SYMPTOM and seen[failure.build] < _FAILURES_A_BUILD:
+                    seen[alike] += 1
+                    seen[failure.build] += 1
+                    kept.append(failure)
+            current = kept[::-1]
+        self.failures, self.most_failures = current, len(current) + _SPARE_FAILURES

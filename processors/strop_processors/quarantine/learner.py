@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, structs
 
-from strop_processors.flaky.histories import setup_of
-from strop_processors.flaky.history import FLAKY
+from strop_processors.flaky.history import FLAKY, setup_of
 from strop_processors.flaky.learner import ENVIRONMENT_CAUSE, FLAKE_CAUSE, Flaky
+from strop_processors.flaky.task import Task
 from strop_processors.learner import Findings, Learner, Report
-from strop_processors.quarantine.builds import MARKED, Builds, Failure, build_of
-from strop_processors.recent_runs import newest
+from strop_processors.quarantine.builds import BUILD_KEY, Builds, Failure, Symptom, build_of
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked, RunScored
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
 MOST_QUARANTINES = 20_000
-MOST_WATCHED = 25_000
 
 
 class Term(Struct, gc=False):
@@ -41,60 +39,63 @@ class Term(Struct, gc=False):
 class Quarantine(Learner):
     """It changes no run and hides none from the other learners: it only keeps the list."""
 
-    __slots__ = ("changed", "flaky", "last_tick", "terms", "watched")
+    __slots__ = ("build", "changed", "flaky", "last_tick", "terms")
 
     def __init__(self, agent: "Agent") -> None:
         super().__init__(agent)
         self.flaky = agent.learner(Flaky)
         self.terms: dict[str, Term] = {}
-        # Tasks in quarantine, and those with a failure in their latest builds.
-        self.watched: dict[str, Builds] = {}
         self.last_tick: datetime | None = None
         self.changed: dict[str, None] = {}
+        self.build = ""
 
     def learn(self, run: Run, findings: Findings) -> None:
-        task = run.task
-        if task not in self.watched or not run.success:
+        task = self.flaky.latest
+        if task is None or task.builds is None or not run.success:
             return
-        builds, build = self.watched[task], build_of(run)
-        if build not in builds.failures:
-            self._enter(builds, build)
-            if task in self.terms:
-                self._release_if_passing(task, builds)
-            elif not any(builds.failures.values()):
-                del self.watched[task]
-        if builds.doubt is not None:
+        # `build_of`, without the call.
+        build = (run.context and run.context.get(BUILD_KEY)) or run.revision or run.run_id
+        if build == task.build:
+            return
+        builds, policy = task.builds, self.agent.policy
+        task.build = build = self._shared(build)
+        builds.enter(build, policy)
+        if task.quarantined:
+            self._release_if_passing(task, builds)
+        elif not builds.failed:
+            task.build = task.builds = None
+        elif builds.doubt is not None:
             self._consider(task, builds, builds.doubt)
 
     def learn_failure(self, run: Run, findings: Findings) -> None:
-        if (task := run.task) is None:
+        if (task := self.flaky.latest) is None:
             return
-        builds, build = self.watched.get(task) or self._watch(task), build_of(run)
-        if build not in builds.failures:
-            self._enter(builds, build)
+        builds, build = task.builds or Builds([], []), self._shared(build_of(run))
+        if build != task.build:
+            task.build, task.builds = build if builds.doubt is None else None, builds
+            builds.enter(build, self.agent.policy)
         environmental = findings.cause == ENVIRONMENT_CAUSE
-        failure = Failure(findings.pattern_id, environmental, None if environmental else setup_of(run))
-        if builds.fail(build, failure, run.run_id) and task not in self.terms:
-            self._consider(task, builds, failure)
+        symptom = findings.pattern_id, environmental, None if environmental else setup_of(run)
+        builds.fail(Failure(build, run.run_id, symptom))
+        if not task.quarantined and builds.failed.bit_count() >= self.agent.policy.quarantine_failures:
+            self._consider(task, builds, symptom)
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        task, run_id, build = before.task, before.run_id, build_of(before)
-        if not isinstance(event, RunMarked) or task is None or (builds := self.watched.get(task)) is None:
+        task, run_id = self.flaky.tasks.by_name.get(before.task or ""), before.run_id
+        if not (isinstance(event, RunMarked) and task and (builds := task.builds)):
             return
-        builds.forget(build, run_id)
-        if not after.success and build in builds.failures:
-            builds.fail(build, MARKED, run_id)
-        if (term := self.terms.get(task)) is None:
+        builds.amend(run_id, None if after.success else Failure(build_of(before), run_id, None))
+        if (term := self.terms.get(task.name)) is None:
             return
         if event.mark == "confirmed-bug":
-            self._release(task, "bug", f"run {run_id} is a confirmed bug", event.by)
+            self._release(task.name, "bug", f"run {run_id} is a confirmed bug", event.by)
             return
         if after.success and run_id in term.runs:
             del term.runs[run_id]
-            self.changed[task] = None
+            self.changed[task.name] = None
             if len(set(term.runs.values())) < self.agent.policy.quarantine_failures:
-                self._release(task, "mark", f"run {run_id}, on which it rested, did not fail", event.by)
-                self.watched[task] = builds
+                self._release(task.name, "mark", f"run {run_id}, on which it rested, did not fail", event.by)
+                task.builds = builds
                 return
         self._release_if_passing(task, builds)
 
@@ -104,21 +105,25 @@ class Quarantine(Learner):
         elif isinstance(event, Tick):
             self._expire(event.timestamp)
         elif isinstance(event, PolicySet) and not self.agent.policy.quarantine:
-            for task in list(self.terms):
-                self._release(task, "policy", "quarantine is switched off", event.by)
+            for name in list(self.terms):
+                self._release(name, "policy", "quarantine is switched off", event.by)
 
     def adopt(self, decisions: Sequence[Decision]) -> None:
         refolded, self.terms = self.terms, {}
         for decision in decisions:
-            task, facts = decision.subject, decision.evidence
+            name, facts = decision.subject, decision.evidence
             if decision.kind == "task_released":
-                self.terms.pop(task, None)
+                self.terms.pop(name, None)
             elif decision.kind == "task_quarantined":
                 since = facts["since"] and datetime.fromisoformat(facts["since"])
-                since = since or (refolded[task].since if task in refolded else self.last_tick)
-                self.terms[task] = Term(facts["cause"], facts["pattern_id"], dict(facts["runs"]), since)
-        for task in self.terms:
-            self.watched.setdefault(task, Builds({}))
+                since = since or (refolded[name].since if name in refolded else self.last_tick)
+                self.terms[name] = Term(facts["cause"], facts["pattern_id"], dict(facts["runs"]), since)
+        tasks = self.flaky.tasks
+        for task in tasks.by_name.values():
+            task.quarantined = False
+        for name in self.terms:
+            task = tasks.by_name.get(name) or tasks.add(name, None)
+            task.quarantined, task.builds = True, task.builds or Builds([], [])
         self.changed.update(dict.fromkeys(refolded | self.terms))
 
     def standing(self) -> dict[str, Any]:
@@ -130,61 +135,51 @@ class Quarantine(Learner):
             yield Report("quarantine", task, structs.asdict(self.terms[task]) if task in self.terms else None)
 
     def footprint(self) -> int:
-        return 700 * len(self.watched) + 400 * len(self.terms)
+        return 600 * len(self.terms)
 
-    def _enter(self, builds: Builds, build: str) -> None:
-        policy = self.agent.policy
-        builds.enter(build, max(policy.quarantine_builds, policy.release_builds))
+    def _shared(self, build: str) -> str:
+        """One copy of the name for all the tasks of a build, which spares memory and cache misses."""
+        if build != self.build:
+            self.build = build
+        return self.build
 
-    def _watch(self, task: str) -> Builds:
-        if len(self.watched) >= 2 * MOST_WATCHED + len(self.terms):
-            kept = newest(self.watched, MOST_WATCHED)
-            self.watched = {name: it for name, it in self.watched.items() if name in kept or name in self.terms}
-        self.watched[task] = builds = Builds({})
-        return builds
-
-    def _consider(self, task: str, builds: Builds, failure: Failure) -> None:
+    def _consider(self, task: Task, builds: Builds, symptom: Symptom) -> None:
         """Quarantine the task if this failure has repeated, and is known to be no fault of the code."""
-        policy = self.agent.policy
-        if builds.doubt == failure:
+        policy, (pattern_id, environmental, setup) = self.agent.policy, symptom
+        if builds.doubt == symptom:
             builds.doubt = None
-        if len(builds.failures) < policy.quarantine_failures or not policy.quarantine or task in self.terms:
+        runs = builds.runs_with(symptom, policy.quarantine_builds)
+        count = len(set(runs.values()))
+        if count < policy.quarantine_failures or not policy.quarantine or len(self.terms) >= MOST_QUARANTINES:
             return
-        repeats = builds.repeats_of(failure, policy.quarantine_builds)
-        if (count := len(repeats)) < policy.quarantine_failures or len(self.terms) >= MOST_QUARANTINES:
+        # A flaky task can break too. Until it passes after one of these, quarantine could hide a regression.
+        history = task.history_under(setup)
+        if not (environmental or (history and history.verdict == FLAKY and history.streak < len(runs))):
+            builds.doubt, task.build = symptom, None
             return
-        runs = {run_id: build for build, run_ids in repeats.items() for run_id in run_ids}
-        if not failure.environmental:
-            # A flaky task can break too. Until it passes after one of these, quarantine could hide a regression.
-            history = self.flaky.histories.get(failure.setup, task)
-            if history is None or history.verdict != FLAKY or history.streak >= len(runs):
-                builds.doubt = failure
-                return
-        cause = ENVIRONMENT_CAUSE if failure.environmental else FLAKE_CAUSE
-        self.terms[task] = term = Term(cause, failure.pattern_id, runs, self.last_tick)
-        self.changed[task] = None
-        sort = "environmental" if failure.environmental else "flaky"
-        summary = (
-            f"{task} is quarantined: the same {sort} failure in {count} of its last {policy.quarantine_builds} builds"
-        )
-        self.agent.decide("task_quarantined", task, summary, structs.asdict(term), task=task)
+        cause, sort = (ENVIRONMENT_CAUSE, "environmental") if environmental else (FLAKE_CAUSE, "flaky")
+        self.terms[task.name] = term = Term(cause, pattern_id, runs, self.last_tick)
+        task.quarantined, self.changed[task.name] = True, None
+        share = f"{count} of its last {policy.quarantine_builds} builds"
+        summary = f"{task.name} is quarantined: the same {sort} failure in {share}"
+        self.agent.decide("task_quarantined", task.name, summary, structs.asdict(term), task=task.name)
 
-    def _release_if_passing(self, task: str, builds: Builds) -> None:
-        needed = self.agent.policy.release_builds
-        if builds.passed(needed):
-            self._release(task, "builds", f"it passed {needed} builds in a row")
+    def _release_if_passing(self, task: Task, builds: Builds) -> None:
+        if builds.passed(needed := self.agent.policy.release_builds):
+            self._release(task.name, "builds", f"it passed {needed} builds in a row")
 
     def _expire(self, now: datetime) -> None:
         self.last_tick, days = max(now, self.last_tick or now), self.agent.policy.release_days
-        for task, term in list(self.terms.items()):
+        for name, term in list(self.terms.items()):
             if term.since is None:
-                term.since, self.changed[task] = self.last_tick, None
+                term.since, self.changed[name] = self.last_tick, None
             elif now - term.since >= timedelta(days=days):
-                self._release(task, "days", f"{days} days have passed")
+                self._release(name, "days", f"{days} days have passed")
 
-    def _release(self, task: str, reason: str, why: str, by: str | None = None) -> None:
+    def _release(self, name: str, reason: str, why: str, by: str | None = None) -> None:
         """The task starts afresh: the failures that put it in quarantine cannot do so again."""
-        facts = structs.asdict(self.terms.pop(task)) | {"reason": reason, "by": by}
-        del self.watched[task]
-        self.changed[task] = None
-        self.agent.decide("task_released", task, f"{task} is released from quarantine: {why}", facts, task=task)
+        task = self.flaky.tasks.by_name[name]
+        task.quarantined, task.build, task.builds = False, None, None
+        facts = structs.asdict(self.terms.pop(name)) | {"reason": reason, "by": by}
+        self.changed[name] = None
+        self.agent.decide("task_released", name, f"{name} is released from quarantine: {why}", facts, task=name)
