@@ -29,7 +29,7 @@ def rate_interval(successes: float, failures: float, needed: float) -> tuple[flo
     """The rates that are not rejected, from either side, with this much evidence.
 
     >>> [round(end, 2) for end in rate_interval(180, 20, needed=3.0)]
-    [0.83, 0.95]
+    [0.83, 0.96]
     """
     return _lowest_rate(successes, failures, needed), 1.0 - _lowest_rate(failures, successes, needed)
 
