@@ -1,32 +1,13 @@
-import asyncio
 import json
-import os
-
-from aiokafka import AIOKafkaProducer
 
 from strop_schemas.avro_codec import RUN_SCHEMA, encode_envelope
 from strop_streams.kafka.signing import Signer
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
 from tests.support import traffic
-from tests.support.cluster import wait_until
+from tests.support.cluster import as_records, produce, wait_until
 
 AGENTS = [f"agent-{number}" for number in range(6)]
-
-
-def produce(records):
-    """(key, value, partition) through a stock aiokafka producer."""
-
-    async def send():
-        async with AIOKafkaProducer(bootstrap_servers=os.environ["STROP_KAFKA"], linger_ms=5) as producer:
-            topic = Settings.from_environment().events_topic
-            await asyncio.gather(*[await producer.send(topic, value, key, at) for key, value, at in records])
-
-    asyncio.run(send())
-
-
-def as_records(events, partition=None):
-    return [(event["agent"].encode(), json.dumps(event).encode(), partition) for event in events]
 
 
 def settle(cluster, runs):
@@ -43,12 +24,12 @@ def test_two_workers_give_the_embedded_stores_rows_and_decisions(cluster):
     first, second = cluster.start_worker(), cluster.start_worker()
     cluster.ingest(steering + runs[:2_000])
     wait_until(lambda: cluster.worker_log.read_text().count("holding 2 of 4 partitions") == 2)
-    produce(as_records(runs[2_000:4_000]))
+    produce(Settings.from_environment(), as_records(runs[2_000:4_000]))
     settle(cluster, 4_000)
     first.terminate()
     assert first.wait() == 0
     # As a producer with another partitioner would.
-    produce(as_records(runs[4_000:], partition=0))
+    produce(Settings.from_environment(), as_records(runs[4_000:], partition=0))
     settle(cluster, 6_000)
 
     assert second.poll() is None
@@ -74,7 +55,7 @@ def test_bad_records_are_rejected_with_a_cause_and_the_rest_is_learned(cluster):
         signed: "replayed",
     }
     leak = {"agent": "a", "success": False, "error": "401 for api_key=abcd1234efgh5678"}
-    produce([(b"a", value, None) for value in [signed, *bad, json.dumps(leak).encode()]])
+    produce(settings, [(b"a", value, None) for value in [signed, *bad, json.dumps(leak).encode()]])
     settle(cluster, 2)
 
     causes = [row["cause"] for row in cluster.sql("SELECT cause FROM rejected_events ORDER BY log_offset")]

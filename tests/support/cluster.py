@@ -1,5 +1,7 @@
 """Workers on the real broker that infra/with-stack starts."""
 
+import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +9,7 @@ import time
 from contextlib import contextmanager
 
 import pytest
+from aiokafka import AIOKafkaProducer
 
 from tests.support.commands import Strop
 
@@ -20,6 +23,22 @@ def wait_until(condition, seconds=120):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
     return result
+
+
+def produce(settings, records):
+    """Sends (key, value, partition) records to the events topic through a stock aiokafka producer."""
+
+    async def send():
+        options = {"linger_ms": 5, "enable_idempotence": True, "max_request_size": 2**22}
+        async with AIOKafkaProducer(bootstrap_servers=settings.kafka, **options) as producer:
+            topic = settings.events_topic
+            await asyncio.gather(*[await producer.send(topic, value, key, at) for key, value, at in records])
+
+    asyncio.run(send())
+
+
+def as_records(events, partition=None):
+    return [(event["agent"].encode(), json.dumps(event).encode(), partition) for event in events]
 
 
 class Cluster(Strop):

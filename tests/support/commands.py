@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pytest
 
 from strop.cli import main
+from tests.support.stores import contents
 
 
 class Result(NamedTuple):
@@ -47,9 +48,4 @@ class Strop:
         return [json.loads(line) for line in self.output("sql", query, "--format", "jsonl").split("\n") if line]
 
     def contents(self):
-        """All that a store has learned, less where and when it was logged, to compare two stores by."""
-        return {
-            "runs": self.sql("SELECT * EXCEPT (time, log_partition, log_offset) FROM runs ORDER BY agent, place"),
-            "decisions": self.sql("SELECT * EXCEPT time FROM decisions ORDER BY agent, seq"),
-            "reports": self.sql("SELECT * EXCEPT place FROM reports ORDER BY kind, agent, key"),
-        }
+        return contents(self.sql)

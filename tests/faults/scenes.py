@@ -1,0 +1,129 @@
+"""A store that takes seeded traffic piece by piece while faults strike, and is then compared with a clean run."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+from strop_schemas.json_codec import parse_fields
+from strop_streams.settings import Settings
+from strop_streams.store import open_store
+from tests.support import traffic
+from tests.support.cluster import as_records, produce, wait_until
+from tests.support.stores import contents
+
+AGENTS = [f"agent-{number}" for number in range(8)]
+RUNS_A_PIECE = 600
+ROOT = Path(__file__).parents[2]
+
+
+class Scene:
+    def __init__(self, folder, rng, variables):
+        self.folder, self.rng = folder, rng
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("STROP_")}
+        self.environment = inherited | {"STROP_HOME": str(folder / "home")} | variables
+        self.settings = Settings.from_environment(self.environment)
+        self.output = folder / "output.log"
+        self.events, self._processes = [], []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+
+    def next_piece(self, agents=AGENTS):
+        piece = [] if self.events else list(traffic.steering(AGENTS))
+        piece += traffic.runs(RUNS_A_PIECE, agents, seed=self.rng.getrandbits(48))
+        self.events += piece
+        return piece
+
+    def write(self, events):
+        path = self.folder / f"{uuid.uuid4().hex}.jsonl"
+        path.write_text("".join(json.dumps(event) + "\n" for event in events))
+        return path
+
+    def start(self, *arguments, crash=(), **options):
+        """Starts a command. `crash` is (step, before or after, count)."""
+        module = ["tests.faults.crashing", *map(str, crash)] if crash else ["strop"]
+        with self.output.open("ab") as log:
+            command = [sys.executable, "-m", *module, *map(str, arguments)]
+            options = {"stdout": log, "stderr": log, "env": self.environment} | options
+            self._processes.append(subprocess.Popen(command, cwd=ROOT, **options))
+        return self._processes[-1]
+
+    def corrupt_snapshots(self):
+        """Cuts short one agent's saved state, or the manifests, whose rows have no agent."""
+        with open_store(self.settings) as store, store.database() as database:
+            database.execute(
+                "ALTER TABLE snapshot_rows UPDATE state = substring(state, 1, 20)"
+                f" WHERE agent = '{self.rng.choice(['', *AGENTS])}' SETTINGS mutations_sync = 1"
+            )
+
+    def assert_equals_a_clean_run(self):
+        with open_store(Settings(home=self.folder / "clean")) as clean:
+            clean.log.append([parse_fields(event) for event in self.events])
+            clean.learn()
+            expected = contents(clean.query)
+        with open_store(self.settings) as store:
+            store.refresh()
+            wait_until(lambda: store.query("SELECT count() AS n FROM runs")[0]["n"] >= len(expected["runs"]))
+            store.learn()
+            found = contents(store.query)
+            logged = {decision.decision_id for batch, _ in store.log.read_decisions({}) for decision in batch}
+        for name, rows in expected.items():
+            assert found[name] == rows, f"{name} differ: {len(found[name])} rows for {len(rows)}"
+        assert logged == {decision["decision_id"] for decision in expected["decisions"]} != set()
+        assert self.start("replay", "--verify").wait() == 0
+        assert "Traceback (most" not in self.output.read_text()
+
+
+class EmbeddedScene(Scene):
+    def __init__(self, folder, rng):
+        super().__init__(folder, rng, {})
+
+    def ingest(self, path, **options):
+        return self.start("ingest", "--operator", path, **options)
+
+
+class KafkaScene(Scene):
+    def __init__(self, folder, rng, stack):
+        name = f"faults_{uuid.uuid4().hex[:12]}"
+        clickhouse = f"{stack.environment['STROP_CLICKHOUSE'].rsplit('/', 1)[0]}/{name}"
+        own = {"STROP_TOPIC_PREFIX": name, "STROP_CLICKHOUSE": clickhouse, "STROP_PARTITIONS": "4"}
+        super().__init__(folder, rng, dict(stack.environment) | own)
+        self.stack, self.workers = stack, []
+        steering = [parse_fields(event) for event in traffic.steering(AGENTS)]
+        with open_store(self.settings) as store:
+            store.log.append(steering)
+        self.events += traffic.steering(AGENTS)
+
+    def feed(self):
+        """Half the agents' producer picks partitions as Strop does. The others' sends everything to partition 0."""
+        homed, strayed = self.next_piece(AGENTS[:4]), self.next_piece(AGENTS[4:])
+        produce(self.settings, as_records(homed) + as_records(strayed, partition=0))
+
+    def add_worker(self, **options):
+        self.workers.append(self.start("worker", **options))
+        return self.workers[-1]
+
+    def stop_worker(self, worker, signal_number=signal.SIGTERM):
+        self.workers.remove(worker)
+        worker.send_signal(signal_number)
+        return worker.wait(60)
+
+    def settle(self):
+        with open_store(self.settings) as store:
+            store.learn()
+
+    def wait_for_workers(self):
+        """Until every running worker is in the group, and has taken its partitions."""
+        with open_store(self.settings) as store:
+            wait_until(lambda: store.log.worker_count() == len(self.workers))
+        self.feed()
+        self.settle()
