@@ -43,7 +43,7 @@ class Actions:
     def recommend(self, experiment: Experiment, arm: Arm, tie: str | None = None) -> None:
         """Apply the strategy if it passes every check, and else propose it. `tie` says why a tied one is preferred."""
         plan, grounds = experiment.plan, "tie" if tie else "win"
-        proposal = Proposal("", 0, plan.slot, plan.name, arm.name, plan.baseline, arm.config, grounds, None, None)  # type: ignore[arg-type]
+        proposal = Proposal("", 0, plan.slot, plan.name, arm.name, plan.baseline, arm.config, grounds, None)  # type: ignore[arg-type]
         if not tie:
             proposal.confidence = experiment.confidence(experiment.win_evidence(arm))
         obstacle = self.obstacle(proposal)

@@ -1,6 +1,5 @@
 """Proposals and applications: a pure function of the decisions, so it can be rebuilt from the recorded ones."""
 
-from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -32,7 +31,6 @@ class Proposal(Struct):
     config: Config
     grounds: Literal["win", "tie"]
     confidence: float | None
-    timestamp: datetime | None
     status: ProposalStatus = "open"
     summary: str = ""
     decision_id: str = ""
@@ -50,7 +48,6 @@ class Application(Struct):
     previous_config: Config
     cycle: int
     automatic: bool
-    timestamp: datetime | None
     confirmed: bool = False
 
 
@@ -97,7 +94,6 @@ class Ledger:
             evidence["config"],
             evidence["grounds"],
             decision.confidence,
-            decision.timestamp,
         )
         if len(self.proposals) > PROPOSALS:
             # One that is closed if there is any, and else the oldest.
@@ -120,7 +116,6 @@ class Ledger:
                 evidence["previous_config"],
                 evidence["cycle"],
                 evidence["automatic"],
-                decision.timestamp,
             )
         )
         del applications[:-APPLICATIONS_PER_SLOT]

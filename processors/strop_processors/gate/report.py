@@ -13,7 +13,7 @@ from strop_processors.gate.ledger import Proposal
 
 def proposal_row(proposal: Proposal, actions: Actions) -> dict[str, Any]:
     if proposal.status != "open":
-        return asdict(proposal)
+        return asdict(proposal) | {"checks": []}
     checks, obstacle = actions.checks(proposal), actions.obstacle(proposal)
     return asdict(proposal) | {"blockers": [obstacle] if obstacle else blockers(checks), "checks": checklist(checks)}
 
@@ -29,7 +29,6 @@ def strategy_row(slot: Slot, actions: Actions) -> dict[str, Any]:
     if application := actions.ledger.current(slot.name):
         row |= {
             "applied_by": application.decision_id,
-            "applied_at": application.timestamp,
             "automatic": application.automatic,
             "cycle": application.cycle,
             "previous": application.previous,

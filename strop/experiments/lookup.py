@@ -1,0 +1,109 @@
+"""Reads experiments, proposals and applications from the views."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from strop.formats import one_line
+from strop_schemas.errors import StropError
+
+if TYPE_CHECKING:
+    from strop_streams.store import Store
+
+Row = dict[str, Any]
+
+_OF_AGENT = "{agent:String} IN ('', agent)"
+_OF_EXPERIMENT = "agent = {agent:String} AND experiment = {experiment:String}"
+_JSON_COLUMNS = ("checks", "config")
+_CHOICES = 5
+
+
+def experiments(store: "Store", agent: str | None, live: bool = False) -> list[Row]:
+    """Live ones first, then the newest."""
+    return _rows(
+        store,
+        f"SELECT * FROM experiments WHERE {_OF_AGENT} AND (status != 'ended' OR NOT {{live:Bool}}) "
+        "ORDER BY status = 'ended', agent, seq DESC",
+        agent=agent or "",
+        live=live,
+    )
+
+
+def find_experiment(store: "Store", name: str, agent: str | None) -> Row:
+    sql = f"SELECT * FROM experiments WHERE {_OF_AGENT} AND experiment = {{name:String}} ORDER BY agent"
+    found = _rows(store, sql, agent=agent or "", name=name)
+    return _only(
+        found, f"no experiment is named {_quoted(name)}", "name the agent with --agent", lambda it: it["agent"]
+    )
+
+
+def experiment_in_detail(store: "Store", name: str, agent: str | None) -> Row:
+    """With its arms, its proposals and the patterns that its challengers remove or bring."""
+    experiment = find_experiment(store, name, agent)
+    parts = {
+        "arms": ("experiment_arms", "ORDER BY indexOf({strategies:Array(String)}, strategy)"),
+        "proposals": ("proposals", "ORDER BY seq"),
+        "patterns": ("pattern_effects", "AND effect != 'unclear' ORDER BY strategy, confidence DESC, pattern_id"),
+    }
+    which = {key: experiment[key] for key in ("agent", "experiment", "strategies")}
+    for part, (view, rest) in parts.items():
+        sql = f"SELECT * EXCEPT (agent, experiment) FROM {view} WHERE {_OF_EXPERIMENT} {rest}"
+        experiment[part] = _rows(store, sql, **which)
+    return experiment
+
+
+def proposals(store: "Store", agent: str | None, everything: bool) -> list[Row]:
+    sql = f"SELECT * FROM proposals WHERE {_OF_AGENT} AND (status = 'open' OR {{all:Bool}}) ORDER BY agent, seq DESC"
+    return _rows(store, sql, agent=agent or "", all=everything)
+
+
+def find_proposal(store: "Store", reference: str, agent: str | None) -> Row:
+    """By its experiment's name, or else by the start of its id. Among several, the open ones count."""
+    sql = (
+        f"SELECT * FROM proposals WHERE {_OF_AGENT} AND (experiment = {{reference:String}} "
+        "OR (startsWith(proposal_id, {reference:String}) AND length({reference:String}) >= 4)) ORDER BY agent, seq DESC"
+    )
+    found = _rows(store, sql, agent=agent or "", reference=reference)
+    found = [row for row in found if row["experiment"] == reference] or found
+    # A win that was withdrawn and then regained has two proposals, and the later one stands.
+    found = list({(row["agent"], row["experiment"], row["strategy"]): row for row in reversed(found)}.values())
+    return _only(
+        [row for row in found if row["status"] == "open"] or found,
+        f"no proposal has the id or the experiment {_quoted(reference)}: see strop proposals --all",
+        "give the proposal's id",
+        lambda it: f"{it['proposal_id']} ({it['strategy']} for {it['agent']})",
+    )
+
+
+def find_application(store: "Store", decision_id: str, agent: str | None) -> Row:
+    """The `strategy_applied` decision with this id, or with an id that starts so."""
+    sql = (
+        f"SELECT agent, decision_id, kind FROM decisions WHERE {_OF_AGENT} AND startsWith(decision_id, {{id:String}}) "
+        f"AND length({{id:String}}) >= 4 ORDER BY decision_id LIMIT {_CHOICES + 1}"
+    )
+    found = store.query(sql, agent=agent or "", id=decision_id)
+    missing = f"no decision has the id {_quoted(decision_id)}: see strop proposals --all"
+    decision = _only(found, missing, "give more of the id", lambda it: it["decision_id"])
+    if decision["kind"] != "strategy_applied":
+        raise StropError(f"{decision['decision_id']} is {decision['kind']}: only strategy_applied can be rolled back")
+    return decision
+
+
+def _rows(store: "Store", sql: str, **parameters: Any) -> list[Row]:
+    return [
+        row | {name: json.loads(row[name]) for name in _JSON_COLUMNS if name in row}
+        for row in store.query(sql, **parameters)
+    ]
+
+
+def _only(found: list[Row], missing: str, advice: str, describe: Callable[[Row], str]) -> Row:
+    if not found:
+        raise StropError(missing)
+    if len(found) > 1:
+        choices = ", ".join(map(describe, found[:_CHOICES])) + ", ..." * (len(found) > _CHOICES)
+        raise StropError(f"{advice}: it could be {choices}")
+    return found[0]
+
+
+def _quoted(text: str) -> str:
+    return repr(one_line(text, 60))
