@@ -35,8 +35,8 @@ _DETAILS = {
         ORDER BY dimension, evidence DESC, value LIMIT {_CONCENTRATIONS} BY dimension
     """,
     "effects": f"""
-        SELECT * EXCEPT (agent, pattern_id, template, category) FROM pattern_effects WHERE {_ONE} AND effect != 'unclear'
-        ORDER BY experiment, strategy
+        SELECT * EXCEPT (agent, pattern_id, template, category) FROM pattern_effects
+        WHERE {_ONE} AND effect != 'unclear' ORDER BY experiment, strategy
     """,
     "decisions": f"""
         SELECT decision_id, kind, run_id, summary FROM decisions

@@ -8,7 +8,7 @@ from strop_schemas.policy.patterns import CustomCategory
 
 
 class Category(NamedTuple):
-    """`phrases` are separated by commas and match from the start of a word; `codes` are HTTP statuses."""
+    """`phrases` are separated by commas and match from the start of a word; `codes` are HTTP or exit statuses."""
 
     name: str
     cause: str
@@ -41,11 +41,17 @@ BUILT_IN = (
         "safety filter,safety system,usage polic,i can't,i cannot,i'm sorry,i am sorry,i'm unable,i am unable,i won't",
     ),
     Category(
+        "step_limit",
+        "model",
+        "Look for a step that the agent repeats, tell it when to stop, or allow more steps.",
+        "iteration limit,max iterations,maximum iterations,max steps,step limit,max turns,graph recursion",
+    ),
+    Category(
         "timeout",
         "timeout",
         "Split the work or raise the time limit, and retry only steps that are safe to repeat.",
         "timeout,time out ,timed out,timedout,etimedout,deadline exceeded,time limit,took too long",
-        ("408", "504"),
+        ("408", "504", "124"),
     ),
     Category(
         "memory",
@@ -53,6 +59,7 @@ BUILT_IN = (
         "Stream or batch large inputs, free what is no longer needed, or raise the memory limit.",
         "out of memory,memory error,memory limit,oom ,oomkill,cannot allocate,unable to allocate,bad alloc,"
         "heap space,heap limit,enomem,overhead limit",
+        ("137",),
     ),
     Category(
         "permission",
@@ -60,7 +67,7 @@ BUILT_IN = (
         "Check that the credentials are current and grant this action; retrying will not help.",
         "permission,access denied,access is denied,unauthori,unauthenticated,forbidden,not authori,not permitted,"
         "authentication,api key,credentials,token expired,expired token,eacces,eperm,security exception",
-        ("401", "403"),
+        ("401", "403", "126"),
     ),
     Category(
         "tool_misuse",
@@ -93,6 +100,7 @@ BUILT_IN = (
         "Install the missing dependency or supply the missing setting, and pin it.",
         "no module named,module not found,import error,cannot find module,class not found,no class def,"
         "command not found,environment variable,not configured,improperly configured,configuration,not installed",
+        ("127",),
     ),
     Category(
         "disk",
@@ -112,7 +120,16 @@ BUILT_IN = (
         "assertion",
         "product_bug",
         "Compare the expected and the actual result, starting from the first revision that fails.",
-        "assert,comparison failure,expected * but,expect to",
+        "assert,comparison failure,expected * but,expect ",
+    ),
+    Category(
+        "crash",
+        "product_bug",
+        "Reproduce it from an example, and handle the missing or unexpected value where it is raised.",
+        "type error,key error,index error,attribute error,name error,reference error,range error,zero division,"
+        "recursion error,unbound local,null pointer,class cast,out of bounds,out of range,stack overflow,"
+        "arithmetic exception,unsupported operation,not implemented,has no attribute,segmentation fault,panic",
+        ("134", "139"),
     ),
     Category(
         "validation",
@@ -124,12 +141,11 @@ BUILT_IN = (
         ("400", "422"),
     ),
     Category(
-        "crash",
-        "product_bug",
-        "Reproduce it from an example, and handle the missing or unexpected value where it is raised.",
-        "type error,key error,index error,attribute error,name error,reference error,range error,zero division,"
-        "recursion error,unbound local,null pointer,class cast,out of bounds,out of range,stack overflow,"
-        "arithmetic exception,unsupported operation,not implemented,has no attribute,segmentation fault,panic",
+        "not_found",
+        "unknown",
+        "Check that the file or resource exists before using it, and where its name came from.",
+        "not found,no such file,does not exist,enoent",
+        ("404", "410"),
     ),
 )
 OTHER = Category("other", "unknown", "Read the examples, and add a category for them to the policy.")
@@ -145,7 +161,7 @@ for _rank, _category in enumerate(BUILT_IN):
 
 
 def categorise(words: tuple[str, ...], code: str = "") -> Category:
-    """The built-in category of a wording and its HTTP status, if it has one.
+    """The built-in category of a wording and its status, if it has one.
 
     >>> categorise(("RateLimitError", "slow", "down")).name
     'rate_limit'

@@ -40,14 +40,14 @@ class Patterns(Learner):
         return self.patterns[group.id] if group else None
 
     def learn_failure(self, run: Run, findings: Findings) -> None:
-        if run.error is None:
+        if run.error is None or run.error.isspace():
             findings.cause = "unknown"
             return
         pattern = self._count(run, run.error, findings.place)
         findings.pattern_id, findings.cause = pattern.group.id, pattern.cause
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        if not isinstance(event, RunMarked) or after.error is None:
+        if not isinstance(event, RunMarked) or after.error is None or after.error.isspace():
             return
         pattern = self.pattern_of(after)
         if pattern is None or (before.success and after.run_id not in pattern.marks):

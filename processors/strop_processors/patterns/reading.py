@@ -1,4 +1,4 @@
-"""Reads an error text into what identifies it: its wording, its HTTP status and the function that raised it."""
+"""Reads an error text into what identifies it: its wording, its status and the function that raised it."""
 
 import re
 from functools import lru_cache
@@ -11,10 +11,13 @@ Words = tuple[str, ...]
 # With the letters that follow, so that units and most of a hexadecimal id go too.
 _NUMBER = re.compile(r"([0-9][0-9a-z]*)")
 _STATUSES = frozenset(map(str, (*range(400, 419), *range(421, 432), 451, 499, *range(500, 512), *range(520, 531))))
+# A shell's codes for a time-out, a command that cannot run, and death by a signal.
+_EXIT_CODES = frozenset(("124", "126", "127", "134", "137", "139", "143"))
 _GAP = r"['\"]?[ :=(\[]{1,3}['\"]?"
-# Where a number may be an HTTP status. It searches a shape, in which every number is 0.
+# Where a number may be an exit code or an HTTP status. It searches a shape, in which every number is 0.
 _STATUS_PLACE = re.compile(
-    rf"(?:(?i:status|code|http)|HTTP/0(?:\.0)?){_GAP}0(?![\w-]|\.0)"
+    rf"(?P<exit>(?i:exit(?:ed)?(?: with)?(?:[ _]?code| status)?){_GAP}0\b)"
+    rf"|(?:(?i:status|code|http)|HTTP/0(?:\.0)?){_GAP}0(?![\w-]|\.0)"
     rf"|(?:^\W?|(?i:error|exception|failed|returned|response|answered|replied|received|got|with){_GAP})"
     r"0(?![\w-]|[.:,]0| (?!from|for|on|after|while|when|and|status|error|response)[a-z])"
     r"|\b0(?= \(?(?:Client|Server|Bad|Unauth|Forbid|Not |Too |Internal|Service|Gateway))"
@@ -22,10 +25,13 @@ _STATUS_PLACE = re.compile(
 
 
 @lru_cache(maxsize=8192)
-def _read_shape(shape: str) -> tuple[Words, str, tuple[int, ...]]:
+def _read_shape(shape: str) -> tuple[Words, str, tuple[tuple[int, frozenset[str]], ...]]:
     """Messages that differ only in numbers have one shape, which is read once. No result depends on the cache."""
     words = wording(shape)
-    statuses = tuple(2 * shape.count("0", 0, place.end()) - 1 for place in _STATUS_PLACE.finditer(shape))
+    statuses = tuple(
+        (2 * shape.count("0", 0, place.end()) - 1, _EXIT_CODES if place["exit"] else _STATUSES)
+        for place in (_STATUS_PLACE.finditer(shape) if "0" in shape else ())
+    )
     return words, "" if words in ((), (VALUE,)) else " ".join(words), statuses
 
 
@@ -39,8 +45,8 @@ def read(text: str) -> tuple[str, Words, str, str, str]:
     parts = _NUMBER.split(message)
     words, key, statuses = _read_shape("0".join(parts[::2]))
     status = ""
-    for place in statuses:
-        if parts[place] in _STATUSES:
+    for place, known in statuses:
+        if parts[place] in known:
             status = parts[place]
             break
     if not key:

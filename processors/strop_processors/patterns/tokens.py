@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from strop_processors.patterns.categories import OTHER, categorise
+
 VALUE = "*"
 MAX_TOKENS = 40
 
@@ -20,12 +22,14 @@ _TOKEN = re.compile(
             r"(?P<quoted>'(?:[^']++|'(?=\w))*+'|\"(?:[^\"\\]++|\\.)*+\"|`[^`]*+`"
             r"|\u2018[^\u2019]*+\u2019|\u201c[^\u201d]*+\u201d)",
             rf"(?P<bracketed>[(\[{{]{_NESTED}[)\]}}]|<(?! )(?:[^<>]++|<[^<>]*+>)*+>)",
+            # Only the start of a long message is read, which may cut off the end of a value.
+            r"(?P<unclosed>(?<![^ =:])['\"`(\[{].{20,}+)",
             r"(?P<unspaced>[\u3040-\u9fff\uac00-\ud7af]++)",
         )
     )
 )
 _EXCEPTION = re.compile(r"[A-Z]\w*(?:Error|Exception|Failure|Timeout|Interrupt|Exit|Warning)")
-_VALUE_LIKE = re.compile(r"[0-9/\\@~]|^[a-f]{6,}$|^[a-z-]+\.[a-z]+$|\..*\.")
+_VALUE_LIKE = re.compile(r"[0-9/\\@~]|^[a-f]{6,}$|^[a-z-]+\.[a-z]+$|\..*\.|^tmp[a-z_]{8}$|(?:[a-z]{1,2}[A-Z]{1,3}){3}")
 _LITERAL = re.compile(
     r"true|false|null|nil|nan|undefined|True|False|None|NULL|TRUE|FALSE|NaN"
     r"|Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sep|Oct|Nov|Dec|UTC|GMT"
@@ -40,6 +44,7 @@ _MESSAGE_FIELD = re.compile(
     r"(?:\b(?:error|err|message|msg|detail|reason|cause)(?:['\"] ?: ?|=)"
     r"|\b(?:type|code)['\"]: ?|(?:Error|Exception)\()$"
 )
+_AFTER_FAILURE = re.compile(r"\b(?:[Ff]ailed|[Ff]ailure|[Ee]rror|with|reason):? $")
 _MAX_DEPTH = 4
 
 
@@ -72,13 +77,14 @@ def scan(message: str, start: int = 0, end: int | None = None, depth: int = 0) -
         elif kind == "url":
             token = VALUE
         elif kind != "unspaced":
+            inside = left + 1, right - (kind != "unclosed")
             if depth < _MAX_DEPTH and _holds_wording(message, token, left, right, depth):
-                yield from scan(message, left + 1, right - 1, depth + 1)
+                yield from scan(message, *inside, depth + 1)
                 after_value = False
                 continue
             token = "" if token[0] == "(" or left == value_end or message[left - 1 : left] == "=" else VALUE
             if message[left] != "<":
-                left, right = left + 1, right - 1
+                left, right = inside
         after_value = token == VALUE
         if after_value or not token:
             value_end = found.end()
@@ -91,6 +97,11 @@ def _is_message_field(message: str, left: int) -> bool:
 
 def _holds_wording(message: str, enclosed: str, left: int, right: int, depth: int) -> bool:
     if len(enclosed) == len(message):
+        return True
+    if (
+        _AFTER_FAILURE.search(message, max(0, left - 12), left)
+        and categorise(tuple(enclosed[1:-1].split())) is not OTHER
+    ):
         return True
     if enclosed[0] in "([{<":
         return _NAMES_AN_ERROR.search(enclosed) is not None or (depth > 0 and _is_message_field(message, left))

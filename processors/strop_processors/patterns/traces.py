@@ -5,6 +5,7 @@ import re
 MAX_MESSAGE = 400
 _MAX_LINES = 40
 
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}m")
 _PYTHON_FRAME = '  File "'
 _UNINDENTED = re.compile(r"\n(?=\S)")
 # Java: `at a.b.Class.method(File.java:1)`. V8: `at async Class.method (file.js:1:2)`, or only the location.
@@ -12,7 +13,7 @@ _AT_FRAME = re.compile(r"\n[ \t]++at (?:async |new )?([^\n]{1,300})")
 _JAVA_RUNTIME = ("java.", "javax.", "jdk.", "sun.", "kotlin.", "scala.")
 _TEST_TOOLS = ("junit.", "org.junit.", "org.testng.", "org.assertj.", "org.hamcrest.", "org.opentest4j.")
 _NOT_THE_USERS = _JAVA_RUNTIME + _TEST_TOOLS
-_NODE_LIBRARIES = ("node_modules", "node:", "(<anonymous>)", "(native)")
+_NODE_LIBRARIES = ("node_modules", "node:", "<anonymous>", "(native)")
 # Firefox and Safari: `method@https://host/file.js:1:2`.
 _BROWSER_FRAME = re.compile(r"\n[ \t]*+([\w$.]{0,80}+)[/<]{0,8}+@[^\s]{1,300}:\d+$", re.MULTILINE)
 _EXCEPTION_LINE = re.compile(r"[\w.$]{0,200}(?:Error|Exception)(?::|$)")
@@ -25,6 +26,8 @@ def headline(text: str) -> tuple[str, str]:
     >>> headline('Traceback (most recent call last):\n  File "a.py", line 9, in plan\n    step()\nKeyError: 3')
     ('KeyError: 3', 'plan')
     """
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     if "\n" not in text:
         return text[:MAX_MESSAGE], ""
     message, origin = _python(text) or _java_or_node(text) or _browser(text) or (_telling_lines(text), "")
@@ -36,11 +39,24 @@ def _python(text: str) -> tuple[str, str] | None:
     frame = text.rfind(_PYTHON_FRAME)
     if frame < 0 or (end := text.find("\n", frame)) < 0:
         return None
-    function = text[frame:end].partition(", in ")[2].strip()
+    function = _python_function(text, frame)
     if found := _UNINDENTED.search(text, end):
         return _first_sentence(text, found.end()), function
     # An exception group is indented throughout, and a trace that was cut short has its message elsewhere.
     return _telling_lines(text), function
+
+
+def _python_function(text: str, last_frame: int) -> str:
+    """The innermost function outside libraries, or else the innermost of all."""
+    frame, innermost = last_frame, ""
+    for _depth in range(_MAX_LINES):
+        file, _, function = text[frame : text.find("\n", frame)].partition(", in ")
+        if function and "-packages" not in file and "/lib/python" not in file and "\\Lib\\" not in file:
+            return function.strip()
+        innermost = innermost or function.strip()
+        if (frame := text.rfind(_PYTHON_FRAME, 0, frame)) < 0:
+            break
+    return innermost
 
 
 def _java_or_node(text: str) -> tuple[str, str] | None:

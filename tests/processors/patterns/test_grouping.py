@@ -48,7 +48,7 @@ def test_other_numbers_that_look_like_statuses_do_not(sentence):
 
 
 @pytest.mark.parametrize("marks", ["''", '""', "``", "[]", "()", "<>", "{}", "\u201c\u201d"])
-@pytest.mark.parametrize("sentence", ["Nothing found for query {} today", "Tool error: {}"])
+@pytest.mark.parametrize("sentence", ["Nothing found for query {} today", "Unknown message: {}"])
 def test_an_enclosed_value_may_have_any_number_of_words(marks, sentence):
     values = ("cats", "big red dogs", "it's a timeout")
     assert len(set(groups(sentence.format(marks[0] + value + marks[1]) for value in values))) == 1
@@ -89,6 +89,12 @@ def test_an_enclosed_value_may_have_any_number_of_words(marks, sentence):
             [f"def test():\n>   assert x\nE   AssertionError: got {n}\nt.py:{n}" for n in (1, 2)],
             "AssertionError: got <*>",
         ),
+        ([f"Could not parse: `{word * 200}`" for word in ("I think ", "Well, so ")], "Could not parse: `<*>"),
+        ([f"\x1b[31mError\x1b[39m: no org-{key}" for key in ("AbCdEfGh", "xYzQweGh")], "Error: no <*>"),
+        (
+            [PYTHON.format("a.py", 1, "plan", PYTHON.format("/v/site-packages/b.py", 2, f, "OSError")) for f in "xy"],
+            "OSError (in plan)",
+        ),
         ([f"请求{n}超时" for n in (1, 2)], "请求<*>超时"),
     ],
 )
@@ -108,6 +114,8 @@ def test_one_error_gets_one_readable_template(texts, template):
         ["The query has failed (UNKNOWN_TABLE)", "The query has failed (TOO_SLOW)"],
         ["请求1超时", "权限1不足"],
         ["E1042", "E2077"],
+        ["Search failed (timeout)", "Search failed (permission denied)", "Search failed: 'out of memory'"],
+        [f"Container exited with code {code}" for code in (1, 127, 137)],
     ],
 )
 def test_different_errors_stay_apart(texts):
