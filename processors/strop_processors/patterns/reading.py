@@ -8,8 +8,8 @@ from strop_processors.patterns.traces import headline
 
 Words = tuple[str, ...]
 
-# With the letters that follow, so that units and most of a hexadecimal id go too.
-_NUMBER = re.compile(r"([0-9][0-9a-z]*)")
+# With what follows, so that a unit or the rest of an id goes too; but not the end of a name such as Http2Error.
+_NUMBER = re.compile(r"([0-9](?:[0-9A-Za-z]*+(?<!Error)(?<!Exception)(?:-[0-9a-f]{4,12}\b)*+)?)")
 _STATUSES = frozenset(map(str, (*range(400, 419), *range(421, 432), 451, 499, *range(500, 512), *range(520, 531))))
 # A shell's codes for a time-out, a command that cannot run, and death by a signal.
 _EXIT_CODES = frozenset(("124", "126", "127", "134", "137", "139", "143"))

@@ -1,6 +1,6 @@
 """How often a pattern occurs: its trend, its spikes and its returns. Time is the count of the agent's events."""
 
-from math import expm1, log, sqrt
+from math import exp2, expm1, log, sqrt
 
 from river import stats
 
@@ -24,7 +24,7 @@ class Habit:
         self.place = 0
 
     def exceeded_by(self, size: float, place: int) -> bool:
-        return size > 2 * min(self.earlier, self.latest) * 0.5 ** ((place - self.place) / _HABIT_HALF_LIFE)
+        return size > 2 * min(self.earlier, self.latest) * exp2((self.place - place) / _HABIT_HALF_LIFE)
 
     def note(self, size: float, place: int) -> None:
         self.earlier, self.latest, self.place = self.latest, size, place

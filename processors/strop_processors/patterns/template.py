@@ -67,7 +67,8 @@ class Template:
         ]
 
     def __str__(self) -> str:
-        parts, at = [], 0
+        parts: list[str] = []
+        at = 0
         for left, right in sorted(self.blanks):
             if right > self.cut:
                 break

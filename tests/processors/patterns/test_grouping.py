@@ -114,6 +114,7 @@ def test_one_error_gets_one_readable_template(texts, template):
         ["The query has failed (UNKNOWN_TABLE)", "The query has failed (TOO_SLOW)"],
         ["请求1超时", "权限1不足"],
         ["E1042", "E2077"],
+        ["Http2Error: lost", "Http2StreamError: lost", "S3Error: lost"],
         ["Search failed (timeout)", "Search failed (permission denied)", "Search failed: 'out of memory'"],
         [f"Container exited with code {code}" for code in (1, 127, 137)],
     ],

@@ -1,0 +1,110 @@
+"""`strop patterns` and the pattern views, on the embedded store."""
+
+import random
+
+TIMEOUT, PARSE, KEY = "Timed out after {}s", "Cannot parse reply {}", "KeyError: 'slot_{}'"
+
+
+def run(n, error=None, **fields):
+    failure = {"success": False, "error": error.format(n)} if error else {"success": True}
+    return {"run_id": str(n), **failure, **fields}
+
+
+def experiment(name="e", **plan):
+    return {"type": "experiment_started", "experiment": name, "baseline": "a", "strategies": ["a", "b"], **plan}
+
+
+def draw(rng, rates):
+    return rng.choices([*rates, None], [*rates.values(), 1 - sum(rates.values())])[0]
+
+
+def effects(strop):
+    return {(row["agent"], row["category"]): row["effect"] for row in strop.sql("SELECT * FROM pattern_effects")}
+
+
+def test_a_pattern_is_traced_to_its_strategy_task_and_revision(strop):
+    rng, events = random.Random(1), [experiment()]
+    for n in range(2000):
+        strategy, task, revision = rng.choice("ab"), f"t{rng.randrange(40)}", f"r{n // 1000}"
+        rates = {
+            TIMEOUT: 0.1 if strategy == "a" else 0.01,
+            PARSE: 0.06 if (strategy, revision) == ("b", "r1") else 0,
+            KEY: 0.7 if task == "t7" else 0.02,
+        }
+        events.append(run(n, draw(rng, rates), strategy=strategy, task=task, revision=revision, experiment="e"))
+    strop.ingest(events)
+    assert effects(strop) == {("a", "timeout"): "removes", ("a", "parsing"): "brings", ("a", "crash"): "unclear"}
+    found = strop.sql("SELECT * FROM pattern_concentrations JOIN patterns USING (agent, pattern_id)")
+    assert {(row["category"], row["value"]) for row in found} == {
+        ("timeout", "a"),
+        ("parsing", "b"),
+        ("parsing", "r1"),
+        ("crash", "t7"),
+    }
+    (timeout,) = strop.json("patterns", "--category", "timeout")
+    detail = strop.json("patterns", timeout["pattern_id"][:6])
+    (effect,) = detail["effects"]
+    assert effect["count"] + effect["baseline_count"] == timeout["count"]
+    assert sum(row["count"] for row in detail["causes"]) == timeout["count"]
+    assert effect["runs"] + effect["baseline_runs"] == 2000
+    page = strop.output("patterns", timeout["pattern_id"])
+    assert all(text in page for text in ("Timed out after <*>", "strategy a", "removes", timeout["mitigation"]))
+
+
+def test_effects_follow_the_draws_and_not_the_traffic(strop):
+    rng = random.Random(2)
+    events = [experiment(allocation="adaptive") | {"agent": "drift"}, experiment(sticky=True) | {"agent": "sticky"}]
+    events += [experiment(weights={"a": 9, "b": 1}) | {"agent": "uneven"}, experiment(slot="model") | {"agent": "slot"}]
+    for n in range(1000):
+        # The split moves to the challenger just as an outage begins.
+        share = 0.1 if n < 500 else 0.9
+        drawn = {"strategy": "ab"[rng.random() < share], "weights": {"a": 1 - share, "b": share}, "experiment": "e"}
+        events.append(run(n, draw(rng, {TIMEOUT: share / 2}), agent="drift", **drawn))
+        # One user, who fails every time, happens to be on the challenger.
+        user = {"strategy": "ab"[n % 2], "sticky_key": str(n % 10), "experiment": "e"}
+        events.append(run(n, TIMEOUT if n % 10 == 1 else None, agent="sticky", **user))
+        strategy = "ab"[rng.random() < 0.1]
+        events.append(run(n, draw(rng, {TIMEOUT: 0.2}), agent="uneven", strategy=strategy, experiment="e"))
+        other = {"slot": "model", "strategy": rng.choice("ab"), "experiment": "e"}
+        events.append(run(n, draw(rng, {TIMEOUT: 0.2 * (other["strategy"] == "a")}), agent="slot", other_slots=[other]))
+    strop.ingest(events)
+    assert {agent: effect for (agent, _), effect in effects(strop).items()} == {
+        "drift": "unclear",
+        "sticky": "unclear",
+        "uneven": "unclear",
+        "slot": "removes",
+    }
+
+
+def test_the_views_follow_merges_marks_and_silence(strop):
+    strop.ingest([run(n, f"Call for {name} timed out") for n, name in enumerate(["ann", "bob"])])
+    former = strop.sql("SELECT pattern_id FROM runs WHERE run_id = '1'")[0]["pattern_id"]
+    assert "2 patterns below" in strop.output("patterns")
+    assert len(strop.json("patterns", "--all")) == 2
+    marks = {"0": "confirmed-bug", "1": "false-fail", "20": "false-pass"}
+    strop.ingest(
+        [run(n, "Call for eve timed out" if n < 20 else None) for n in range(2, 400)]
+        + [{"type": "run_marked", "run_id": run_id, "mark": mark} for run_id, mark in marks.items()]
+    )
+    (pattern,) = strop.json("patterns")
+    assert (pattern["count"], pattern["trend"], pattern["cause"]) == (19, "stopped", "product_bug")
+    assert pattern["first_seen"] < pattern["last_seen"]
+    assert strop.json("patterns", former)["pattern_id"] == pattern["pattern_id"] != former
+    rows = strop.sql("SELECT pattern_id, cause FROM runs WHERE run_id IN ('0', '1', '2', '20', '21') ORDER BY place")
+    assert [row["cause"] for row in rows] == ["product_bug", "test_bug", "timeout", "unknown", None]
+    assert [row["pattern_id"] for row in rows[:3]] == [pattern["pattern_id"]] * 3
+
+
+def test_error_text_stays_text_and_wrong_calls_are_explained(strop):
+    error = "[bold]Lost[/bold] \x1b]0;title\x07 ' OR 1=1 --\nsecond line"
+    strop.ingest([run(n, error, agent=agent) for agent in "ab" for n in range(5)])
+    listed = strop.call("patterns", "--limit", 1)
+    pattern_id = strop.json("patterns")[0]["pattern_id"]
+    for page in (listed.out, strop.output("patterns", pattern_id, "--agent", "b")):
+        assert "[bold]Lost[/bold]" in page
+        assert "\x1b" not in page
+    assert "1 more" in listed.err
+    assert strop.json("patterns", "--agent", "' OR 1=1 --") == []
+    for arguments, cause in ([pattern_id], "--agent"), (["'"], "no pattern"), (["--cause", "luck"], "product_bug"):
+        result = strop.call("patterns", *arguments)
+        assert (result.code, cause in result.err) == (2, True)
