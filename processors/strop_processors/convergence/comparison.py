@@ -23,8 +23,8 @@ class Comparison(NamedTuple):
     within_noise: int
     # How often two runs of one task on one side disagree; None without reruns.
     noise: float | None
-    success_before: float
-    success_after: float
+    success_before: float | None
+    success_after: float | None
     # The gain over all tasks together, in standard deviations (Cochran, Mantel and Haenszel).
     z: float
 
@@ -63,8 +63,8 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
         regressed=sorted(task for task, gain in changed if gain < 0),
         within_noise=ranked - len(changed),
         noise=noise,
-        success_before=before / max(1, len(tables)),
-        success_after=after / max(1, len(tables)),
+        success_before=before / len(tables) if tables else None,
+        success_after=after / len(tables) if tables else None,
         z=gain / sqrt(variance) if variance else 0.0,
     )
 

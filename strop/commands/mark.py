@@ -1,0 +1,41 @@
+"""`strop mark`."""
+
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+from strop.commands import AsJson, current_store
+from strop.formats import one_line
+from strop.terminal import print_json, say
+
+app = typer.Typer()
+
+
+class Mark(Enum):
+    false_fail = "false-fail"
+    false_pass = "false-pass"
+    confirmed_bug = "confirmed-bug"
+
+
+@app.command()
+def mark(
+    run_id: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
+    verdict: Annotated[Mark, typer.Argument(help="What was really so.")],
+    agent: Annotated[str | None, typer.Option(help="The run's agent, if several have a run with this id.")] = None,
+    note: Annotated[str | None, typer.Option(help="Why, for whoever reads the mark.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Correct a run's outcome for every learner, or confirm a bug. The original stays visible."""
+    from strop.marking import mark_event
+
+    with current_store() as store:
+        event = mark_event(store, run_id, verdict.value, agent, note)
+        decisions = store.submit([event]) if event else []
+    if as_json:
+        led_to = [decision.model_dump(mode="json") for decision in decisions]
+        print_json({"run_id": run_id, "mark": verdict.value, "changed": event is not None, "decisions": led_to})
+        return
+    say(f"Run {one_line(run_id, 60)} {'is' if event else 'was already'} marked {verdict.value}.")
+    for decision in decisions:
+        say(one_line(decision.summary, 300))
