@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from strop_processors import registry
+from strop_processors import registry, versions
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS, RecentRuns, newest
 from strop_schemas.canonical import encode_event
@@ -25,23 +25,32 @@ from strop_schemas.run import Run
 
 SomeLearner = TypeVar("SomeLearner", bound=Learner)
 
+# In a decision's evidence: the events refused since the decision before. Later rules might accept them, and must not.
+REFUSED_EVENTS = "refused_events"
+MOST_REFUSED = 1_000
+
 _EMPTY_AGENT_BYTES = 12_000
 _DEFAULT_SETTINGS = DEFAULT_POLICY.model_dump(mode="json")
+
+
+def decision_id(agent: str, place: int, kind: str, subject: str) -> str:
+    return sha256(msgspec.json.encode([agent, place, kind, subject])).hexdigest()[:20]
 
 
 class Agent:
     """Drops repeats, keeps the running hash and the policy, and hands each accepted event to the learners."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, policy: Policy = DEFAULT_POLICY) -> None:
         self.name = name
         self.place = 0
         self.seq = 0
         self.events_hash = b""
-        self.policy = DEFAULT_POLICY
+        self.policy = policy
         self.last_run_id: str | None = None
         self.timestamp: datetime | None = None
         self.recent_runs = RecentRuns()
-        self._settings = _DEFAULT_SETTINGS
+        self._settings = _DEFAULT_SETTINGS if policy is DEFAULT_POLICY else policy.model_dump(mode="json")
+        self._refused: dict[str, None] = {}
         self._event_ids: dict[str, None] = {}
         self._early_scores: dict[str, float] = {}
         self._unheard: deque[Decision] | None = None
@@ -71,31 +80,53 @@ class Agent:
         for hook in self._success_hooks if run.success else self._failure_hooks:
             hook(run, findings)
         if self._unheard:
-            self._announce()
+            self.announce()
         return findings
 
     def handle(self, event: Event) -> Findings | None:
-        """Fold any other event; None if it is a duplicate. Raises BadEvent, having changed nothing."""
-        if event.event_id in self._event_ids:
+        """Fold any other event; None if it is a duplicate. Raises BadEvent, having only noted the refusal."""
+        if self.has_seen(event):
             return None
-        policy = self._changed_policy(event) if isinstance(event, PolicySet) else None
-        for check in self._hooks("check"):
-            check(event)
-        if event.event_id:
-            self._event_ids[event.event_id] = None
-            if len(self._event_ids) > 2 * WHOLE_RUNS:
-                self._event_ids = newest(self._event_ids, WHOLE_RUNS)
-        self.events_hash = sha256(self.events_hash + encode_event(event)).digest()
-        self.place += 1
-        self.timestamp = event.timestamp
-        if policy and isinstance(event, PolicySet):
-            self._set_policy(policy, event)
+        try:
+            self.check(event)
+        except BadEvent:
+            if len(self._refused) < MOST_REFUSED:
+                self._refused[self.mark_of(event)] = None
+            raise
+        findings = self.count(event)
+        if isinstance(event, PolicySet):
+            self._set_policy(self._changed_policy(event), event)
         elif isinstance(event, RunMarked | RunScored):
             self._correct(event)
         for handle in self._hooks("handle"):
             handle(event)
-        self._announce()
+        self.announce()
+        return findings
+
+    def has_seen(self, event: Event) -> bool:
+        return event.event_id in self._event_ids
+
+    def check(self, event: Event) -> None:
+        """Raises BadEvent if the event makes no sense now. Changes nothing."""
+        if isinstance(event, PolicySet):
+            self._changed_policy(event)
+        for check in self._hooks("check"):
+            check(event)
+
+    def count(self, event: Event) -> Findings:
+        """Give an event its place and its part in the running hash, without telling the learners."""
+        if event.event_id:
+            self._event_ids[event.event_id] = None
+            if len(self._event_ids) > 2 * WHOLE_RUNS:
+                self._event_ids = newest(self._event_ids, WHOLE_RUNS)
+        self.events_hash = self._hash_after(event)
+        self.place += 1
+        self.timestamp = event.timestamp
         return Findings(self.place)
+
+    def mark_of(self, event: Event) -> str:
+        """Names this event at this place."""
+        return self._hash_after(event)[:8].hex()
 
     def decide(self, kind: str, subject: str, summary: str, evidence: Mapping[str, Any], **about: Any) -> Decision:
         """Emit a decision: at most one of a kind about a subject per event.
@@ -103,9 +134,10 @@ class Agent:
         `about` may hold `slot`, `strategy`, `experiment`, `task` and `confidence`. `evidence` holds JSON values.
         """
         self.seq += 1
-        identity = msgspec.json.encode([self.name, self.place, kind, subject])
+        if self._refused:
+            evidence, self._refused = {**evidence, REFUSED_EVENTS: list(self._refused)}, {}
         decision = Decision(
-            decision_id=sha256(identity).hexdigest()[:20],
+            decision_id=decision_id(self.name, self.place, kind, subject),
             agent=self.name,
             seq=self.seq,
             place=self.place,
@@ -118,7 +150,7 @@ class Agent:
             evidence=msgspec.json.decode(msgspec.json.encode(evidence))
             | {
                 "policy": self._settings,
-                "rules_version": registry.RULES_VERSION,
+                "rules_version": versions.RULES_VERSION,
                 "events_hash": self.events_hash.hex(),
             },
             **about,
@@ -128,6 +160,14 @@ class Agent:
             self._unheard = deque()
         self._unheard.append(decision)
         return decision
+
+    def announce(self) -> None:
+        """Let every learner hear the decisions just made."""
+        while self._unheard:
+            decision = self._unheard.popleft()
+            for hear in self._hooks("hear"):
+                hear(decision)
+        self._unheard = None
 
     def report(self, kind: str, key: str, body: Mapping[str, Any] | None) -> None:
         """Emit a row now, such as a point of history. Rows of current state come from `Learner.reports`."""
@@ -143,6 +183,11 @@ class Agent:
         for changed in self._hooks("reports"):
             reports.extend(changed())
         return list({report[:2]: report for report in reports}.values())
+
+    def standing(self) -> dict[str, Any]:
+        """What decisions have put in force, as JSON values by topic."""
+        topics = {topic: value for standing in self._hooks("standing") for topic, value in standing().items()}
+        return msgspec.json.decode(msgspec.json.encode(topics), type=dict)
 
     def footprint(self) -> int:
         held = sum(learner.footprint() for learner in self.learners.values())
@@ -160,12 +205,8 @@ class Agent:
         unused = getattr(Learner, name)
         return [getattr(it, name) for kind, it in self.learners.items() if getattr(kind, name) is not unused]
 
-    def _announce(self) -> None:
-        while self._unheard:
-            decision = self._unheard.popleft()
-            for hear in self._hooks("hear"):
-                hear(decision)
-        self._unheard = None
+    def _hash_after(self, event: Event) -> bytes:
+        return sha256(self.events_hash + encode_event(event)).digest()
 
     def _changed_policy(self, event: PolicySet) -> Policy:
         try:

@@ -8,9 +8,6 @@ from strop_processors.learner import Learner
 from strop_processors.patterns.learner import Patterns
 from strop_processors.quarantine.learner import Quarantine
 
-# Raise it with any change that could alter a decision on the same events.
-RULES_VERSION = 1
-
 LEARNERS: tuple[type[Learner], ...] = (
     # What a failure is.
     Patterns,

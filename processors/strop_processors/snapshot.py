@@ -6,9 +6,6 @@ from typing import Any
 
 from strop_processors.agent import Agent
 
-# Raise it when a learner's attributes change. Snapshots of another version are ignored, and the log is folded again.
-SNAPSHOT_VERSION = 1
-
 _RIVER_PACKAGES = "_river_rust compose drift linear_model metrics optim preprocessing proba sketch stats utils"
 _PACKAGES = ("strop_processors.", "strop_schemas.", *(f"river.{name}." for name in _RIVER_PACKAGES.split()))
 _NAMES = {

@@ -1,30 +1,36 @@
 """The agents of one partition, moved between memory and snapshots as they are needed."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from operator import attrgetter
 
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
 from strop_processors.snapshot import dump_agent, load_agent
+from strop_processors.succession import Succession
 from strop_schemas.decision import Decision
-from strop_streams.clickhouse.snapshots import BadSnapshot, Manifest, Snapshots
+from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
+from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
 
 _BYTES_AN_INSERT = 32 * 2**20
+
+Earlier = Mapping[str, Sequence[Decision]]
 
 
 class Partition:
     """Resumes from the newest snapshot. If a call raises StropError, nothing was folded and it may be repeated."""
 
-    def __init__(self, number: int, snapshots: Snapshots) -> None:
+    def __init__(self, number: int, snapshots: SnapshotStore, fleet: Fleet | None = None) -> None:
         self.number = number
         self._snapshots = snapshots
         manifest = snapshots.manifest(number)
         self.offset = self.saved_offset = manifest.offset
         self.reader_state = manifest.reader_state
+        self.behind = manifest.behind
         self._saved_at = manifest.agents
-        self._fleet = Fleet()
+        self._fleet = Fleet() if fleet is None else fleet
         # Agents whose saved state is newer than the manifest, with the offset from which they fold again.
         self._ahead: dict[str, int] = {}
         # Estimated bytes of the agents in memory, the longest idle first.
@@ -33,18 +39,21 @@ class Partition:
         self._unreported: set[str] = set()
         self._unsaved: set[str] = set()
 
-    def fold(self, batch: Batch) -> tuple[list[Outcome], list[Decision]]:
+    def fold(self, batch: Batch, earlier: Earlier) -> tuple[list[Outcome], list[Decision]]:
+        """`earlier` holds the decisions that older rules made. They come out again, in place of this fold's."""
         names = set(map(attrgetter("agent"), batch.events))
         self._load({name for name in names if name not in self._fleet and name in self._saved_at})
+        successions = {name: Succession(self._fleet[name], earlier[name]) for name in sorted(names) if name in earlier}
+        successions = {name: it for name, it in successions.items() if not it.is_over}
         if self._ahead:
             due = [at >= self._ahead.get(it.agent, 0) for it, at in zip(batch.events, batch.offsets, strict=True)]
-            folded = iter(self._fleet.fold(it for it, is_due in zip(batch.events, due, strict=True) if is_due))
+            folded = iter(self._fold(list(compress(batch.events, due)), successions))
             outcomes = [next(folded) if is_due else None for is_due in due]
             self._ahead = {name: offset for name, offset in self._ahead.items() if offset > batch.end}
         else:
-            outcomes = self._fleet.fold(batch.events)
+            outcomes = self._fold(batch.events, successions)
         self.offset = batch.end
-        decisions: list[Decision] = []
+        decisions = [decision for succession in successions.values() for decision in succession.decisions]
         for name in sorted(names & self._fleet.keys()):
             agent = self._fleet[name]
             decisions += agent.take_decisions()
@@ -55,6 +64,21 @@ class Partition:
                 self._unreported.add(name)
                 self._unsaved.add(name)
         return outcomes, decisions
+
+    def agents(self) -> Iterator[Agent]:
+        """Every agent in order of name, to read only. Those that are not in memory do not stay there."""
+        for name in sorted(self._fleet.keys() | self._saved_at.keys()):
+            if name in self._fleet:
+                yield self._fleet[name]
+            else:
+                self._load({name})
+                yield (agent := self._fleet.pop(name))
+                vars(agent).clear()
+
+    def is_as_saved(self) -> bool:
+        """False if another process has written a different snapshot since this one did."""
+        manifest = self._snapshots.manifest(self.number)
+        return (manifest.offset, manifest.agents) == (self.offset, self._saved_at)
 
     def take_unreported(self) -> Iterator[Agent]:
         while self._unreported:
@@ -73,7 +97,9 @@ class Partition:
             self._snapshots.save(self.number, self.offset, states)
             self._saved_at.update(dict.fromkeys(states, self.offset))
             self._unsaved.difference_update(states)
-        self._snapshots.save_manifest(self.number, Manifest(self.offset, self._saved_at, self.reader_state))
+        self._snapshots.save_manifest(
+            self.number, Manifest(self.offset, self._saved_at, self.reader_state, self.behind)
+        )
         self.saved_offset = self.offset
 
     def shrink(self, footprint: float) -> None:
@@ -84,6 +110,12 @@ class Partition:
             self.footprint -= self._footprints.pop(name)
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.
             vars(self._fleet.pop(name)).clear()
+
+    def _fold(self, events: Sequence[AnyEvent], successions: Mapping[str, Succession]) -> list[Outcome]:
+        if not successions:
+            return self._fleet.fold(events)
+        others = iter(self._fleet.fold(it for it in events if it.agent not in successions))
+        return [successions[it.agent].fold(it) if it.agent in successions else next(others) for it in events]
 
     def _load(self, names: set[str]) -> None:
         for name, offset, state in self._snapshots.load(self.number, names):

@@ -5,6 +5,8 @@
 3. The offset is published, as a sign of lag only.
 4. Rarely, a snapshot is written. It owns the offset: after a crash work resumes there, and repeats 1 to 3 with the
    same ids, which readers drop.
+
+With no snapshot to resume from, the recorded decisions are read first and step 1 skips them: see `Refold`.
 """
 
 import logging
@@ -15,9 +17,11 @@ from contextlib import contextmanager
 from strop_schemas.decision import Decision
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
-from strop_streams.clickhouse.snapshots import BadSnapshot, Snapshots
+from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.log import Batch, Log, Positions
 from strop_streams.partition import Partition
+from strop_streams.refold import Refold
+from strop_streams.snapshots import BadSnapshot
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +58,7 @@ class Pipeline:
         self._snapshots = Snapshots(database)
         self._projections = Projections()
         self._unsent: list[Decision] = []
+        self._refolds: dict[int, Refold] = {}
         self._published: Positions = {}
         self._flushes, self._checkpoints = _Cadence(1, 0.05), _Cadence(30, 0.03)
         self.partitions: dict[int, Partition] = {}
@@ -61,6 +66,7 @@ class Pipeline:
     def resume(self, number: int) -> Partition:
         """The partition, from its snapshot unless it is held already. Its `offset` is where to read from."""
         if number not in self.partitions:
+            self._snapshots.claim(number)
             try:
                 self.partitions[number] = Partition(number, self._snapshots)
             except BadSnapshot as damage:
@@ -70,18 +76,24 @@ class Pipeline:
     def release(self, number: int) -> None:
         self.partitions.pop(number, None)
         self._published.pop(number, None)
+        self._end_refold(number)
 
     def fold(self, batch: Batch) -> bool:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
+        partition = self.partitions[batch.partition]
+        refold = self._refold_of(partition)
         try:
-            outcomes, decisions = self.partitions[batch.partition].fold(batch)
+            outcomes, decisions = partition.fold(batch, refold.ledger.earlier if refold else {})
         except BadSnapshot as damage:
             self._start_over(damage)
             return False
         self._projections.add_events(batch, outcomes)
         if decisions:
-            self._projections.add_decisions(decisions, batch.logged_at_ms[-1])
-            self._unsent += decisions
+            rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
+            self._projections.add_decisions(rows, batch.logged_at_ms[-1])
+            self._unsent += unsent
+        if not partition.behind:
+            self._end_refold(partition.number)
         return True
 
     def commit(self, idle: bool = False) -> None:
@@ -120,6 +132,19 @@ class Pipeline:
         with self._checkpoints.doing():
             for partition in self.partitions.values():
                 partition.save()
+
+    def _refold_of(self, partition: Partition) -> Refold | None:
+        # At the first event rather than on resuming, since an ingest may bring decisions to an empty store.
+        if partition.number not in self._refolds and (partition.behind or not partition.offset):
+            self._send_decisions()
+            self._refolds[partition.number] = refold = Refold(self._log, partition.number)
+            if not partition.offset:
+                partition.behind = set(refold.ledger.last_seq)
+        return self._refolds.get(partition.number)
+
+    def _end_refold(self, number: int) -> None:
+        if refold := self._refolds.pop(number, None):
+            refold.ledger.close()
 
     def _send_decisions(self) -> None:
         if self._unsent:

@@ -19,6 +19,13 @@ def _sql_files(folder: str) -> dict[str, str]:
     return {path.name.removesuffix(".sql"): path.read_text("utf-8") for path in paths if path.name.endswith(".sql")}
 
 
+def drop_tables(database: Database) -> None:
+    """Drop Strop's own tables, and no others. Snapshots go before the rows that they vouch for."""
+    names = re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(_sql_files("migrations").values()))
+    for name in dict.fromkeys(["schema_history", "snapshot_rows", *names]):
+        database.execute(f"DROP TABLE IF EXISTS {name} SYNC SETTINGS max_table_size_to_drop = 0")
+
+
 def migrate(database: Database) -> None:
     """Migrations are numbered and can each be run twice, so several processes may do this at once.
 

@@ -8,11 +8,11 @@ import msgspec
 import pyarrow as pa
 from xxhash import xxh3_64_digest
 
-from strop_processors.registry import RULES_VERSION
-from strop_processors.snapshot import SNAPSHOT_VERSION
-from strop_schemas.errors import StropError
+from strop_processors import versions
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import to_table
+from strop_streams.ledger import newer_rules
+from strop_streams.snapshots import BadSnapshot, Manifest, snapshot_version
 
 # No agent has an empty name.
 _MANIFEST = ""
@@ -20,23 +20,11 @@ _WHERE = "WHERE version = {version:String} AND log_partition = {partition:UInt16
 # Parameters travel in the URL, whose fields a server limits to 128 KB. So names go as hashes, this many at a time.
 _NAMES_A_QUERY = 2_000
 
-
-class BadSnapshot(StropError):
-    """A snapshot is damaged or incomplete. The log can always make it again."""
-
-    def __init__(self, partition: int, cause: str) -> None:
-        super().__init__(f"the snapshot of partition {partition} cannot be used: {cause}")
-        self.partition = partition
-
-
-class Manifest(msgspec.Struct):
-    """A partition at one offset. Written last, it makes the agents' states before it a snapshot."""
-
-    offset: int = 0
-    # For each agent, the offset at which its state was last saved.
-    agents: dict[str, int] = {}
-    # What the log's reader must remember to judge later records.
-    reader_state: bytes = b""
+_IN_PARTITION = "WHERE log_partition = {partition:UInt16}"
+_AGENT_HASHES = f"""
+    SELECT xxh3(agent) AS hash FROM run_rows {_IN_PARTITION} GROUP BY agent
+    UNION DISTINCT SELECT xxh3(agent) FROM event_rows {_IN_PARTITION} GROUP BY agent
+"""
 
 
 class Snapshots:
@@ -48,15 +36,17 @@ class Snapshots:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._version = f"{SNAPSHOT_VERSION}.{RULES_VERSION}"
+        self._version = snapshot_version()
 
     def manifest(self, partition: int) -> Manifest:
         for _, _, state in self.load(partition, [_MANIFEST]):
-            return msgspec.msgpack.decode(state, type=Manifest)
+            try:
+                return msgspec.msgpack.decode(state, type=Manifest)
+            except msgspec.DecodeError as error:
+                raise BadSnapshot(partition, str(error)) from None
         return Manifest()
 
     def load(self, partition: int, agents: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
-        """The newest saved state of each agent that has one, with its offset."""
         query = f"""
             SELECT agent, log_offset, state FROM snapshot_rows {_WHERE} AND xxh3(agent) IN {{hashes:Array(UInt64)}}
             AND agent BETWEEN {{first:String}} AND {{last:String}} ORDER BY log_offset DESC LIMIT 1 BY agent
@@ -82,5 +72,30 @@ class Snapshots:
     def save_manifest(self, partition: int, manifest: Manifest) -> None:
         self.save(partition, manifest.offset, {_MANIFEST: msgspec.msgpack.encode(manifest)})
 
+    def claim(self, partition: int) -> None:
+        """Clear away what another release left of the partition. Raises StropError if its rules were newer."""
+        others = f"snapshot_rows {_IN_PARTITION} AND version != {{version:String}}"
+        where = {"version": self._version, "partition": partition}
+        query = f"SELECT count() AS found, max(toUInt32OrZero(splitByChar('.', version)[2])) AS rules FROM {others}"
+        (left,) = self._database.query(query, **where)
+        if left["rules"] > versions.RULES_VERSION:
+            raise newer_rules(left["rules"])
+        if not left["found"]:
+            return
+        self._delete_stale_rows(partition)
+        self.discard(partition)
+        # From here on an older release refuses the partition.
+        self.save_manifest(partition, Manifest())
+        self._database.execute(f"DELETE FROM {others}", **where)
+
     def discard(self, partition: int) -> None:
         self._database.execute(f"DELETE FROM snapshot_rows {_WHERE}", version=self._version, partition=partition)
+
+    def _delete_stale_rows(self, partition: int) -> None:
+        """What another release's fold wrote and this one's might not overwrite. Runs and decisions stay."""
+        # Listed first, because chDB cannot run a subquery inside a DELETE.
+        agents = (row["hash"] for row in self._database.query(_AGENT_HASHES, partition=partition))
+        while hashes := list(islice(agents, _NAMES_A_QUERY)):
+            self._database.execute("DELETE FROM report_rows WHERE xxh3(agent) IN {hashes:Array(UInt64)}", hashes=hashes)
+        for table in ("event_rows", "rejection_rows"):
+            self._database.execute(f"DELETE FROM {table} {_IN_PARTITION}", partition=partition)

@@ -1,6 +1,7 @@
 """The embedded store. Appending needs no lock; whichever process holds the lease folds."""
 
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -15,12 +16,15 @@ from strop_streams.embedded.lease import Lease
 from strop_streams.embedded.log import PARTITION, SqliteLog
 from strop_streams.log import backlog
 from strop_streams.settings import Settings
+from strop_streams.snapshots import BadSnapshot, snapshot_version
 from strop_streams.store import OnProgress, Store
 
 if TYPE_CHECKING:
     from strop_streams.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
+
+TABLES_FOLDER = "clickhouse"
 
 # How long the lease's holder may show no progress before a process that needs events learned takes over.
 _PATIENCE_SECONDS = 1.5
@@ -31,10 +35,12 @@ class EmbeddedStore(Store):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._log = SqliteLog(settings.home)
-        self._database = Database.embedded(settings.home / "clickhouse")
+        self._tables = settings.home / TABLES_FOLDER
+        self._database = Database.embedded(self._tables)
         self._lease = Lease(settings.home, self._open_database, self._close_database)
         self._folding = threading.Lock()
         self._pipeline: Pipeline | None = None
+        self._is_to_be_cleared = False
 
     @property
     def log(self) -> SqliteLog:
@@ -61,11 +67,11 @@ class EmbeddedStore(Store):
             if not self.fold_next(wait=time.monotonic() - last_change > _PATIENCE_SECONDS, flush_at=goal[PARTITION]):
                 time.sleep(_POLL_SECONDS)
 
-    def refresh(self) -> None:
+    def refresh(self, on_progress: OnProgress | None = None) -> None:
         # Opening comes first, since it notices tables that were deleted or left behind by a crash.
         with self._lease.held():
             pass
-        self.learn()
+        self.learn(on_progress)
 
     def follow(self, stop: threading.Event) -> None:
         """Fold events as they are appended, until told to stop."""
@@ -91,6 +97,12 @@ class EmbeddedStore(Store):
             self._pipeline = pipeline
             return batch is not None
 
+    def rebuild(self, on_progress: OnProgress | None = None) -> None:
+        """Delete the tables and snapshots, in whatever state they are, and fold the log again. Others wait."""
+        self._lease.release()
+        self._pipeline, self._is_to_be_cleared = None, True
+        self.refresh(on_progress)
+
     def close(self) -> None:
         self._lease.release()
         self._log.close()
@@ -101,19 +113,39 @@ class EmbeddedStore(Store):
         return Pipeline(self._log, self._database, self._log.mark_learned, self.settings.state_memory_mb)
 
     def _open_database(self) -> None:
+        if self._is_to_be_cleared:
+            self._is_to_be_cleared = False
+            self._delete_tables()
         try:
-            migrate(self._database)
-            query = "SELECT max(log_offset) AS saved FROM snapshot_rows WHERE agent = ''"
-            saved = self._database.query(query)[0]["saved"]
+            saved = self._saved_offset()
             if saved > self._log.ends()[PARTITION]:
                 raise StropError(f"the log in {self.settings.home} is older than its tables: run `strop rebuild`")
             if saved != self._log.learned()[PARTITION]:
                 self._log.mark_learned({PARTITION: saved})
+            if self._pipeline and not self._is_current(self._pipeline):
+                self._pipeline = None
         except BaseException:
             self._database.close()
             raise
-        if self._pipeline and self._pipeline.resume(PARTITION).offset != saved:
-            self._pipeline = None
+
+    def _saved_offset(self) -> int:
+        migrate(self._database)
+        query = "SELECT max(log_offset) AS saved FROM snapshot_rows WHERE agent = '' AND version = {version:String}"
+        return int(self._database.query(query, version=snapshot_version())[0]["saved"])
+
+    def _is_current(self, pipeline: "Pipeline") -> bool:
+        try:
+            return pipeline.resume(PARTITION).is_as_saved()
+        except BadSnapshot:
+            return False
+
+    def _delete_tables(self) -> None:
+        # Moved first, so that a crash leaves no snapshot that vouches for deleted rows.
+        doomed = self._tables.with_suffix(".deleted")
+        shutil.rmtree(doomed, ignore_errors=True)
+        if self._tables.exists():
+            self._tables.rename(doomed)
+            shutil.rmtree(doomed) if doomed.is_dir() else doomed.unlink()
 
     def _close_database(self) -> None:
         try:

@@ -1,0 +1,45 @@
+"""What a snapshot is, wherever it is kept."""
+
+from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
+
+import msgspec
+
+from strop_processors import versions
+from strop_schemas.errors import StropError
+
+
+def snapshot_version() -> str:
+    """A snapshot serves only a release with the same learners' state and the same rules."""
+    return f"{versions.SNAPSHOT_VERSION}.{versions.RULES_VERSION}"
+
+
+class BadSnapshot(StropError):
+    """A snapshot is damaged or incomplete. The log can always make it again."""
+
+    def __init__(self, partition: int, cause: str) -> None:
+        super().__init__(f"the snapshot of partition {partition} cannot be used: {cause}")
+        self.partition = partition
+
+
+class Manifest(msgspec.Struct):
+    """A partition at one offset. Written last, it makes the agents' states before it a snapshot."""
+
+    offset: int = 0
+    # For each agent, the offset at which its state was last saved.
+    agents: dict[str, int] = {}
+    # What the log's reader must remember to judge later records.
+    reader_state: bytes = b""
+    # In a fold from the start, the agents that have not reached their last recorded decision.
+    behind: set[str] = set()
+
+
+class SnapshotStore(Protocol):
+    def manifest(self, partition: int) -> Manifest: ...
+
+    def load(self, partition: int, agents: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+        """The newest saved state of each agent that has one, with its offset."""
+
+    def save(self, partition: int, offset: int, states: Mapping[str, bytes]) -> None: ...
+
+    def save_manifest(self, partition: int, manifest: Manifest) -> None: ...
