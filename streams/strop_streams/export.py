@@ -1,25 +1,46 @@
 """A store's two logs as JSON Lines. `ingest --operator` reads the events back, and skips the other lines."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from strop_processors import versions
 from strop_schemas.json_codec import encode_lines
-from strop_streams.log import Log
+from strop_streams.log import Batch, Log, Positions
 
 EXPORT_VERSION = 1
+# Of the first line, the last, and those that say whether the events after them had been learned.
 HEADER_TYPE = "export"
 DECISION_TYPE = "decision"
 
 
 def export_lines(log: Log) -> Iterator[bytes]:
-    """A header, the decisions, then the events: read in that order, the events cover every decision."""
-    yield encode_json_line({"type": HEADER_TYPE, "version": EXPORT_VERSION})
+    """Read in this order, the decisions cover every learned event, and the events cover every decision."""
+    learned, counts = log.learned(), {"events": 0, "decisions": 0}
+    yield _line(type=HEADER_TYPE, version=EXPORT_VERSION, rules_version=versions.RULES_VERSION)
     for decisions, _ in log.read_decisions({}):
-        yield b"".join(encode_json_line({"type": DECISION_TYPE, **vars(decision)}) for decision in decisions)
-    for batch in log.read({}, log.ends()):
+        counts["decisions"] += len(decisions)
+        yield b"".join(_line(type=DECISION_TYPE, **vars(decision)) for decision in decisions)
+    were_learned = True
+    for batch, are_learned in split_at(log.read({}, log.ends()), learned):
+        if are_learned != were_learned:
+            were_learned = are_learned
+            yield _line(type=HEADER_TYPE, learned=are_learned)
+        counts["events"] += len(batch.events)
         yield encode_lines(batch.events)
+    yield _line(type=HEADER_TYPE, **counts)
 
 
-def encode_json_line(fields: object) -> bytes:
+def split_at(batches: Iterable[Batch], learned: Positions) -> Iterator[tuple[Batch, bool]]:
+    """The batches, cut so that each is wholly learned or wholly not."""
+    for batch in batches:
+        cut = bisect_left(batch.offsets, learned.get(batch.partition, 0))
+        for part, is_learned in ((slice(cut), True), (slice(cut, None), False)):
+            if offsets := batch.offsets[part]:
+                events, times = batch.events[part], batch.logged_at_ms[part]
+                yield Batch(batch.partition, events, offsets, times, offsets[-1] + 1), is_learned
+
+
+def _line(**fields: object) -> bytes:
     return msgspec.json.encode(fields) + b"\n"

@@ -1,0 +1,1 @@
+"""Checks and questions that are answered by folding the log again."""

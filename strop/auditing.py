@@ -1,0 +1,60 @@
+"""What `strop replay` and `strop diff` share."""
+
+import json
+import textwrap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from strop.formats import one_line
+from strop.terminal import progress, warn
+
+if TYPE_CHECKING:
+    from strop_streams.audit.replay import Audit
+
+ExportFile = Annotated[
+    Path | None, typer.Argument(metavar="[EXPORT]", help="Read this export, gzipped or not, instead of the store.")
+]
+MOMENTS = "a time such as 2026-05-01T10:00Z, a decision's id or its start, `start` or `now`"
+
+
+@contextmanager
+def auditing(export: Path | None) -> Iterator["Audit"]:
+    from strop_streams.audit.opening import open_history
+    from strop_streams.audit.replay import Audit
+    from strop_streams.settings import Settings
+
+    settings = Settings.from_environment()
+    with open_history(settings, export) as history, progress("Replaying", history.size) as advance:
+        yield Audit(history, settings.state_memory_mb, advance)
+
+
+def stop_if_damaged(audit: "Audit") -> None:
+    """An answer from part of a history must not pass for one from all of it."""
+    if damage := [it.text for it in audit.history.damage] or audit.history.miscount:
+        warn(f"This rests on a damaged history: {damage if isinstance(damage, str) else damage[0]}")
+        raise typer.Exit(1)
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """One item at a time, since there may be one for each of 100,000 agents."""
+    import msgspec
+
+    opening = "["
+    for item in items:
+        print(opening, textwrap.indent(json.dumps(msgspec.to_builtins(item), indent=2), "  "), sep="\n", end="")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def in_words(value: Any) -> str:
+    """An entry of what stands, on one line."""
+    if isinstance(value, dict):
+        filled = {name: it for name, it in value.items() if it not in (None, {}, [])}
+        if len(filled) == 1 and isinstance(only := next(iter(filled.values())), str):
+            return one_line(only)
+        return ", ".join(f"{name} {in_words(it)}" for name, it in filled.items())
+    return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
