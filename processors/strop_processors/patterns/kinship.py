@@ -31,8 +31,8 @@ class Frame(NamedTuple):
     rare_only: bool = False
 
 
-# The less they share, the more of them it takes. The last keeps free text from making a pattern of every message.
-FRAMES = (Frame(6, 0, 4), Frame(3, 2, 4), Frame(3, 0, 24, rare_only=True))
+# The less they share, the more of them it takes. The last two keep free text from making a pattern a message.
+FRAMES = (Frame(6, 0, 4), Frame(3, 2, 4), Frame(4, 0, 6, rare_only=True), Frame(3, 0, 24, rare_only=True))
 
 
 def frames_of(words: Words) -> Iterator[tuple[str, Frame]]:

@@ -2,10 +2,14 @@
 
 import re
 
+import msgspec
+
 MAX_MESSAGE = 400
 _MAX_LINES = 40
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,30}m")
+# Further fields may follow, unless they hold a status.
+_WRAPPED = re.compile(r'\{"(?:error|message|detail)": ?"((?:[^"\\]++|\\.)++)(?:"(?!.*(?:status|code)).*|\\)?\s*')
 _PYTHON_FRAME = '  File "'
 _UNINDENTED = re.compile(r"\n(?=\S)")
 # Java: `at a.b.Class.method(File.java:1)`. V8: `at async Class.method (file.js:1:2)`, or only the location.
@@ -13,7 +17,7 @@ _AT_FRAME = re.compile(r"\n[ \t]++at (?:async |new )?([^\n]{1,300})")
 _JAVA_RUNTIME = ("java.", "javax.", "jdk.", "sun.", "kotlin.", "scala.")
 _TEST_TOOLS = ("junit.", "org.junit.", "org.testng.", "org.assertj.", "org.hamcrest.", "org.opentest4j.")
 _NOT_THE_USERS = _JAVA_RUNTIME + _TEST_TOOLS
-_NODE_LIBRARIES = ("node_modules", "node:", "<anonymous>", "(native)")
+_NODE_LIBRARIES = ("node_modules", "node:", "(internal/", "<anonymous>", "(native)")
 # Firefox and Safari: `method@https://host/file.js:1:2`.
 _BROWSER_FRAME = re.compile(r"\n[ \t]*+([\w$.]{0,80}+)[/<]{0,8}+@[^\s]{1,300}:\d+$", re.MULTILINE)
 _EXCEPTION_LINE = re.compile(r"[\w.$]{0,200}(?:Error|Exception)(?::|$)")
@@ -26,12 +30,23 @@ def headline(text: str) -> tuple[str, str]:
     >>> headline('Traceback (most recent call last):\n  File "a.py", line 9, in plan\n    step()\nKeyError: 3')
     ('KeyError: 3', 'plan')
     """
+    if text[0:1] == "{":
+        text = _unwrapped(text)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     if "\n" not in text:
         return text[:MAX_MESSAGE], ""
     message, origin = _python(text) or _java_or_node(text) or _browser(text) or (_telling_lines(text), "")
     return message[:MAX_MESSAGE], origin[:100]
+
+
+def _unwrapped(text: str) -> str:
+    """Tools often answer `{"error": "..."}`, with a whole trace escaped inside, and often cut short."""
+    wrapped = _WRAPPED.fullmatch(text)
+    try:
+        return msgspec.json.decode(f'"{wrapped[1]}"', type=str) if wrapped else text
+    except (msgspec.DecodeError, UnicodeError):
+        return text
 
 
 def _python(text: str) -> tuple[str, str] | None:

@@ -95,6 +95,7 @@ def test_an_enclosed_value_may_have_any_number_of_words(marks, sentence):
             [PYTHON.format("a.py", 1, "plan", PYTHON.format("/v/site-packages/b.py", 2, f, "OSError")) for f in "xy"],
             "OSError (in plan)",
         ),
+        (['{"error": "Lost job 1\\n"}', "Lost job 2"], "Lost job <*>"),
         ([f"请求{n}超时" for n in (1, 2)], "请求<*>超时"),
     ],
 )
