@@ -20,11 +20,11 @@ chaos: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	@python -m benchmarks $(ARGS)
 
-bench-peers: $(VENV)/.installed-peers
-	@python -m benchmarks.peers $(ARGS)
+bench-peers: $(VENV)/peers/.installed
+	@$(VENV)/peers/bin/python -m benchmarks.peers $(ARGS)
 
 # Pins the versions that are installed. Upgrade them first.
-constraints: $(VENV)/.installed-peers
+constraints: $(VENV)/.installed-dev
 	python -m pip freeze --exclude-editable > constraints.txt
 
 $(VENV)/bin/python:
@@ -37,5 +37,6 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/bin/python
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
 	$(PIP) --editable '.[dev]' && touch $@ $(VENV)/.installed
 
-$(VENV)/.installed-peers: $(VENV)/.installed-dev
-	$(PIP) --editable '.[dev,peers]' && touch $@
+$(VENV)/peers/.installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable '.[peers]' && touch $@
