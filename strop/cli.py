@@ -13,9 +13,6 @@ from strop import commands
 from strop.terminal import warn
 from strop_schemas.errors import StropError
 
-# A batch is many small objects and no cycles. At the default of 700 the collector would cost more than the fold.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
-
 app = typer.Typer(
     help="Learn from the runs of AI agents: which strategy wins, what keeps failing, what to apply.",
     no_args_is_help=True,
@@ -42,9 +39,14 @@ def _options(
     pass
 
 
+def tune_collector() -> None:
+    """A batch is many small objects and no cycles. Collecting every 700 objects would cost more than the fold."""
+    gc.set_threshold(200_000)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exits 0 on success, 1 for a finding, and 2 for a wrong call or something that could not be read or reached."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    tune_collector()
     logging.basicConfig(format="strop: %(message)s", level=logging.WARNING)
     # They log each failed request, which Strop reports in its own words.
     for name in ("clickhouse_connect", "urllib3"):

@@ -1,0 +1,1 @@
+"""Other stream processors, on the same topic as `strop worker`."""
