@@ -1,5 +1,6 @@
 """The two permanent records, events and decisions, as SQLite and Kafka both offer them."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,6 +14,10 @@ Positions = dict[int, int]
 
 def backlog(learned: Positions, goal: Positions) -> int:
     return sum(max(0, offset - learned.get(partition, 0)) for partition, offset in goal.items())
+
+
+def warn_of_no_decision(where: str, cause: object) -> None:
+    logging.getLogger(__name__).warning("skipped %s, which is not a decision: %s", where, cause)
 
 
 @dataclass
@@ -43,7 +48,12 @@ class Log(Protocol):
     def append_decisions(self, decisions: Sequence[Decision]) -> None:
         """Returns once they are durable."""
 
-    def read_decisions(self, start: Positions) -> Iterator[tuple[list[Decision], Positions]]:
-        """The decisions logged so far, with where to read on from. After a crash some may stand twice."""
+    def read_decisions(
+        self, start: Positions, agent: str | None = None, wait: float = 0
+    ) -> Iterator[tuple[list[Decision], Positions]]:
+        """The decisions logged so far, or one agent's, with where to read on from. After a crash some may stand twice.
+
+        If nothing lies past `start`, waits up to `wait` seconds for it. What is no decision is skipped with a warning.
+        """
 
     def close(self) -> None: ...

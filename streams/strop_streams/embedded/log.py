@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 
 import cramjam
 from filelock import FileLock
+from pydantic import ValidationError
 
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
+from strop_schemas.fields import cause_of
 from strop_schemas.json_codec import decode_lines, encode_lines
 from strop_streams.event_keys import event_keys
-from strop_streams.log import Batch, Positions
+from strop_streams.log import Batch, Positions, warn_of_no_decision
 
 if TYPE_CHECKING:
     from strop_streams.known_events import KnownEvents
@@ -26,6 +28,8 @@ PARTITION = 0
 _BATCH_EVENTS = 10_000
 _BATCH_BYTES = 32 * 2**20
 _BUSY_SECONDS = 120
+POLL_SECONDS = 0.025
+_DECISION_AGENT = "CASE WHEN json_valid(body) THEN json_extract(body, '$.agent') END"
 
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
@@ -34,6 +38,7 @@ BEGIN;
 -- `lines` is JSON Lines in a Zstandard frame; `end` is the offset after its last event.
 CREATE TABLE segments (end INTEGER PRIMARY KEY, logged_at_ms INTEGER NOT NULL, keys BLOB NOT NULL, lines BLOB NOT NULL);
 CREATE TABLE decisions (position INTEGER PRIMARY KEY, decision_id TEXT NOT NULL UNIQUE, body TEXT NOT NULL);
+CREATE INDEX decisions_by_agent ON decisions ({_DECISION_AGENT});
 CREATE TABLE progress (learned INTEGER NOT NULL);
 INSERT INTO progress VALUES (0);
 PRAGMA user_version = {LOG_VERSION};
@@ -110,20 +115,33 @@ class SqliteLog:
         with self._writing():
             self._db.executemany("INSERT OR IGNORE INTO decisions (decision_id, body) VALUES (?, ?)", rows)
 
-    def read_decisions(self, start: Positions) -> Iterator[tuple[list[Decision], Positions]]:
-        position = start.get(PARTITION, 0)
-        query = "SELECT position, body FROM decisions WHERE position > ? ORDER BY position LIMIT 1000"
+    def read_decisions(
+        self, start: Positions, agent: str | None = None, wait: float = 0
+    ) -> Iterator[tuple[list[Decision], Positions]]:
+        position, deadline = start.get(PARTITION, 0), time.monotonic() + wait
+        wanted = "position > :position" if agent is None else f"position > :position AND {_DECISION_AGENT} = :agent"
+        query = f"SELECT position, body FROM decisions WHERE {wanted} ORDER BY position LIMIT 1000"
         while True:
             with self._using():
-                rows = self._db.execute(query, (position,)).fetchall()
-            if not rows:
+                rows = self._db.execute(query, {"position": position, "agent": agent}).fetchall()
+            if rows:
+                position, deadline = rows[-1][0], 0
+                yield list(self._decisions_in(rows)), {PARTITION: position}
+            elif time.monotonic() < deadline:
+                time.sleep(POLL_SECONDS)
+            else:
                 return
-            position = rows[-1][0]
-            yield [Decision.model_validate_json(body) for _, body in rows], {PARTITION: position}
 
     def close(self) -> None:
         with self._using():
             self._db.close()
+
+    def _decisions_in(self, rows: list[tuple[int, str]]) -> Iterator[Decision]:
+        for position, body in rows:
+            try:
+                yield Decision.model_validate_json(body)
+            except ValidationError as error:
+                warn_of_no_decision(f"row {position} of the decisions in {self._path}", cause_of(error))
 
     def _end(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])

@@ -24,7 +24,7 @@ from strop_streams.kafka.keyring import KeyChange
 from strop_streams.kafka.signing import Signer
 from strop_streams.kafka.topics import MAX_BATCH_BYTES, ensure_topics, history_is_gone, unsafe_settings
 from strop_streams.kafka.wire import decode_values, encode_values, home_partition
-from strop_streams.log import Batch, Positions
+from strop_streams.log import Batch, Positions, warn_of_no_decision
 from strop_streams.settings import Settings
 
 # Aborted transactions are never read, and an offset that is gone is an error rather than a silent jump.
@@ -42,6 +42,7 @@ class KafkaLog:
         # Stamps must reach the log in the order in which they were signed.
         self._appending = threading.Lock()
         self._idle_consumers: list[Any] = []
+        self._idle_watchers: dict[tuple[Any, ...], list[Any]] = {}
         try:
             self.admin = self._connection.start(lambda: AIOKafkaAdminClient(**client_options(settings)))
             self.partitions = self._connection.ask(lambda: ensure_topics(self.admin, settings))
@@ -113,15 +114,22 @@ class KafkaLog:
     def append_decisions(self, decisions: Sequence[Decision]) -> None:
         self._send(self._settings.decisions_topic, self._to_homes(decisions, map(encode_decision, decisions)))
 
-    def read_decisions(self, start: Positions) -> Iterator[tuple[list[Decision], Positions]]:
+    def read_decisions(
+        self, start: Positions, agent: str | None = None, wait: float = 0
+    ) -> Iterator[tuple[list[Decision], Positions]]:
         topic, positions = self._settings.decisions_topic, dict(start)
-        for partition, records, offset in self._records(topic, start, self._ends(topic)):
+        wanted = range(self.partitions) if agent is None else [home_partition(agent, self.partitions)]
+        if wait and not self._wait_for_records({TopicPartition(topic, it): start.get(it, 0) for it in wanted}, wait):
+            return
+        ends, key = self._ends(topic), agent and agent.encode()
+        for partition, records, offset in self._records(topic, start, {it: ends[it] for it in wanted}):
             decisions = []
             for record in records:
                 try:
-                    decisions.append(decode_decision(record.value or b""))
+                    if agent is None or record.key == key:
+                        decisions.append(decode_decision(record.value or b""))
                 except BadEvent as error:
-                    raise StropError(f"{topic} {partition}:{record.offset} is not a decision: {error}") from None
+                    warn_of_no_decision(f"{topic} {partition}:{record.offset}", error)
             positions[partition] = offset
             yield decisions, dict(positions)
 
@@ -175,6 +183,31 @@ class KafkaLog:
         except IndexError:
             options = client_options(self._settings) | CONSUMER_OPTIONS | {"fetch_max_wait_ms": 20}
             return self._connection.start(lambda: AIOKafkaConsumer(**options))
+
+    def _wait_for_records(self, start: dict[Any, int], seconds: float) -> bool:
+        """Whether any came. The broker holds this consumer's fetches open, so waiting costs two requests a second."""
+        idle = self._idle_watchers.setdefault(tuple(start), [])
+        try:
+            consumer = idle.pop()
+        except IndexError:
+            consumer = self._connection.start(
+                lambda: AIOKafkaConsumer(**client_options(self._settings), **CONSUMER_OPTIONS)
+            )
+
+        async def watch() -> bool:
+            if not consumer.assignment():
+                consumer.assign(list(start))
+            for partition, offset in start.items():
+                consumer.seek(partition, offset)
+            try:
+                return bool(await consumer.getmany(timeout_ms=seconds * 1000, max_records=1))
+            except OffsetOutOfRangeError:
+                raise history_is_gone(self._settings.decisions_topic) from None
+
+        try:
+            return self._connection.call(watch(), seconds + TIMEOUT_SECONDS)
+        finally:
+            idle.append(consumer)
 
     def _ends(self, topic: str) -> Positions:
         return self._offsets(topic, AIOKafkaConsumer.end_offsets)
