@@ -5,11 +5,12 @@ from typing import Any, Literal
 from pydantic import ConfigDict, model_validator
 
 from strop_schemas.events.base import Event
-from strop_schemas.policy import Policy
+from strop_schemas.policy.profiles import expand_profile
+from strop_schemas.policy.ranges import checked_settings
 
 
 class PolicySet(Event):
-    """Its further fields are the settings to change, by their names in `Policy`."""
+    """Its further fields are the settings to change, by their names in `Policy`. A `profile` becomes its numbers."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -18,10 +19,11 @@ class PolicySet(Event):
     @model_validator(mode="before")
     @classmethod
     def _check_settings(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        fields = expand_profile(fields)
         changes = {name: value for name, value in fields.items() if name not in cls.model_fields}
         if not changes:
             raise ValueError("policy_set names no setting")
-        return fields | Policy.model_validate(changes).model_dump(mode="json", include=set(changes))
+        return fields | checked_settings(changes)
 
     @property
     def changes(self) -> dict[str, Any]:

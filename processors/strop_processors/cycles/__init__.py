@@ -1,0 +1,1 @@
+"""How an agent is doing: each cycle against its baseline."""

@@ -1,0 +1,1 @@
+"""What ordinary, unrandomised traffic suggests: rankings, recommendations and experiments worth starting."""

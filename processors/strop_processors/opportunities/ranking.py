@@ -1,0 +1,125 @@
+"""Ranks strategies by success, with the difficulty of their tasks taken out.
+
+The model is success = strategy + task, fitted by least squares, so strategies are only ever compared within a task.
+Its variance is that of shuffling each task's outcomes among its runs, as in the Cochran-Mantel-Haenszel test.
+"""
+
+from collections.abc import Mapping
+from math import exp, log1p, sqrt
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strop_processors.opportunities.table import Column
+
+Matrix = NDArray[np.float64]
+
+# A strategy with fewer runs is listed but not ranked.
+FEWEST_RUNS = 10
+# Tasks count as repeating if some strategy has this share of its runs on tasks that have another run.
+_REPEATING_SHARE = 0.05
+# The size of gain for which the test is most sensitive.
+_LIKELY_GAIN = 0.15
+_Z_95 = 1.96
+
+
+class Gain(NamedTuple):
+    """Of one strategy over another. `evidence` is an e-value: between equals it seldom grows large, at any time."""
+
+    gain: float
+    error: float
+    evidence: float
+
+
+class Ranking:
+    """`names` holds the strategies that can be compared, the best first."""
+
+    def __init__(self, table: Mapping[str, Column]) -> None:
+        self.names: list[str] = []
+        self.by_task = False
+        columns = {name: table[name] for name in sorted(table) if table[name].runs >= FEWEST_RUNS}
+        if len(columns) > 1:
+            self._fit(columns)
+
+    def interval(self, name: str) -> tuple[float, float, float]:
+        """Its success if it had been given the same tasks as all the others, and a 95% interval around that."""
+        at = self._places[name]
+        rate, margin = self._rates[at], _Z_95 * sqrt(self._covariance[at][at] + self._level_variance)
+        low, rate, high = (min(1.0, max(0.0, bound)) for bound in (rate - margin, rate, rate + margin))
+        return rate, low, high
+
+    def gain(self, name: str, over: str) -> Gain:
+        """The test is Robbins' normal mixture, which stays valid when it is looked at again and again."""
+        one, other, covariance = self._places[name], self._places[over], self._covariance
+        gain = self._rates[one] - self._rates[other]
+        variance = max(1e-12, covariance[one][one] + covariance[other][other] - 2 * covariance[one][other])
+        # A few runs against many are skewed: one rare failure must not pass for a trend.
+        sure_gain = max(0.0, gain - 1.5 * abs(1 / self._runs[one] - 1 / self._runs[other]))
+        ratio = _LIKELY_GAIN**2 / variance
+        log_evidence = (sure_gain**2 / variance * ratio / (1 + ratio) - log1p(ratio)) / 2
+        return Gain(gain, sqrt(variance), exp(min(log_evidence, 100.0)))
+
+    def _fit(self, columns: dict[str, Column]) -> None:
+        totals = np.array([column.success.n for column in columns.values()])
+        rates = np.array([column.success.get() for column in columns.values()])
+        runs, successes = _by_task(list(columns.values()))
+        if len(runs) > 1 and _tasks_repeat(runs):
+            self.by_task = bool(runs[1:].sum() > runs[0].sum())
+            shared = np.count_nonzero(runs, axis=1) > 1
+            linked = _largest_linked_group(runs[shared], totals)
+            if linked.sum() < 2:
+                return
+            runs, successes = runs[shared][:, linked], successes[shared][:, linked]
+            runs, successes = runs[runs.any(axis=1)], successes[runs.any(axis=1)]
+        else:
+            linked, runs, successes = np.full(len(columns), True), totals[None], (totals * rates)[None]
+        shares = totals[linked] / totals[linked].sum()
+        level = float(shares @ rates[linked])
+        effects, covariance = _effects(runs, successes, shares)
+        self._rates: list[float] = (level + effects).tolist()
+        self._covariance: list[list[float]] = covariance.tolist()
+        self._runs: list[float] = runs.sum(axis=0).tolist()
+        self._level_variance = max(0.0, level * (1 - level)) / float(totals[linked].sum())
+        names = [name for name, is_linked in zip(columns, linked, strict=True) if is_linked]
+        self._places = {name: at for at, name in enumerate(names)}
+        # Rounded, so that equals keep the order of their names on every machine.
+        self.names = sorted(names, key=lambda name: -round(self._rates[self._places[name]], 9))
+
+
+def _by_task(columns: list[Column]) -> tuple[Matrix, Matrix]:
+    """Runs and successes, with a row for each task and a column for each strategy."""
+    counts = np.zeros((len(columns), max(len(column.counts) for column in columns)))
+    for at, column in enumerate(columns):
+        counts[at, : len(column.counts)] = column.counts
+    return (counts[:, ::2] + counts[:, 1::2]).T, counts[:, 1::2].T
+
+
+def _tasks_repeat(runs: Matrix) -> bool:
+    repeated = (runs.sum(axis=1) > 1) | (np.count_nonzero(runs, axis=1) > 1)
+    repeated[0] = False
+    return bool((repeated @ runs > _REPEATING_SHARE * runs.sum(axis=0)).any())
+
+
+def _largest_linked_group(runs: Matrix, totals: Matrix) -> NDArray[np.bool_]:
+    """Strategies are linked by a task that they share, or through other strategies."""
+    reach = (runs.T @ runs > 0) | np.eye(len(totals), dtype=bool)
+    while not reach.all() and (wider := reach @ reach).sum() > reach.sum():
+        reach = wider
+    group: NDArray[np.bool_] = reach[np.argmax((reach @ totals) * (reach.sum(axis=1) > 1))]
+    return group
+
+
+def _effects(runs: Matrix, successes: Matrix, shares: Matrix) -> tuple[Matrix, Matrix]:
+    """Each strategy's effect, relative to their mean weighted by `shares`, and the covariance of these."""
+    task_runs = runs.sum(axis=1)
+    task_rates = successes.sum(axis=1) / task_runs
+    mix = runs / task_runs[:, None]
+    information = np.diag(runs.sum(axis=0)) - runs.T @ mix
+    # The last term keeps a short run of equal outcomes from passing for certainty.
+    noise = task_rates * (1 - task_rates) * task_runs / np.maximum(task_runs - 1, task_runs / 2) + 1 / task_runs.sum()
+    spread = np.diag(noise @ runs) - (runs.T * noise) @ mix
+    # Effects are only known up to a constant. Adding one to the matrix picks a solution, and the shares recentre it.
+    solver = np.linalg.inv(information + information.trace() / len(shares) ** 2)
+    solver -= shares @ solver
+    return solver @ (successes.sum(axis=0) - task_rates @ runs), solver @ spread @ solver.T

@@ -1,0 +1,33 @@
+"""Gives each task a row, for a bounded sample of the tasks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+MAX_TASKS = 4_096
+# The row of runs that name no task.
+NO_TASK = 0
+
+
+class TaskRows:
+    """Holds the tasks whose hash is below a ceiling, and lowers it when full.
+
+    The sample does not depend on when a task was seen. Dropping the oldest tasks instead would leave two strategies
+    nothing in common if one ran a long list after the other.
+    """
+
+    __slots__ = ("ceiling", "rows")
+
+    def __init__(self) -> None:
+        self.ceiling = 2**64
+        self.rows: dict[int, int] = {}
+
+    def admit(self, key: int) -> int:
+        row = self.rows[key] = 2 * len(self.rows) + 2
+        return row
+
+    def halve(self) -> NDArray[np.intp]:
+        """Returns the former numbers of the tasks that stay. A task's row is twice its number."""
+        self.ceiling //= 2
+        kept = {key: row for key, row in self.rows.items() if key < self.ceiling}
+        self.rows = {key: 2 * number for number, key in enumerate(kept, 1)}
+        return np.array([NO_TASK, *kept.values()]) // 2

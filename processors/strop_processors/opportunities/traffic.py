@@ -1,0 +1,126 @@
+"""What is kept of one slot's ordinary runs, within fixed limits."""
+
+from collections.abc import Iterator
+
+from xxhash import xxh3_64_intdigest
+
+from strop_processors.opportunities.table import Arm, Column, Table
+from strop_processors.opportunities.tasks import MAX_TASKS, NO_TASK, TaskRows
+from strop_processors.recent_runs import newest
+from strop_schemas import limits
+from strop_schemas.run import Run
+
+MAX_STRATEGIES = 32
+# Pairs of a context value and a strategy.
+MAX_COLUMNS = 512
+# A context key with this many values that hardly repeat is an identifier, and is ignored for a while.
+IDENTIFIER_VALUES = 64
+_IDENTIFIER_RUNS = 80
+_PAUSE_RUNS = 20_000
+
+
+class Traffic:
+    __slots__ = ("arms", "columns", "contexts", "paused", "runs", "tasks")
+
+    def __init__(self) -> None:
+        self.runs = self.columns = 0
+        self.arms: dict[str, Arm] = {}
+        self.tasks = TaskRows()
+        self.contexts: dict[str, dict[str, Table]] = {}
+        self.paused: dict[str, int] = {}
+
+    def add(self, run: Run, strategy: str) -> None:
+        arm = self.arms.get(strategy) or self._new_arm(strategy)
+        self.runs = arm.last_run = self.runs + 1
+        success = run.success
+        row: int | None = NO_TASK
+        if run.task is not None:
+            key = xxh3_64_intdigest(run.task.encode())
+            row = self.tasks.rows.get(key)
+            if row is None and key < self.tasks.ceiling:
+                row = self._new_task(key)
+        arm.add(row, success)
+        if run.duration_ms is not None:
+            arm.duration_ms.update(run.duration_ms)
+        if run.cost_usd is not None:
+            arm.cost_usd.update(run.cost_usd)
+        if run.context is not None:
+            paused = self.paused
+            for name, value in run.context.items():
+                if name not in paused:
+                    try:
+                        self.contexts[name][value][strategy].add(row, success)
+                    except KeyError:
+                        self._new_column(name, value, strategy).add(row, success)
+            if self.columns > MAX_COLUMNS:
+                self._drop_rare_values()
+
+    def relabel(self, run: Run, strategy: str) -> None:
+        row = NO_TASK if run.task is None else self.tasks.rows.get(xxh3_64_intdigest(run.task.encode()))
+        tables = [self.contexts.get(name, {}).get(value, {}) for name, value in (run.context or {}).items()]
+        for table in (self.arms, *tables):
+            if column := table.get(strategy):
+                column.relabel(row, run.success)
+
+    def tidy(self) -> None:
+        for column in self._all_columns():
+            column.fade()
+        self.paused = {name: until for name, until in self.paused.items() if until > self.runs}
+
+    def tables(self) -> Iterator[tuple[str, str, Table]]:
+        return ((name, value, table) for name, values in self.contexts.items() for value, table in values.items())
+
+    def footprint(self) -> int:
+        return 120 * len(self.tasks.rows) + (self.columns + len(self.arms)) * (500 + 8 * len(self.tasks.rows))
+
+    def _all_columns(self) -> Iterator[Column]:
+        yield from self.arms.values()
+        for _, _, table in self.tables():
+            yield from table.values()
+
+    def _new_task(self, key: int) -> int | None:
+        if len(self.tasks.rows) >= MAX_TASKS:
+            kept = self.tasks.halve()
+            for column in self._all_columns():
+                column.keep(kept)
+        return self.tasks.admit(key) if key < self.tasks.ceiling else None
+
+    def _new_arm(self, strategy: str) -> Arm:
+        if len(self.arms) == MAX_STRATEGIES:
+            # The most used half stays, and the latest quarter, so that a newcomer gets its chance.
+            by_use = sorted(self.arms, key=lambda name: -self.arms[name].runs)
+            others = sorted(by_use[MAX_STRATEGIES // 2 :], key=lambda name: self.arms[name].last_run)
+            for name in others[: MAX_STRATEGIES // 4]:
+                del self.arms[name]
+            self._rebuild(list(self.tables()))
+        arm = self.arms[strategy] = Arm()
+        return arm
+
+    def _new_column(self, name: str, value: str, strategy: str) -> Column:
+        values, column = self.contexts.setdefault(name, {}), Column()
+        is_new = value not in values
+        values.setdefault(value, {})[strategy] = column
+        self.columns += 1
+        if is_new and len(values) == IDENTIFIER_VALUES and sum(map(_runs_of, values.values())) < _IDENTIFIER_RUNS:
+            self.columns -= sum(map(len, self.contexts.pop(name).values()))
+            self.paused = newest(self.paused, limits.CONTEXT_KEYS) | {name: self.runs + _PAUSE_RUNS}
+        return column
+
+    def _drop_rare_values(self) -> None:
+        kept, room = [], MAX_COLUMNS * 3 // 4
+        for name, value, table in sorted(self.tables(), key=lambda it: (-_runs_of(it[2]), it[0], it[1])):
+            if (room := room - len(table)) < 0:
+                break
+            kept.append((name, value, table))
+        self._rebuild(kept)
+
+    def _rebuild(self, tables: list[tuple[str, str, Table]]) -> None:
+        self.contexts, self.columns = {}, 0
+        for name, value, table in tables:
+            if known := {strategy: column for strategy, column in table.items() if strategy in self.arms}:
+                self.contexts.setdefault(name, {})[value] = known
+                self.columns += len(known)
+
+
+def _runs_of(table: Table) -> int:
+    return sum(column.runs for column in table.values())

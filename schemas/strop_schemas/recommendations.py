@@ -1,0 +1,51 @@
+"""The best strategy for a context: the contract between the fold and whoever asks.
+
+A `recommendation_changed` decision carries the slot's whole advice in `evidence["advice"]`, so a reader needs only the
+one with the highest `seq` for each agent and slot. The client imports this module, so it stays light.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+ADVICE = "advice"
+
+
+class Choice(Struct, frozen=True):
+    """The best strategy where a key has a value, or with both empty, overall. The numbers are as it was chosen."""
+
+    context_key: str
+    context_value: str
+    strategy: str
+    baseline: str
+    gain: float
+    confidence: float
+
+    def describe(self) -> str:
+        return self.strategy + (f" where {self.context_key} is {self.context_value}" if self.context_key else "")
+
+
+class Advice(Struct, frozen=True):
+    """`choices` holds those for one context value by falling gain, and then the overall one."""
+
+    slot: str
+    choices: tuple[Choice, ...] = ()
+
+    def best(self, context: Mapping[str, str] | None = None) -> Choice | None:
+        for choice in self.choices:
+            if not choice.context_key or (context and context.get(choice.context_key) == choice.context_value):
+                return choice
+        return None
+
+    def describe(self) -> str:
+        if not self.choices:
+            return "Ordinary traffic no longer favours any strategy"
+        more = f"; and {len(self.choices) - 3} more" if len(self.choices) > 3 else ""
+        return f"Ordinary traffic favours {'; '.join(choice.describe() for choice in self.choices[::-1][:3])}{more}"
+
+
+def advice_of(evidence: Mapping[str, Any]) -> Advice | None:
+    """The advice that a decision with this evidence puts in force, if it changes any."""
+    return msgspec.convert(evidence[ADVICE], Advice) if ADVICE in evidence else None

@@ -1,0 +1,48 @@
+-- The report of each closed cycle. Cycle N lies between the agent's ticks N - 1 and N.
+WITH JSONExtract(body, 'Tuple(
+    started_at Nullable(String), ended_at String,
+    runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
+    cost_usd Nullable(Float64), score Nullable(Float64),
+    baseline Tuple(
+        runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
+        cost_usd Nullable(Float64), score Nullable(Float64)
+    ),
+    trend Nullable(String), drifts Array(String), improvement Nullable(Float64), target_improvement Float64,
+    target_days UInt32, days Nullable(Float64), progress Nullable(Float64), on_track Nullable(Bool),
+    patterns_analysed UInt32, patterns_detected UInt32, live_experiments Array(String), applied Array(String),
+    rolled_back Array(String),
+    opportunities Array(Tuple(slot String, strategy String, baseline String, summary String, command String))
+)') AS r
+SELECT
+    agent,
+    toUInt64OrZero(key) AS cycle,
+    parseDateTime64BestEffortOrNull(r.started_at, 6, 'UTC') AS started_at,
+    parseDateTime64BestEffortOrZero(r.ended_at, 6, 'UTC') AS ended_at,
+    r.runs AS runs,
+    r.success_rate AS success_rate,
+    r.error_rate AS error_rate,
+    r.duration_ms AS duration_ms,
+    r.cost_usd AS cost_usd,
+    r.score AS score,
+    r.baseline.runs AS baseline_runs,
+    r.baseline.success_rate AS baseline_success_rate,
+    r.baseline.error_rate AS baseline_error_rate,
+    r.baseline.duration_ms AS baseline_duration_ms,
+    r.baseline.cost_usd AS baseline_cost_usd,
+    r.baseline.score AS baseline_score,
+    r.trend AS trend,
+    r.drifts AS drifts,
+    r.improvement AS improvement,
+    r.target_improvement AS target_improvement,
+    r.target_days AS target_days,
+    r.days AS days,
+    r.progress AS progress,
+    r.on_track AS on_track,
+    r.patterns_analysed AS patterns_analysed,
+    r.patterns_detected AS patterns_detected,
+    r.live_experiments AS live_experiments,
+    r.applied AS applied,
+    r.rolled_back AS rolled_back,
+    r.opportunities AS opportunities
+FROM reports
+WHERE kind = 'cycle'

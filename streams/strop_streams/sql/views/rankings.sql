@@ -1,0 +1,23 @@
+-- Strategies by their success on ordinary traffic: overall, where the context is empty, and for each context value.
+SELECT
+    agent,
+    key AS slot,
+    r.context_key AS context_key,
+    r.context_value AS context_value,
+    r.rank AS rank,
+    r.strategy AS strategy,
+    r.runs AS runs,
+    r.success_rate AS success_rate,
+    r.adjusted_success AS adjusted_success,
+    r.adjusted_low AS adjusted_low,
+    r.adjusted_high AS adjusted_high,
+    r.by_task AS by_task,
+    r.duration_ms AS duration_ms,
+    r.cost_usd AS cost_usd
+FROM reports
+ARRAY JOIN JSONExtract(body, 'rows', 'Array(Tuple(
+    context_key String, context_value String, rank Nullable(UInt8), strategy String, runs UInt64, success_rate Float64,
+    adjusted_success Nullable(Float64), adjusted_low Nullable(Float64), adjusted_high Nullable(Float64), by_task Bool,
+    duration_ms Nullable(Float64), cost_usd Nullable(Float64)
+))') AS r
+WHERE kind = 'rankings'

@@ -1,0 +1,192 @@
+"""Sends the ticks that close cycles. All that it knows comes from the log, so it can be stopped or run twice."""
+
+import getpass
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from strop.formats import counted
+from strop_schemas.errors import StropError
+from strop_schemas.events.cycles import CycleFailed, Tick
+from strop_streams.log import Positions
+from strop_streams.store import Store
+
+logger = logging.getLogger(__name__)
+
+# How long a new agent or a new interval may go unnoticed. Each look takes the embedded store from other processes.
+POLL_SECONDS = 15.0
+_LEAST_PAUSE_SECONDS = 0.2
+_LONGEST_BACKOFF_SECONDS = 30
+# A tick dated further ahead than this was a mistake, and must not stop the schedule until that day.
+_BELIEVABLE_SKEW = timedelta(days=1)
+_UNLOGGED_FAILURES = 100_000
+
+OnTicks = Callable[[Sequence["Schedule"]], None]
+
+
+class Schedule(NamedTuple):
+    """An agent's open cycle."""
+
+    agent: str
+    cycle: int
+    opened_at: datetime | None
+    interval: timedelta
+    retries: int
+
+    @property
+    def tick_id(self) -> str:
+        """It names the cycle, so a retry or a second scheduler's tick is a duplicate, which the fold drops."""
+        return f"cycle-{self.cycle}"
+
+    def due_at(self, now: datetime) -> datetime:
+        """An agent that has had no tick is due at once."""
+        if self.opened_at is None or self.opened_at > now + _BELIEVABLE_SKEW:
+            return now
+        return self.opened_at + self.interval
+
+
+class _Stopped(Exception):
+    pass
+
+
+def read_schedules(store: Store, agent: str | None = None) -> list[Schedule]:
+    store.refresh()
+    rows = store.query(
+        "SELECT agent, cycles_completed, last_cycle_at, cycle_seconds, retries FROM agents"
+        " WHERE {agent:String} IN ('', agent) ORDER BY agent",
+        agent=agent or "",
+    )
+    return [
+        Schedule(
+            row["agent"],
+            row["cycles_completed"] + 1,
+            row["last_cycle_at"] and datetime.fromisoformat(row["last_cycle_at"]),
+            timedelta(seconds=row["cycle_seconds"]),
+            row["retries"],
+        )
+        for row in rows
+    ]
+
+
+def check_can_tick(store: Store) -> None:
+    if store.settings.kafka and not store.settings.operator_key:
+        raise StropError("no cycles will run here, because ticks must be signed on Kafka: set STROP_OPERATOR_KEY")
+
+
+class Scheduler:
+    def __init__(
+        self,
+        store: Store,
+        stop: threading.Event,
+        agent: str | None = None,
+        clock: Callable[[], datetime] = lambda: datetime.now(UTC),
+    ) -> None:
+        self._store, self._stop, self._agent, self._clock = store, stop, agent, clock
+        self._schedules: list[Schedule] = []
+        self._read_at: Positions | None = None
+        # When a cycle that failed may be tried again, so that an outage counts once an interval.
+        self._resting: dict[str, datetime] = {}
+        self._unlogged: list[CycleFailed] = []
+
+    def step(self, on_ticks: OnTicks | None = None) -> float:
+        """Tick the agents that are due, and return the seconds until the next step."""
+        try:
+            self._log_failures()
+            self.read()
+            is_readable = True
+        except StropError as error:
+            logger.warning("the schedule of cycles cannot be read: %s", error)
+            is_readable = False
+        now = self._clock()
+        if due := [it for it in self._schedules if self._due_at(it, now) <= now]:
+            closed, _ = self.close(due)
+            if closed and on_ticks:
+                on_ticks(closed)
+        now = self._clock()
+        waits = [(self._due_at(it, now) - now).total_seconds() for it in self._schedules]
+        return max(_LEAST_PAUSE_SECONDS if is_readable else 1.0, min([POLL_SECONDS, *waits]))
+
+    def read(self) -> list[Schedule]:
+        # Asking the embedded log takes no lease, and nothing has changed unless it grew.
+        position = None if self._store.settings.kafka else self._store.log.ends()
+        if position is None or position != self._read_at:
+            self._schedules, self._read_at = read_schedules(self._store, self._agent), position
+        return self._schedules
+
+    def close(self, due: Sequence[Schedule], new_baseline: bool = False) -> tuple[list[Schedule], str | None]:
+        """Close these cycles, retrying as each policy says. Returns those that closed, and why the last one did not."""
+        attempts, cause = 0, None
+        while due:
+            try:
+                self._tick(due, new_baseline)
+                return list(due), cause
+            except _Stopped:
+                break
+            except StropError as error:
+                attempts += 1
+                if spent := [it for it in due if it.retries < attempts]:
+                    cause = str(error)
+                    self._give_up(spent, attempts, cause)
+                due = [it for it in due if it.retries >= attempts]
+            if due and self._stop.wait(min(2 ** (attempts - 1), _LONGEST_BACKOFF_SECONDS)):
+                break
+        return [], cause
+
+    def _due_at(self, schedule: Schedule, now: datetime) -> datetime:
+        due_at = schedule.due_at(now)
+        return max(due_at, self._resting.get(schedule.agent, due_at))
+
+    def _tick(self, due: Sequence[Schedule], new_baseline: bool) -> None:
+        stamp: dict[str, Any] = {"timestamp": self._clock(), "by": getpass.getuser(), "new_baseline": new_baseline}
+        self._store.log.append([Tick(agent=it.agent, event_id=it.tick_id, cycle=it.cycle, **stamp) for it in due])
+        self._store.learn(self._check_stop)
+        still_open = {it[:2] for it in self.read()}
+        for it in due:
+            if it[:2] in still_open:
+                causes = [row["cause"] for row in self._store.refusals([it.tick_id]) if row["agent"] == it.agent]
+                raise StropError(f"the tick of {it.agent!r} was not accepted: {''.join(causes[-1:]) or 'a repeat'}")
+
+    def _check_stop(self, _: int) -> None:
+        if self._stop.is_set():
+            raise _Stopped
+
+    def _give_up(self, schedules: Sequence[Schedule], attempts: int, cause: str) -> None:
+        logger.warning("%s failed after %s: %s", counted(len(schedules), "cycle"), counted(attempts, "attempt"), cause)
+        now = self._clock()
+        for it in schedules:
+            self._resting[it.agent] = now + it.interval
+            # Two schedulers that fail in the same interval report one failure.
+            period = int(now.timestamp() // it.interval.total_seconds())
+            event_id = f"{it.tick_id}-failed-{period}"
+            self._unlogged.append(
+                CycleFailed(agent=it.agent, event_id=event_id, timestamp=now, attempts=attempts, cause=cause[:1_000])
+            )
+        del self._unlogged[:-_UNLOGGED_FAILURES]
+        try:
+            self._log_failures()
+        except StropError:
+            logger.warning("the failure will be logged once the log can be reached")
+
+    def _log_failures(self) -> None:
+        if self._unlogged:
+            self._store.log.append(self._unlogged)
+            self._unlogged = []
+
+
+def watch(store: Store, stop: threading.Event, agent: str | None = None, on_ticks: OnTicks | None = None) -> None:
+    """Tick each agent at its policy's interval until told to stop. No failure ends it."""
+    try:
+        check_can_tick(store)
+    except StropError as error:
+        logger.warning("%s", error)
+        return
+    scheduler = Scheduler(store, stop, agent)
+    while not stop.is_set():
+        try:
+            pause = scheduler.step(on_ticks)
+        except Exception:
+            logger.exception("the scheduler met an unexpected error, and carries on")
+            pause = POLL_SECONDS
+        stop.wait(pause)
