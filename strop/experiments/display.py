@@ -92,7 +92,10 @@ def _progress(experiment: Row) -> str:
     needed = experiment["runs_needed"]
     outlook = f"; about {needed:,} more are needed if they go on alike" if needed else ""
     state = f"Won by {experiment['leader']}" if experiment["status"] == "won" else experiment["status"].capitalize()
-    return f"{state}, with {runs}{outlook}."
+    faded = experiment["status"] == "won" and any(
+        check["name"] in ("score_better", "success_not_worse") and not check["passed"] for check in experiment["checks"]
+    )
+    return f"{state}, with {runs}{outlook}." + " The runs since the win have weakened its evidence." * faded
 
 
 def _arm_cells(arm: Row) -> list[str | None]:

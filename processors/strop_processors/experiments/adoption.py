@@ -26,7 +26,7 @@ def adopt_experiments(decisions: Sequence[Decision], judge: Judge, experiments: 
         if decision.kind == "experiment_started" and state and state.experiment:
             plan = msgspec.convert(decision.evidence["plan"], Plan)
             experiment = refolded.get(plan.name) or Experiment(plan, state.experiment.configs, judge.agent.policy)
-            experiments[plan.name] = _reopened(experiment, decision)
+            experiments[plan.name] = _reopened(experiment)
         elif decision.experiment in experiments:
             _obey(experiments[decision.experiment], decision)
 
@@ -42,9 +42,9 @@ def adopt_experiments(decisions: Sequence[Decision], judge: Judge, experiments: 
         judge.report(experiment)
 
 
-def _reopened(experiment: Experiment, start: Decision) -> Experiment:
+def _reopened(experiment: Experiment) -> Experiment:
     experiment.result = experiment.hold = experiment.cheaper = None
-    experiment.started_by, experiment.ended_by, experiment.summary = start.decision_id, "", ""
+    experiment.summary = ""
     for arm in experiment.sample.challengers:
         arm.status = "testing"
     return experiment
@@ -60,4 +60,4 @@ def _obey(experiment: Experiment, decision: Decision) -> None:
         experiment.hold = None
     elif decision.kind == "experiment_ended":
         experiment.result, experiment.summary = evidence["result"], evidence["reason"]
-        experiment.cheaper, experiment.ended_by = evidence.get("cheaper"), decision.decision_id
+        experiment.cheaper, experiment.ended_seq = evidence.get("cheaper"), decision.seq

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from strop_processors.experiments.allocation import adaptive_weights, normalised
 from strop_processors.experiments.arm import Arm, ArmStatus
+from strop_processors.experiments.draws import Draw
 from strop_processors.experiments.holds import Hold
 from strop_processors.experiments.plan import Plan
 from strop_processors.experiments.sample import Sample
@@ -29,7 +30,7 @@ class Experiment:
         self.result: str | None = None
         self.summary = ""
         self.cheaper: str | None = None
-        self.started_by = self.ended_by = ""
+        self.ended_seq = 0
         self.next_review = self.next_refresh = self.next_checkpoint = 0
         self.obey(policy)
 
@@ -59,6 +60,14 @@ class Experiment:
     def wins(self, arm: Arm) -> bool:
         return arm.score.reaches(self.needed) and arm.outcome.reaches(self.needed, -self.policy.success_margin)
 
+    def has_new_winner(self, draw: Draw) -> bool:
+        """Among the challengers that this draw bears on. It is asked after every run."""
+        for side in draw.sides:
+            arm = side.challenger
+            if arm.score.total > 0.0 and arm.status == "testing" and self.wins(arm):
+                return self.hold is None and self.sample.size >= self.min_sample
+        return False
+
     def loses(self, arm: Arm) -> str | None:
         """Why the challenger can no longer win."""
         if arm.outcome.reaches(self.needed_to_drop, -self.policy.success_margin, WORSE):
@@ -68,9 +77,9 @@ class Experiment:
     def ties(self, arm: Arm) -> bool:
         return (
             self.tie_margin > 0.0
-            and arm.status == "testing"
             and arm.score.reaches(self.needed, self.tie_margin, WORSE)
             and arm.score.reaches(self.needed, -self.tie_margin)
+            and not self.wins(arm)
         )
 
     def gain(self, effect: float) -> float:

@@ -49,7 +49,7 @@ class Judge:
             f"{plan.name} started: {', '.join(arm.name for arm in experiment.challengers)} against {plan.baseline}"
         )
         evidence = {"plan": plan, "by": by} | slot.as_evidence()
-        experiment.started_by = self.decide("experiment_started", experiment, None, summary, evidence).decision_id
+        self.decide("experiment_started", experiment, None, summary, evidence)
         experiment.next_review = experiment.next_checkpoint = REVIEW_RUNS
 
     def review(self, experiment: Experiment) -> None:
@@ -75,15 +75,8 @@ class Judge:
     def reexamine(self, experiment: Experiment, arm: Arm, evidence_before: float, run_id: str, by: str | None) -> None:
         """A run on which this arm's win rests has been corrected."""
         evidence = experiment.win_evidence(arm)
-        if evidence > experiment.needed or evidence > evidence_before - 1e-9:
-            return
-        arm.status = "testing"
-        confidence = experiment.confidence(evidence)
-        summary = (
-            f"{arm.name} no longer wins {experiment.name}: with run {run_id} corrected, confidence is {confidence:.3f}"
-        )
-        case = self.case_for(experiment, arm) | {"corrected_run": run_id, "by": by}
-        self.decide("win_withdrawn", experiment, arm, summary, case, confidence=confidence)
+        if evidence <= experiment.needed and evidence < evidence_before - 1e-9:
+            self._withdraw_win(experiment, arm, f"with run {run_id} corrected", corrected_run=run_id, by=by)
 
     def take_out(self, experiment: Experiment, arm: Arm, status: ArmStatus, reason: str) -> None:
         experiment.take_out(arm, status)
@@ -103,7 +96,7 @@ class Judge:
         evidence |= {"result": result, "reason": reason} | figures(experiment) | slot.as_evidence()
         summary, strategy = f"{experiment.name} ended: {reason}", experiment.cheaper or slot.strategy
         decision = self.decide("experiment_ended", experiment, None, summary, evidence, strategy=strategy)
-        experiment.ended_by = decision.decision_id
+        experiment.ended_seq = decision.seq
         self._checkpoint(experiment)
         self.report(experiment)
 
@@ -128,6 +121,9 @@ class Judge:
             if reason := experiment.loses(arm):
                 self.take_out(experiment, arm, "dropped", f"{reason} {experiment.plan.baseline}")
         if experiment.challengers and all(map(experiment.ties, experiment.challengers)):
+            for arm in experiment.challengers:
+                if arm.status == "won":
+                    self._withdraw_win(experiment, arm, "with later runs showing a tie")
             best = cheapest(experiment.sample.baseline, experiment.challengers)
             experiment.cheaper = best.strategy
             reason = f"a tie, with scores within {100 * experiment.policy.tie_margin:g} points; {best.words}"
@@ -142,6 +138,13 @@ class Judge:
         )
         self.decide("experiment_won", experiment, arm, summary, self.case_for(experiment, arm), confidence=confidence)
         self._checkpoint(experiment)
+
+    def _withdraw_win(self, experiment: Experiment, arm: Arm, why: str, **evidence: Any) -> None:
+        arm.status = "testing"
+        confidence = experiment.confidence(experiment.win_evidence(arm))
+        summary = f"{arm.name} no longer wins {experiment.name}: {why}, confidence is {confidence:.3f}"
+        evidence |= self.case_for(experiment, arm)
+        self.decide("win_withdrawn", experiment, arm, summary, evidence, confidence=confidence)
 
     def _refresh_weights(self, experiment: Experiment) -> None:
         experiment.next_refresh = int(experiment.sample.runs * REFRESH_GROWTH)

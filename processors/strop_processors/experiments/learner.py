@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from strop_processors.experiments.adoption import adopt_experiments
+from strop_processors.experiments.expectations import Expectations, task_key
 from strop_processors.experiments.experiment import Experiment
 from strop_processors.experiments.judge import Judge
 from strop_processors.experiments.plan import Plan
 from strop_processors.experiments.report import experiment_row
 from strop_processors.experiments.slots import MAX_SLOTS, Cycle
 from strop_processors.learner import Findings, Learner, Report
-from strop_processors.outcomes.task_model import TaskModel
-from strop_processors.outcomes.usual_amount import USUAL, UsualAmount
+from strop_processors.outcomes.usual_amount import USUAL
 from strop_processors.recent_runs import newest
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
@@ -35,72 +35,69 @@ class Experiments(Learner):
 
     def __init__(self, agent: "Agent") -> None:
         super().__init__(agent)
-        self.successes, self.scores = TaskModel(), TaskModel()
-        self.durations, self.costs = UsualAmount(smallest=1.0), UsualAmount(smallest=1e-7)
-        self.weighs_cost = False
+        self.expectations = Expectations()
         self.judge = Judge(agent)
         self.experiments: dict[str, Experiment] = {}
         self.used_names: dict[str, None] = {}
+        self._live: dict[str, Experiment] = {}
+        self._weighs_cost = False
         self._reported_place = 0
 
     def live(self) -> list[Experiment]:
         return [slot.experiment for slot in self.judge.slots.values() if slot.experiment]
 
     def learn(self, run: Run, findings: Findings) -> None:
-        task, successes = run.task, self.successes
+        expectations = self.expectations
+        if not self._live:
+            expectations.defer(run.task, run.success)
+            return
+        task, successes = task_key(run.task), expectations.successes
         mean = successes.mean
         expected = successes.learn(task, 1.0 if run.success else 0.0)
-        speed = USUAL if run.duration_ms is None else self.durations.learn(task, run.duration_ms)
-        thrift = self.costs.learn(task, run.cost_usd) if self.weighs_cost and run.cost_usd is not None else USUAL
-        if run.experiment is not None:
-            self._observe(run, run, expected, mean, speed, thrift)
-        if run.other_slots is not None:
-            for drawn in _randomised(run):
-                if drawn is not run:
-                    self._observe(run, drawn, expected, mean, speed, thrift)
+        speed = USUAL if run.duration_ms is None else expectations.durations.learn(task, run.duration_ms)
+        thrift = (
+            USUAL if not self._weighs_cost or run.cost_usd is None else expectations.costs.learn(task, run.cost_usd)
+        )
+        for drawn in (run,) if run.other_slots is None else _randomised(run):
+            experiment = self._live.get(drawn.experiment or "")
+            if experiment is None:
+                continue
+            sample, bonus = experiment.sample, experiment.plan.bonus(speed, thrift)
+            if sample.by_score:
+                draw = sample.add(run, drawn, expectations.scores.predict(task), expectations.scores.mean, bonus)
+            else:
+                draw = sample.add(run, drawn, expected, mean, bonus)
+            if sample.runs >= experiment.next_review or (draw is not None and experiment.has_new_winner(draw)):
+                self.judge.review(experiment)
         if run.score is not None:
-            self.scores.learn(task, run.score)
-
-    def _observe(
-        self, run: Run, drawn: Run | Assignment, expected: float, mean: float, speed: float, thrift: float
-    ) -> None:
-        experiment = self.experiments.get(drawn.experiment or "")
-        if experiment is None:
-            return
-        sample = experiment.sample
-        if experiment.result is not None:
-            sample.ignore(run)
-            return
-        if sample.by_score:
-            expected, mean = self.scores.predict(run.task), self.scores.mean
-        draw = sample.add(run, drawn, expected, expected - mean, experiment.plan.bonus(speed, thrift))
-        if sample.runs >= experiment.next_review:
-            self.judge.review(experiment)
-        elif draw is not None and experiment.hold is None and sample.size >= experiment.min_sample:
-            for side in draw.sides:
-                if side.challenger.status == "testing" and experiment.wins(side.challenger):
-                    self.judge.review(experiment)
-                    break
+            expectations.scores.learn(task, run.score)
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
+        # A first score is new evidence, not a correction: after the end it is as late as a new run.
         first_score = isinstance(event, RunScored) and before.score is None
+        task, expectations = task_key(before.task), self.expectations
         for drawn in _randomised(before):
-            experiment = self.experiments.get(drawn.experiment or "")
+            experiment = (self._live if first_score else self.experiments).get(drawn.experiment or "")
             if experiment is None or (isinstance(event, RunScored) and not experiment.sample.by_score):
                 continue
-            winners = [(arm, experiment.win_evidence(arm)) for arm in experiment.challengers if arm.status == "won"]
-            expected = (self.scores if experiment.sample.by_score else self.successes).predict(before.task)
-            # A first score is new evidence, not a correction: after the end it is as late as a new run.
-            if (first_score and experiment.result) or not experiment.sample.correct(before, after, drawn, expected):
+            winners = [arm for arm in experiment.challengers if arm.status == "won" and not first_score]
+            evidence_before = [experiment.win_evidence(arm) for arm in winners]
+            model = expectations.scores if experiment.sample.by_score else expectations.successes
+            expected = None if before.run_id in self.agent.recent_runs.encoded else model.predict(task)
+            if experiment.sample.correct(before, after, drawn, expected) is None:
                 continue
-            for arm, evidence in () if first_score else winners:
+            for arm, evidence in zip(winners, evidence_before, strict=True):
                 self.judge.reexamine(experiment, arm, evidence, before.run_id, event.by)
             if experiment.result:
                 self.judge.report(experiment)
             else:
                 self.judge.review(experiment)
-        if first_score and after.score is not None:
-            self.scores.learn(after.task, after.score)
+        if first_score and self._live and after.score is not None:
+            expectations.scores.learn(task, after.score)
+
+    def hear(self, decision: Decision) -> None:
+        if decision.kind in ("experiment_started", "experiment_ended"):
+            self._index_live()
 
     def check(self, event: Event) -> None:
         if isinstance(event, ExperimentStarted):
@@ -126,7 +123,6 @@ class Experiments(Learner):
         elif isinstance(event, Tick):
             self.judge.cycle = Cycle(self.judge.cycle.number + 1)
         elif isinstance(event, PolicySet):
-            self.weighs_cost |= self.agent.policy.cost_weight > 0
             for experiment in self.live():
                 experiment.obey(self.agent.policy)
                 self.judge.review(experiment)
@@ -135,6 +131,7 @@ class Experiments(Learner):
         adopt_experiments(decisions, self.judge, self.experiments)
         self.used_names = dict.fromkeys(it.subject for it in decisions if it.kind == "experiment_started")
         self._forget_old_experiments()
+        self._index_live()
         self._reported_place = 0
 
     def standing(self) -> dict[str, Any]:
@@ -147,9 +144,8 @@ class Experiments(Learner):
         return [Report("experiment", it.name, experiment_row(it, self.judge.cycle)) for it in self.live()]
 
     def footprint(self) -> int:
-        models = self.successes, self.scores, self.durations, self.costs
         samples = sum(experiment.sample.footprint() for experiment in self.experiments.values())
-        return samples + sum(model.tasks.footprint() for model in models) + 130 * len(self.used_names)
+        return samples + self.expectations.footprint() + 130 * len(self.used_names)
 
     def _start(self, event: ExperimentStarted) -> None:
         slot, policy = self.judge.slots.get(event.slot), self.agent.policy
@@ -160,10 +156,16 @@ class Experiments(Learner):
         self._forget_old_experiments()
         self.judge.start(experiment, event.by)
 
+    def _index_live(self) -> None:
+        self._live = {experiment.name: experiment for experiment in self.live()}
+        self._weighs_cost = any(experiment.plan.cost_weight for experiment in self._live.values())
+        if self._live:
+            self.expectations.catch_up(self.agent.recent_runs)
+
     def _forget_old_experiments(self) -> None:
-        ended = [name for name, experiment in self.experiments.items() if experiment.result]
-        for name in ended[:-ENDED_EXPERIMENTS]:
-            del self.experiments[name]
+        ended = sorted((it for it in self.experiments.values() if it.result), key=lambda it: it.ended_seq)
+        for experiment in ended[:-ENDED_EXPERIMENTS]:
+            del self.experiments[experiment.name]
         if len(self.used_names) > 2 * USED_NAMES:
             self.used_names = newest(self.used_names, USED_NAMES) | dict.fromkeys(self.experiments)
 

@@ -87,8 +87,6 @@ def experiment_row(experiment: Experiment, cycle: Cycle) -> dict[str, Any]:
         "runs_needed": _runs_needed(experiment, _data_to_decide(experiment, best)) if live else None,
         "blockers": blocking if live else [],
         "checks": checklist(checks),
-        "started_by": experiment.started_by,
-        "ended_by": experiment.ended_by or None,
     }
 
 

@@ -13,6 +13,8 @@ from strop_schemas.strategies import Config
 
 # A sticky key gathers its runs until at least this many more runs of the experiment have arrived.
 KEY_WINDOW = 100
+# As many as the agent ever remembers whole: a run that it remembers and a sample does not was never counted.
+UNITS = 2 * WHOLE_RUNS
 
 
 class Sample:
@@ -35,7 +37,7 @@ class Sample:
         self.settling: deque[tuple[int, str | None, Unit]] = deque()
         self.open_keys: dict[str, Unit] = {}
         self.seen_keys: SeenKeys | None = None
-        self.units: dict[str, Unit | None] = {}
+        self.units: dict[str, Unit] = {}
         self.forgot_units = False
         self.reset_draws()
 
@@ -46,8 +48,8 @@ class Sample:
         self._logged_weights: dict[str, float] = {}
         self._logged_draws: dict[str, Draw] = {}
 
-    def add(self, run: Run, drawn: Run | Assignment, expected: float, ease: float, bonus: float) -> Draw | None:
-        """Count a run; None if it is no evidence. `ease` is how far `expected` lies above the agent's mean."""
+    def add(self, run: Run, drawn: Run | Assignment, expected: float, mean: float, bonus: float) -> Draw | None:
+        """Count a run; None if it is no evidence. `expected` is for its task, and `mean` for any task."""
         draw = (self._declared_draws if drawn.weights is None else self._draws(drawn.weights)).get(drawn.strategy or "")
         if draw is None:
             self.unusable_runs += 1
@@ -74,6 +76,7 @@ class Sample:
             else:
                 unit = Unit(draw, expected, bonus, success, 1, outcome, outcome * bonus)
             self.units[run.run_id] = unit
+            ease = expected - mean
             for side in draw.sides:
                 split, mix = side.challenger.split, side.challenger.mix
                 split.excess += side.excess
@@ -94,15 +97,10 @@ class Sample:
             return float(run.success)
         return run.score if run.score is not None or run.success else 0.0
 
-    def ignore(self, run: Run) -> None:
-        """Note a run that came after the end, so that a mark on it is not taken for one on a forgotten unit."""
-        self.units[run.run_id] = None
-        self.forget_old_units()
-
-    def correct(self, before: Run, after: Run, drawn: Run | Assignment, expected: float) -> Draw | None:
-        """Swap a run's terms; None if no evidence rests on it. `expected` stands in if its unit is forgotten."""
+    def correct(self, before: Run, after: Run, drawn: Run | Assignment, expected: float | None) -> Draw | None:
+        """Swap a run's terms; None if no evidence rests on it. `expected` is given for an old run."""
         unit = self.units.get(before.run_id)
-        if before.run_id not in self.units and self.forgot_units and drawn.sticky_key is None:
+        if unit is None and expected is not None and self.forgot_units and drawn.sticky_key is None:
             unit = self._rebuilt_unit(before, drawn, expected)
         if unit is None:
             return None
@@ -117,8 +115,8 @@ class Sample:
         return unit.draw
 
     def forget_old_units(self) -> None:
-        if len(self.units) > 2 * WHOLE_RUNS:
-            self.units, self.forgot_units = newest(self.units, WHOLE_RUNS), True
+        if len(self.units) > UNITS + UNITS // 2:
+            self.units, self.forgot_units = newest(self.units, UNITS), True
 
     def footprint(self) -> int:
         return 2_000 * len(self.arms) + 260 * len(self.units) + (len(self.seen_keys.bits) if self.seen_keys else 0)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from strop_processors.experiments.checks import blockers
+from strop_processors.experiments.expectations import task_key
 from strop_processors.experiments.judge import REVIEW_RUNS
 from strop_processors.experiments.learner import Experiments
 from strop_processors.gate.actions import Actions
@@ -105,7 +106,7 @@ class Gate(Learner):
         cycle.automatic_applications = sum(it["automatic"] and it["cycle"] == cycle.number for it in applied)
         refolded, actions.watches = actions.watches, {}
         for slot in actions.ledger.applications:
-            if (current := actions.ledger.current(slot)) and not current.confirmed:
+            if (current := actions.ledger.current(slot)) and current.watched:
                 if slot in refolded and refolded[slot].subject == current.proposal.subject:
                     actions.watches[slot] = refolded[slot]
                 else:
@@ -138,9 +139,10 @@ class Gate(Learner):
         watch = self.actions.watches.get(slot)
         if watch is None or watch.strategy != strategy:
             return
-        if success is not None and watch.successes.alarms(run.task, 1.0 if success else 0.0):
+        task = task_key(run.task)
+        if success is not None and watch.successes.alarms(task, 1.0 if success else 0.0):
             self._sound_alarm(slot, "success", watch.successes)
-        elif watch.scores is not None and run.score is not None and watch.scores.alarms(run.task, run.score):
+        elif watch.scores is not None and run.score is not None and watch.scores.alarms(task, run.score):
             self._sound_alarm(slot, "score", watch.scores)
         elif watch.successes.runs >= self.agent.policy.guard_runs:
             self.actions.confirm(slot)

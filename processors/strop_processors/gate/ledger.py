@@ -48,7 +48,7 @@ class Application(Struct):
     previous_config: Config
     cycle: int
     automatic: bool
-    confirmed: bool = False
+    watched: bool = True
 
 
 class Ledger:
@@ -74,7 +74,7 @@ class Ledger:
         elif decision.kind == "strategy_rolled_back":
             self._set(self.applications[decision.slot].pop().proposal, "rolled_back", decision)
         elif decision.kind == "strategy_confirmed":
-            self.applications[decision.slot][-1].confirmed = True
+            self.applications[decision.slot][-1].watched = False
         elif decision.kind in _CLOSED_BY and proposal and proposal.status == "open":
             self._set(proposal, _CLOSED_BY[decision.kind], decision)
         if self.open and (state := slot_state_of(decision.evidence)):
@@ -107,6 +107,8 @@ class Ledger:
     def _apply(self, proposal: Proposal, decision: Decision) -> None:
         evidence = decision.evidence
         applications = self.applications.setdefault(proposal.slot, [])
+        if applications:
+            applications[-1].watched = False
         applications.append(
             Application(
                 decision.decision_id,

@@ -16,11 +16,13 @@ class Watch:
         residuals = [
             unit.outcomes / unit.judged - unit.expected
             for unit in (experiment.sample.units.values() if experiment else ())
-            if unit and unit.judged and unit.draw.arm.name == proposal.strategy
+            if unit.judged and unit.draw.arm.name == proposal.strategy
         ]
+        expectations = experiments.expectations
+        expectations.catch_up(experiments.agent.recent_runs)
         by_score = experiment is not None and experiment.sample.by_score
-        self.successes = Guard(experiments.successes, [] if by_score else residuals)
-        self.scores = Guard(experiments.scores, residuals) if by_score else None
+        self.successes = Guard(expectations.successes, [] if by_score else residuals)
+        self.scores = Guard(expectations.scores, residuals) if by_score else None
 
     def footprint(self) -> int:
         return sum(30_000 + guard.model.tasks.footprint() for guard in (self.successes, self.scores) if guard)

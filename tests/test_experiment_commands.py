@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from tests.support.trials import AUTO_APPLY, Trial, started
+
+CLEAR_WIN = {"a": 0.6, "b": 0.93}
+
+
+def timeouts_of_a(run):
+    return "TimeoutError: no answer" if run["strategy"] == "a" and not run["success"] else None
+
+
+def start_win_approve_and_roll_back(strop):
+    config = strop.folder / "b.json"
+    config.write_text('{"model": "large"}')
+    strop.output("experiment", "start", "e", "a", "b", "--agent", "a", "--config", f"b=@{config}")
+    strop.ingest(Trial().make(400, CLEAR_WIN, duration_ms=1200, cost_usd=0.02, error=timeouts_of_a))
+
+    shown = strop.json("experiment", "show", "e")
+    assert (shown["status"], shown["blockers"]) == ("won", ["auto-apply is off, so it needs an approval"])
+    baseline, challenger = shown["arms"]
+    assert baseline["success_low"] < 0.6 < baseline["success_high"] and challenger["config"] == {"model": "large"}
+    assert [(row["strategy"], row["effect"]) for row in shown["patterns"]] == [("b", "removes")]
+    (proposal,) = strop.json("proposals")
+    text = strop.output("experiment", "show", "e")
+    assert all(part in text for part in ("1.2 s", "$0.0200", "removes", f"strop approve {proposal['proposal_id']}"))
+
+    applied, _ = strop.json("approve", proposal["proposal_id"][:8], "--note", "looks right")
+    (serving,) = strop.sql("SELECT * FROM strategies")
+    assert (serving["strategy"], json.loads(serving["config"])) == ("b", {"model": "large"})
+    assert serving["applied_by"] == applied["decision_id"] and strop.json("proposals") == []
+    assert applied["decision_id"] in strop.output("proposals", "--all")
+
+    assert "b is rolled back to a" in strop.output("rollback", applied["decision_id"][:8])
+    assert "b replaces a" in strop.output("approve", "e")
+    assert [it["kind"] for it in strop.json("rollback", "--cycle", 1)] == ["strategy_rolled_back"]
+    history = strop.sql("SELECT * FROM experiment_history WHERE strategy = 'b' ORDER BY experiment_runs")
+    assert history[0]["confidence"] < 0.9 < history[-1]["confidence"]
+    strop.output("replay", "--verify")
+
+
+def test_from_start_to_rollback(strop):
+    start_win_approve_and_roll_back(strop)
+
+
+def test_from_start_to_rollback_on_kafka(cluster):
+    cluster.start_worker()
+    start_win_approve_and_roll_back(cluster)
+
+
+def test_list_stop_and_reject(strop):
+    assert "No experiments" in strop.output("experiment", "list")
+    strop.ingest([started(), *Trial().make(300, CLEAR_WIN), started(agent="other"), AUTO_APPLY | {"agent": "other"}])
+    assert "it could be a, other" in strop.call("experiment", "stop", "e").err
+    assert "operator stopped it (enough)" in strop.output(
+        "experiment", "stop", "e", "--agent", "other", "--note", "enough"
+    )
+    assert [row["agent"] for row in strop.json("experiment", "list", "--live")] == ["a"]
+    assert "An operator rejected b" in strop.output("reject", "e")
+    assert [row["result"] for row in strop.json("experiment", "list")] == ["baseline_kept", "stopped"]
+
+
+def test_names_stay_text(strop):
+    name = "x'); DROP [bold]\x1b[2J"
+    strop.output(
+        "experiment", "start", name, "a'\\", "[red]b", "--agent", "a", "--weight", "a'\\=9", "--weight", "[red]b=1"
+    )
+    text = strop.output("experiment", "show", name) + strop.output("experiment", "list")
+    assert "\x1b" not in text and "[red]b" in text
+    assert [arm["weight"] for arm in strop.json("experiment", "show", name)["arms"]] == [0.9, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("experiment start f a", "at least 2"),
+        ("experiment start f a b", "already runs the experiment 'e'"),
+        ("experiment start f a b --config b", "STRATEGY=VALUE"),
+        ("experiment start f a b --config b={", "--config for b: not valid JSON"),
+        ("experiment start f a b --config b=3", "valid dictionary"),
+        ("experiment start f a b --config b=@missing.json", "missing.json"),
+        ("experiment show f", "no experiment is named 'f'"),
+        ("approve e", "no proposal has"),
+        ("rollback", "either a decision or a --cycle"),
+        ("rollback 0123abcd", "no decision has the id"),
+        ("rollback --cycle 1", "cycle 1"),
+    ],
+)
+def test_a_wrong_call_gets_one_line(strop, command, cause):
+    strop.ingest([started()])
+    result = strop.call(*command.split())
+    assert result.code == 2 and cause in result.err and result.err.count("\n") == 1
