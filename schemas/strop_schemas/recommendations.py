@@ -5,11 +5,15 @@ one with the highest `seq` for each agent and slot. The client imports this modu
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
+if TYPE_CHECKING:
+    from strop_schemas.decision import Decision
+
+RECOMMENDATION_CHANGED = "recommendation_changed"
 ADVICE = "advice"
 
 
@@ -46,6 +50,6 @@ class Advice(Struct, frozen=True):
         return f"Ordinary traffic favours {'; '.join(choice.describe() for choice in self.choices[::-1][:3])}{more}"
 
 
-def advice_of(evidence: Mapping[str, Any]) -> Advice | None:
-    """The advice that a decision with this evidence puts in force, if it changes any."""
-    return msgspec.convert(evidence[ADVICE], Advice) if ADVICE in evidence else None
+def advice_of(decision: "Decision") -> Advice | None:
+    """The advice that a decision puts in force, if it changes any."""
+    return msgspec.convert(decision.evidence[ADVICE], Advice) if decision.kind == RECOMMENDATION_CHANGED else None

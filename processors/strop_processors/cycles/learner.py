@@ -12,6 +12,7 @@ from strop_processors.cycles.trend import TREND_CYCLES, trend_of
 from strop_processors.experiments.learner import Experiments
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.opportunities.learner import Opportunities
+from strop_processors.patterns.learner import Patterns
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
@@ -147,7 +148,8 @@ class Cycles(Learner):
             "trend": self.trend,
             "drifts": self._drifts(cycle),
             **self._progress(tick.timestamp),
-            "patterns_analysed": len(self.patterns),
+            # Less those that have since merged into another.
+            "patterns_analysed": len(self.patterns.keys() & self.agent.learner(Patterns).patterns.keys()),
             "patterns_detected": len(self.noted.get("patterns_detected", ())),
             "live_experiments": [experiment.name for experiment in self.agent.learner(Experiments).live()],
             "applied": self.noted.get("applied", [])[:_LISTED],

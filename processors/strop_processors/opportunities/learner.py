@@ -14,7 +14,7 @@ from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked, RunScored
 from strop_schemas.events.cycles import Tick
 from strop_schemas.events.policy import PolicySet
-from strop_schemas.recommendations import ADVICE, Advice, advice_of
+from strop_schemas.recommendations import ADVICE, RECOMMENDATION_CHANGED, Advice, advice_of
 from strop_schemas.run import DEFAULT_SLOT, Run
 from strop_schemas.strategies import slot_state_of
 
@@ -82,7 +82,7 @@ class Opportunities(Learner):
         for slot in self.slots.values():
             slot.advice, slot.is_reported = Advice(slot.advice.slot), False
         for decision in decisions:
-            if (advice := advice_of(decision.evidence)) and (advised := self._slot(advice.slot)):
+            if (advice := advice_of(decision)) and (advised := self._slot(advice.slot)):
                 advised.advice = advice
 
     def standing(self) -> dict[str, Any]:
@@ -144,4 +144,4 @@ class Opportunities(Learner):
             slot.advice, slot.advised_at, best = advice, self.agent.place, advice.best()
             about = {"strategy": best.strategy, "confidence": best.confidence} if best else {}
             evidence = {ADVICE: advice, "runs": traffic.runs}
-            self.agent.decide("recommendation_changed", name, advice.describe(), evidence, slot=name, **about)
+            self.agent.decide(RECOMMENDATION_CHANGED, name, advice.describe(), evidence, slot=name, **about)

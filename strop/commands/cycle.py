@@ -1,0 +1,77 @@
+"""`strop cycle`."""
+
+import json
+import signal
+import sys
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from strop.commands import AgentFilter, AsJson, current_store
+from strop.overview.cycle_report import print_cycles, read_cycles
+from strop.terminal import print_json, say, warn
+from strop_schemas.errors import StropError
+
+if TYPE_CHECKING:
+    from strop.scheduler import Schedule
+    from strop_streams.store import Store
+
+app = typer.Typer()
+
+
+@app.command()
+def cycle(
+    agent: AgentFilter = None,
+    watch: Annotated[bool, typer.Option("--watch", help="Keep closing cycles at each policy's interval.")] = False,
+    last: Annotated[bool, typer.Option("--last", help="Only show the report of the last cycle.")] = False,
+    new_baseline: Annotated[
+        bool, typer.Option("--new-baseline", help="Measure later cycles against the runs that come next.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Close each agent's cycle now, and show its report."""
+    from strop import scheduler
+
+    if watch + last + new_baseline > 1:
+        raise StropError("give only one of --watch, --last and --new-baseline")
+    with current_store() as store:
+        if not last:
+            scheduler.check_can_tick(store)
+        if watch:
+            _watch(store, agent, as_json)
+            return
+        ticker = scheduler.Scheduler(store, threading.Event(), agent)
+        schedules = ticker.read()
+        if agent and not schedules:
+            raise StropError(f"no agent is named {agent!r}")
+        cause = None if last else ticker.close(schedules, new_baseline)[1]
+        if cause:
+            raise typer.Exit(2)
+        reports = read_cycles(store, {it.agent: it.cycle - last for it in schedules})
+    if as_json:
+        print_json(reports)
+    elif reports:
+        print_cycles(reports)
+    else:
+        say("No cycle has closed yet: `strop cycle` closes one." if schedules else "No agents yet: see `strop status`.")
+
+
+def _watch(store: "Store", agent: str | None, as_json: bool) -> None:
+    from strop import scheduler
+
+    def show(closed: Sequence["Schedule"]) -> None:
+        reports = read_cycles(store, {it.agent: it.cycle for it in closed})
+        if as_json:
+            sys.stdout.writelines(json.dumps(report) + "\n" for report in reports)
+        else:
+            print_cycles(reports)
+            say()
+        sys.stdout.flush()
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    warn("Closing cycles as they fall due. Ctrl-C stops.")
+    scheduler.watch(store, stop, agent, show)

@@ -1,0 +1,19 @@
+"""`strop status`."""
+
+import typer
+
+from strop.commands import AgentFilter, AsJson, current_store
+from strop.terminal import print_json
+
+app = typer.Typer()
+
+
+@app.command()
+def status(agent: AgentFilter = None, as_json: AsJson = False) -> None:
+    """Show on one screen how the agents are doing, and what needs a person."""
+    from strop.overview.status import read_status
+    from strop.overview.status_screen import print_status
+
+    with current_store() as store:
+        found = read_status(store, agent)
+    (print_json if as_json else print_status)(found)

@@ -1,0 +1,1 @@
+"""What `strop status`, `strop cycle` and `strop recommend` read and print."""

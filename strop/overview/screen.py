@@ -1,0 +1,72 @@
+"""Fits sections of lines to one screen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+
+from rich.cells import cell_len, set_cell_size
+
+from strop.terminal import printable
+
+_GAP = "  "
+_NARROWEST_COLUMN = 8
+
+
+@dataclass
+class Section:
+    """Shows its heading, and as many of its items as there is room for. An item is one or more lines."""
+
+    heading: str
+    items: list[list[str]]
+    total: int = 0
+    shown: int = field(default=1, init=False)
+
+    def title(self, width: int) -> str:
+        total = max(self.total, len(self.items))
+        count = f" ({self.shown} of {total:,})" if self.shown < total else ""
+        return clipped(self.heading, width - len(count)) + count
+
+
+def clipped(text: str, width: int) -> str:
+    line = printable(text).replace("\n", " ").replace("\t", " ")
+    return line if cell_len(line) <= width else set_cell_size(line, max(0, width - 1)) + "…"
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str, width: int) -> list[str]:
+    """`sides` has < or > for each column. The widest text columns give way until the rows fit."""
+    cells = [[clipped(cell, width) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    text_columns = [at for at, side in enumerate(sides) if side == "<"]
+    for _ in range(sum(size + len(_GAP) for size in widths if size) - len(_GAP) - width if cells else 0):
+        widest = max(text_columns, key=widths.__getitem__)
+        widths[widest] -= widths[widest] > _NARROWEST_COLUMN
+
+    def padded(cell: str, size: int, side: str) -> str:
+        return set_cell_size(clipped(cell, size), size) if side == "<" else cell.rjust(size)
+
+    return [
+        _GAP.join(padded(*column) for column in zip(row, widths, sides, strict=True) if column[1]).rstrip()
+        for row in cells
+    ]
+
+
+def fitted(sections: list[Section], width: int, height: int) -> Iterator[tuple[str, bool]]:
+    """Each line, and whether it is a heading. The sections take turns at the room that is left."""
+
+    def lines_of(item: list[str]) -> int:
+        return sum(max(1, ceil(cell_len(line) / width)) for line in item)
+
+    sections = [section for section in sections if section.items]
+    room = height - sum(1 + lines_of(section.items[0]) for section in sections)
+    wanted = sum(lines_of(item) for section in sections for item in section.items[1:3])
+    is_spaced = room - wanted >= len(sections)
+    room -= len(sections) * is_spaced
+    for turn in range(1, max((len(section.items) for section in sections), default=0)):
+        for section in sections:
+            if section.shown == turn < len(section.items) and (cost := lines_of(section.items[turn])) <= room:
+                section.shown, room = turn + 1, room - cost
+    for section in sections:
+        yield section.title(width), True
+        yield from ((line, False) for item in section.items[: section.shown] for line in item)
+        if is_spaced:
+            yield "", False
