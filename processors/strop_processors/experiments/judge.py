@@ -15,8 +15,9 @@ from strop_schemas.decision import Decision
 if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
-# A win is looked for after every run, and all else after this many.
+# A win is looked for after every run, and all else after this many, or a hundredth more.
 REVIEW_RUNS = 20
+_MOST_REVIEW_RUNS = 200
 # Refreshed weights and points of history grow further apart, so their number is logarithmic in the runs.
 REFRESH_GROWTH = 1.05
 CHECKPOINT_GROWTH = 1.25
@@ -54,7 +55,8 @@ class Judge:
 
     def review(self, experiment: Experiment) -> None:
         sample, max_sample = experiment.sample, experiment.plan.max_sample
-        experiment.next_review = sample.runs + min(REVIEW_RUNS, max_sample - sample.size if max_sample else REVIEW_RUNS)
+        wait = min(max(REVIEW_RUNS, sample.runs // 100), _MOST_REVIEW_RUNS)
+        experiment.next_review = sample.runs + (min(wait, max_sample - sample.size) if max_sample else wait)
         sample.forget_old_units()
         self._review_hold(experiment)
         if experiment.hold is None and sample.size >= experiment.min_sample:
