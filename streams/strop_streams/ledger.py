@@ -96,11 +96,11 @@ class Ledger:
         rows = self._run("SELECT body FROM decisions WHERE agent = ? AND seq >= ? ORDER BY seq", agent, first_seq)
         return (_decode(body) for (body,) in rows)
 
-    def with_id(self, prefix: str) -> list[Decision]:
-        """At most five decisions whose ids start so."""
+    def with_id(self, prefix: str) -> dict[str, Decision]:
+        """At most five decisions whose ids start so, by id."""
         start = _encode_start(prefix)
         rows = self._run("SELECT body FROM decisions WHERE substr(body, 1, ?) = ? LIMIT 5", len(start), start)
-        return [_decode(body) for (body,) in rows]
+        return {decision.decision_id: decision for decision in (_decode(body) for (body,) in rows)}
 
     def close(self) -> None:
         self._db.close()

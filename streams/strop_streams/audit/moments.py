@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from strop_schemas.decision import Decision
+from strop_schemas.decision_ids import the_decision
 from strop_schemas.errors import StropError
 from strop_schemas.run import Run
 from strop_streams.audit.history import History
@@ -29,15 +30,6 @@ class Moment:
 
 
 NOW = Moment()
-
-
-def the_decision(prefix: str, matches: list[Decision]) -> Decision:
-    """The one decision that an id, or the start of one, matched."""
-    if not matches:
-        raise StropError(f"no decision has an id that starts with {prefix[:80]!r}")
-    if len(matches) > 1:
-        raise StropError(f"several decisions start with {prefix!r}: {', '.join(it.decision_id for it in matches)}")
-    return matches[0]
 
 
 def parse_moment(text: str, history: History) -> Moment:

@@ -1,0 +1,67 @@
+import json
+from dataclasses import asdict
+
+import pytest
+
+from strop.commands.explain import print_explanation
+from strop.explanation import explain
+from strop_streams.store import open_store
+from tests.fixtures.make_store import first_events
+from tests.support import next_release
+
+
+def first_id(strop, kind):
+    return strop.sql(f"SELECT decision_id FROM decisions WHERE kind = '{kind}' ORDER BY agent, seq")[0]["decision_id"]
+
+
+def test_an_application_is_explained_by_its_checks_policy_runs_and_sequel(learned):
+    applied = first_id(learned, "strategy_applied")
+    learned.ingest(
+        [
+            {"type": "policy_set", "agent": "agent-0", "auto_apply": False, "by": "later"},
+            {"type": "rollback_requested", "agent": "agent-0", "decision_id": applied, "by": "kim"},
+        ]
+    )
+    found = learned.json("explain", applied[:9])
+    sample = next(it for it in found["thresholds"] if it["name"] == "min_sample")
+    assert (sample["threshold"], sample["margin"]) == (100, found["runs"]["behind"]["runs"] - 100)
+    assert all(it["passed"] and (it["margin"] is None or it["margin"] >= 0) for it in found["thresholds"])
+    assert found["runs"]["behind"]["runs"] == sum(arm["runs"] for arm in found["arms"])
+    assert found["runs"]["latest"][0]["run_id"] == found["decision"]["run_id"]
+    assert found["runs"]["since"]["scope"] == "with strategy new"
+    assert [(it["name"], it["value"], it["set_by"]) for it in found["policy"] if it["set_at"]] == [
+        ("auto_apply", True, None)
+    ]
+    assert [it["kind"] for it in found["before"]] == ["experiment_started", "experiment_won"]
+    assert found["after"][-1]["kind"] == "strategy_rolled_back"
+
+    text = learned.output("explain", found["after"][-1]["decision_id"])
+    assert "a rollback_requested event from kim" in text
+    assert "auto_apply = no, set by later" in text
+
+
+def test_every_kind_of_decision_is_explained(strop, monkeypatch):
+    strop.call("ingest", "--operator", strop.write(first_events()))
+    next_release.install(monkeypatch.setattr)
+    rows = strop.sql("SELECT decision_id, kind FROM decisions ORDER BY seq DESC LIMIT 1 BY kind")
+    assert {"rules_changed", "strategy_rolled_back", "task_quarantined"} < {row["kind"] for row in rows}
+    with open_store() as store:
+        for row in rows:
+            found = explain(store, row["decision_id"])
+            assert json.loads(json.dumps(asdict(found)))["decision"]["kind"] == row["kind"]
+            if row["kind"] in ("pattern_detected", "flaky_detected", "task_quarantined", "strategy_rolled_back"):
+                assert found.thresholds and all(it.passed for it in found.thresholds)
+                assert found.runs.behind.runs > 0
+            print_explanation(found)
+
+
+def test_users_text_cannot_reach_the_terminal(strop):
+    strop.ingest([{"type": "policy_set", "min_sample": 5, "by": "\x1b[2Jeve\nPolicy in force"}])
+    text = strop.output("explain", first_id(strop, "policy_changed"))
+    assert ("\x1b" in text, text.count("\nPolicy in force")) == (False, 1)
+
+
+@pytest.mark.parametrize(("prefix", "words"), [("", "several decisions"), ("' OR 1 --", "no decision")])
+def test_an_id_must_name_one_decision(learned, prefix, words):
+    result = learned.call("explain", prefix)
+    assert (result.code, words in result.err) == (2, True)
