@@ -1,7 +1,7 @@
 """The two permanent records, events and decisions, as SQLite and Kafka both offer them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +10,8 @@ from strop_schemas.events import AnyEvent
 
 # For each partition, the offset after the last record meant. A missing partition counts as 0.
 Positions = dict[int, int]
+# Told where a record lies that is no decision, and what is wrong with it.
+OnDamage = Callable[[str, object], None]
 
 
 def backlog(learned: Positions, goal: Positions) -> int:
@@ -49,7 +51,7 @@ class Log(Protocol):
         """Returns once they are durable."""
 
     def read_decisions(
-        self, start: Positions, agent: str | None = None, wait: float = 0
+        self, start: Positions, agent: str | None = None, wait: float = 0, on_damage: OnDamage = warn_of_no_decision
     ) -> Iterator[tuple[list[Decision], Positions]]:
         """The decisions logged so far, or one agent's, with where to read on from. After a crash some may stand twice.
 

@@ -9,6 +9,7 @@ import typer
 
 from strop.auditing import MOMENTS, ExportFile, auditing, in_words, print_json_list, stop_if_damaged
 from strop.commands import AgentFilter, AsJson
+from strop.commands.policy import _checked, _read_toml
 from strop.formats import counted, one_line
 from strop.terminal import print_json, say
 
@@ -42,7 +43,7 @@ def replay(
 
     if check and policy:
         raise typer.BadParameter("give either --verify or --policy")
-    settings = _read_policy(policy) if policy else None
+    settings = _checked(_read_toml(policy), {}) if policy else None
     with auditing(export) as audit:
         moment, agents = parse_moment(until, audit.history), [agent] if agent else []
         moment = moment.for_agent(agent) if agent else moment
@@ -63,12 +64,6 @@ def replay(
         _print_verdict(verdict)
     if verdict.findings:
         raise typer.Exit(1)
-
-
-def _read_policy(path: Path) -> dict[str, object]:
-    import tomllib
-
-    return tomllib.loads(path.read_text())
 
 
 def _narrowed(audit: "Audit", suspect: "Suspect") -> "Finding | None":

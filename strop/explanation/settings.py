@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _GROUPS: dict[str, type[Settings]] = {
     **dict.fromkeys(("experiment", "strategy", "proposal", "weights", "win"), GateSettings),
     **dict.fromkeys(("flaky", "task", "convergence"), FlakySettings),
-    **dict.fromkeys(("cycle", "drift"), CycleSettings),
+    **dict.fromkeys(("drift", "recommendation"), CycleSettings),
     "pattern": PatternSettings,
     "lesson": LessonSettings,
 }

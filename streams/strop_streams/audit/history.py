@@ -68,7 +68,7 @@ class StoredHistory(History):
         self._log = log
         # In this order, the decisions cover every learned event, and the events cover every decision.
         self._learned = log.learned()
-        for decisions, _ in log.read_decisions({}):
+        for decisions, _ in log.read_decisions({}, on_damage=self._not_a_decision):
             self._record(decisions)
         self.ledger.finish()
         self._ends = log.ends()
@@ -86,3 +86,6 @@ class StoredHistory(History):
     def name(self, position: Position) -> str:
         partition, offset = position
         return f"offset {offset}" if len(self._ends) == 1 else f"partition {partition}, offset {offset}"
+
+    def _not_a_decision(self, where: str, cause: object) -> None:
+        self._note(Finding("record", f"{where} is not a decision: {cause}", first=where, last=where))

@@ -18,7 +18,7 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.fields import cause_of
 from strop_schemas.json_codec import decode_lines, encode_lines
 from strop_streams.event_keys import event_keys
-from strop_streams.log import Batch, Positions, warn_of_no_decision
+from strop_streams.log import Batch, OnDamage, Positions, warn_of_no_decision
 
 if TYPE_CHECKING:
     from strop_streams.known_events import KnownEvents
@@ -116,7 +116,7 @@ class SqliteLog:
             self._db.executemany("INSERT OR IGNORE INTO decisions (decision_id, body) VALUES (?, ?)", rows)
 
     def read_decisions(
-        self, start: Positions, agent: str | None = None, wait: float = 0
+        self, start: Positions, agent: str | None = None, wait: float = 0, on_damage: OnDamage = warn_of_no_decision
     ) -> Iterator[tuple[list[Decision], Positions]]:
         position, deadline = start.get(PARTITION, 0), time.monotonic() + wait
         wanted = "position > :position" if agent is None else f"position > :position AND {_DECISION_AGENT} = :agent"
@@ -126,7 +126,7 @@ class SqliteLog:
                 rows = self._db.execute(query, {"position": position, "agent": agent}).fetchall()
             if rows:
                 position, deadline = rows[-1][0], 0
-                yield list(self._decisions_in(rows)), {PARTITION: position}
+                yield list(self._decisions_in(rows, on_damage)), {PARTITION: position}
             elif time.monotonic() < deadline:
                 time.sleep(POLL_SECONDS)
             else:
@@ -136,12 +136,12 @@ class SqliteLog:
         with self._using():
             self._db.close()
 
-    def _decisions_in(self, rows: list[tuple[int, str]]) -> Iterator[Decision]:
+    def _decisions_in(self, rows: list[tuple[int, str]], on_damage: OnDamage) -> Iterator[Decision]:
         for position, body in rows:
             try:
                 yield Decision.model_validate_json(body)
             except ValidationError as error:
-                warn_of_no_decision(f"row {position} of the decisions in {self._path}", cause_of(error))
+                on_damage(f"row {position} of the decisions in {self._path}", cause_of(error))
 
     def _end(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])

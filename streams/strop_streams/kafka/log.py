@@ -24,7 +24,7 @@ from strop_streams.kafka.keyring import KeyChange
 from strop_streams.kafka.signing import Signer
 from strop_streams.kafka.topics import MAX_BATCH_BYTES, ensure_topics, history_is_gone, unsafe_settings
 from strop_streams.kafka.wire import decode_values, encode_values, home_partition
-from strop_streams.log import Batch, Positions, warn_of_no_decision
+from strop_streams.log import Batch, OnDamage, Positions, warn_of_no_decision
 from strop_streams.settings import Settings
 
 # Aborted transactions are never read, and an offset that is gone is an error rather than a silent jump.
@@ -115,7 +115,7 @@ class KafkaLog:
         self._send(self._settings.decisions_topic, self._to_homes(decisions, map(encode_decision, decisions)))
 
     def read_decisions(
-        self, start: Positions, agent: str | None = None, wait: float = 0
+        self, start: Positions, agent: str | None = None, wait: float = 0, on_damage: OnDamage = warn_of_no_decision
     ) -> Iterator[tuple[list[Decision], Positions]]:
         topic, positions = self._settings.decisions_topic, dict(start)
         wanted = range(self.partitions) if agent is None else [home_partition(agent, self.partitions)]
@@ -129,7 +129,7 @@ class KafkaLog:
                     if agent is None or record.key == key:
                         decisions.append(decode_decision(record.value or b""))
                 except BadEvent as error:
-                    warn_of_no_decision(f"{topic} {partition}:{record.offset}", error)
+                    on_damage(f"{topic} {partition}:{record.offset}", error)
             positions[partition] = offset
             yield decisions, dict(positions)
 
