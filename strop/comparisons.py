@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any, Literal
 
 from strop.formats import one_line
-from strop_processors.convergence.comparison import compare
+from strop_processors.convergence.comparison import compare, has_switched
 from strop_processors.convergence.factors import Cell, cross
 from strop_processors.convergence.reading import direction
 from strop_processors.convergence.revision import KIND_KEY, TARGET_KEY
@@ -83,7 +83,9 @@ def compare_sides(
         return store.query(sql.replace("SIDE", by), agent=agent, before=before, after=after)
 
     tasks = {row["task"]: row for row in query(_TASKS)}
-    comparison = compare({task: tuple(row["counts"]) for task, row in tasks.items() if all(row["counts"][::2])})
+    tables = {task: tuple(row["counts"]) for task, row in tasks.items() if all(row["counts"][::2])}
+    comparison = compare(tables)
+    named = {*comparison.fixed, *comparison.regressed}
     (change,) = query(_CHANGE)
     targets = list(targets) or parse_targets(change["target"])
     categories = {row["pattern_id"]: row["category"] for row in query(_PATTERNS)} if targets else {}
@@ -100,6 +102,7 @@ def compare_sides(
         | {
             "fixes": len(comparison.fixed),
             "regressions": len(comparison.regressed),
+            "unconfirmed": [task for task, table in tables.items() if task not in named and has_switched(table)],
             "unshared_tasks": len(tasks) - comparison.tasks,
             "reading": direction(comparison, Policy.model_validate_json(settings["policy"])),
             "change_kind": change["kind"] or None,

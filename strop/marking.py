@@ -1,10 +1,11 @@
 """Makes the event that marks a stored run."""
 
-from typing import Literal
+from typing import Literal, cast
 
 from strop.formats import one_line
 from strop_schemas.errors import StropError
 from strop_schemas.events.corrections import RunMarked
+from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.run_model import RunModel
 from strop_streams.store import Store
@@ -34,4 +35,5 @@ def mark_event(store: Store, run_id: str, mark: Mark, agent: str | None, note: s
         fitting = "false-pass" if row["success"] else "false-fail or confirmed-bug"
         raise StropError(f"run {name!r} {'passed' if row['success'] else 'failed'}, so its mark can be {fitting}")
     run = RunModel.model_validate(row | {"slot": None if row["slot"] == DEFAULT_SLOT else row["slot"]})
-    return RunMarked(agent=row["agent"], run_id=run_id, mark=mark, note=note or None, run=run)
+    fields = {"type": "run_marked", "run_id": run_id, "mark": mark, "note": note or None, "run": run}
+    return cast(RunMarked, parse_fields(fields, row["agent"]))

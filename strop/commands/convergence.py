@@ -150,13 +150,14 @@ def _print_comparison(result: dict[str, Any]) -> None:
     else:
         within = counted(result["within_noise"], "task")
         say(f"Reruns disagree {percent(result['noise'])} of the time; {within} moved within that noise.")
-    outside = f"Interference, outside {one_line(', '.join(result['targets']))}"
-    for title, tasks in (
-        ("Fixed", result["fixed"]),
-        ("Regressed", result["regressed"]),
-        (outside, result["interference"]),
-    ):
-        if tasks:
+    titles = {
+        "fixed": "Fixed",
+        "regressed": "Regressed",
+        "interference": f"Interference, outside {one_line(', '.join(result['targets']))}",
+        "unconfirmed": "Switched within the noise (rerun these to be sure)",
+    }
+    for name, title in titles.items():
+        if tasks := result[name]:
             say(f"\n{title}:")
             for task in tasks[:_NAMED_TASKS]:
                 say(f"  {one_line(task, 200)}")

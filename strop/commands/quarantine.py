@@ -1,7 +1,7 @@
 """`strop quarantine`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -76,6 +76,7 @@ def release(
     """Free tasks from quarantine. They return only if they fail in the same way again."""
     from strop_schemas.errors import StropError
     from strop_schemas.events.flaky import QuarantineReleased
+    from strop_schemas.json_codec import parse_fields
 
     with current_store() as store:
         rows, events = _quarantines(store, agent), []
@@ -86,7 +87,8 @@ def release(
                     "is quarantined by several agents: name one with --agent" if agents else "is not in quarantine"
                 )
                 raise StropError(f"{one_line(task)!r} {problem}")
-            events.append(QuarantineReleased(agent=agents[0], task=task, note=note or None))
+            fields = {"type": "quarantine_released", "task": task, "note": note or None}
+            events.append(cast(QuarantineReleased, parse_fields(fields, agents[0])))
         decisions = store.submit(events)
     if as_json:
         print_json([decision.model_dump(mode="json") for decision in decisions])

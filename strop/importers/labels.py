@@ -4,14 +4,11 @@ from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
 
-import msgspec
-from pydantic import ValidationError
-
 from strop.importers.input_file import Unreadable, name_of, open_input
 from strop_schemas.canonical import encode_event
-from strop_schemas.errors import StropError
+from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events.flaky import TaskLabelled
-from strop_schemas.fields import cause_of
+from strop_schemas.json_codec import load_json, parse_fields
 
 MOST_BYTES = 64 * 2**20
 
@@ -22,13 +19,12 @@ def read_labels(path: Path, agent: str) -> Iterator[TaskLabelled]:
         if not line.strip():
             continue
         try:
-            label = TaskLabelled.model_validate({"agent": agent} | msgspec.json.decode(line, type=dict))
-        except ValidationError as error:
-            raise StropError(f"{name_of(path)}, line {number}: {cause_of(error)}") from None
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise StropError(f"{name_of(path)}, line {number}: not a JSON object: {error}") from None
-        if label.agent != agent:
-            raise StropError(f"{name_of(path)}, line {number}: the label is for agent {label.agent}, not {agent}")
+            fields = load_json(line)
+            label = parse_fields({"type": "task_labelled"} | fields if isinstance(fields, dict) else fields, agent)
+            if not isinstance(label, TaskLabelled) or label.agent != agent:
+                raise BadEvent(f"not a label for agent {agent}")
+        except BadEvent as error:
+            raise StropError(f"{name_of(path)}, line {number}: {error}") from None
         yield label.model_copy(update={"event_id": label.event_id or sha256(encode_event(label)).hexdigest()[:32]})
 
 

@@ -69,6 +69,12 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     )
 
 
+def has_switched(table: Table) -> bool:
+    """Whether every run failed on one side, and every run passed on the other."""
+    terms = _terms(table)
+    return terms.switch is not None and terms.gain != 0
+
+
 def _noise(counts: Counter[Table]) -> float | None:
     sides: dict[tuple[int, int], int] = {}
     for table, count in counts.items():
@@ -92,7 +98,7 @@ class _Terms(NamedTuple):
     variance: float
     # The two-sided chance of so large a difference in a task that did not change.
     fisher: float
-    # If all runs failed on one side and passed on the other: times the noise, another bound on that chance.
+    # If all runs failed on one side and passed on the other: times the noise, another estimate of that chance.
     switch: float | None
 
 
@@ -100,16 +106,17 @@ class _Terms(NamedTuple):
 def _terms(table: Table) -> _Terms:
     """Fisher's exact test cannot convict on a few runs, but only a noisy task fails a runs and then passes b by chance.
 
-    With failure rate p, E[p^a (1-p)^b] <= E[p(1-p)] max p^(a-1) (1-p)^(b-1), and E[p(1-p)] is half the noise.
+    If noisy tasks fail at rates spread evenly over [0, 1], their share is 3 x noise, and each does so with the chance
+    B(a + 1, b + 1) in either direction.
     """
     runs_before, failures_before, runs_after, failures_after = table
     runs, failures = runs_before + runs_after, failures_before + failures_after
     gain = (failures_before * runs_after - failures_after * runs_before) / runs
     variance = runs_before * runs_after * failures * (runs - failures) / (runs * runs * (runs - 1))
     fisher = _fisher(*table) if gain > 0 else _fisher(*table[2:], *table[:2]) if gain else 1.0
-    a, b, switch = runs_before - 1, runs_after - 1, None
+    switch = None
     if failures_before in (0, runs_before) and failures_after in (0, runs_after):
-        switch = (a / (a + b)) ** a * (b / (a + b)) ** b if a + b else 1.0
+        switch = 6 * exp(-_log_choose(runs, runs_before)) / (runs + 1)
     return _Terms(1 - failures_before / runs_before, 1 - failures_after / runs_after, gain, variance, fisher, switch)
 
 

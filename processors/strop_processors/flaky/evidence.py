@@ -7,8 +7,8 @@ from strop_processors.flaky.history import BUG, PASSED, History
 
 # A step is one revision, or one run that names none: p or f if it ran once, P or F if reruns agreed, m if they did not.
 _RERUN = {"pp": "P", "Pp": "P", "ff": "F", "Ff": "F"}
-_BLIP = re.compile("(?<![fFm])f(?=[pP])|(?<=[fF])p(?=[fF])")
-_DOUBLE_BLIP = re.compile("(?<![fFm])ff(?=[pP])|(?<=[fF])pp(?=[fF])")
+_BLIP = re.compile("(?<![fFm])f(?=[pP])|(?<=f)p(?=f)")
+_DOUBLE_BLIP = re.compile("(?<![fFm])ff(?=[pP])|(?<=f)pp(?=f)")
 _BREAKAGE = re.compile("[fF]{3,}|f?F[fF]?")
 
 
@@ -23,6 +23,9 @@ class Evidence(NamedTuple):
     double_blips: int
     # Failures that lasted three steps, or that a rerun confirmed.
     breakages: int
+    # Revisions that ran more than once and always passed, and always failed.
+    steady_passes: int
+    steady_failures: int
     has_revisions: bool
 
     @property
@@ -65,5 +68,7 @@ def gather(history: History) -> Evidence:
         blips=len(_BLIP.findall(path)),
         double_blips=len(_DOUBLE_BLIP.findall(path)),
         breakages=len(_BREAKAGE.findall(path)),
+        steady_passes=path.count("P"),
+        steady_failures=path.count("F"),
         has_revisions=bool(step_of_revision),
     )

@@ -1,7 +1,6 @@
 """Keeps each task's history, and decides when a task is flaky and when it no longer is."""
 
 from collections.abc import Iterable, Sequence
-from sys import intern
 from typing import TYPE_CHECKING
 
 from xxhash import xxh32_intdigest
@@ -48,7 +47,6 @@ _KIND_OF_CAUSE: dict[str | None, int] = {
 _OUTCOME_OF_MARK = {"false-fail": PASSED, "false-pass": RANDOM, "confirmed-bug": BUG}
 # A failure that took this many times as long as a recent pass was probably waiting for something.
 _SLOW = 3
-_SETTLED_FAILURES = 8
 _JUDGING_SETTINGS = {"flaky_confidence", "flaky_window", "broken_runs"}
 
 
@@ -67,7 +65,10 @@ class Flaky(Learner):
         self.stamp = 0
 
     def learn(self, run: Run, findings: Findings) -> None:
-        if run.success and (history := self._record(run, PASSED)) and len(history.runs) > history.due:
+        if not run.success:
+            return
+        history = self._record(run, PASSED)
+        if history is not None and len(history.runs) > history.due:
             history.passed_ms = run.duration_ms
             self._examine(history)
 
@@ -84,7 +85,7 @@ class Flaky(Learner):
             findings.cause = FLAKE_CAUSE
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        task = self.tasks.by_name.get(before.task or "")
+        task = self.tasks.find(before.task or "")
         if not (isinstance(event, RunMarked) and task and (history := task.history_under(setup_of(before)))):
             return
         evidence = gather(history)
@@ -110,25 +111,28 @@ class Flaky(Learner):
         return self.tasks.reports()
 
     def footprint(self) -> int:
-        return 900 * self.tasks.histories
+        return 900 * self.tasks.histories + 300 * len(self.tasks.newcomers)
 
     def _record(self, run: Run, outcome: int) -> History | None:
         if (name := run.task) is None:
             self.latest = None
             return None
+        if run.revision != self.revision:
+            self.revision, self.stamp = run.revision, stamp_of(run.revision)
+        entry = self.stamp + outcome + (xxh32_intdigest(run.run_id.encode()) & ID_BITS)
         setup = run.strategy if run.other_slots is None else setup_of(run)
-        task = self.tasks.by_name.get(name)
+        self.latest = task = self.tasks.by_name.get(name) or self.tasks.find(name)
+        if task is None and outcome == PASSED:
+            self.tasks.welcome(name, setup, entry, run.duration_ms)
+            return None
         history = None if task is None else task.history
         while history is not None and history.setup != setup:
             history = history.sibling
         if history is None:
-            task = self.tasks.add(name, intern(setup) if isinstance(setup, str) else setup)
+            self.latest = task = self.tasks.add(name, setup)
             history = task.history
             history.passed_ms = None if outcome else run.duration_ms
-        if run.revision != self.revision:
-            self.revision, self.stamp = run.revision, stamp_of(run.revision)
-        history.runs.append(self.stamp + outcome + (xxh32_intdigest(run.run_id.encode()) & ID_BITS))
-        self.latest = task
+        history.runs.append(entry)
         return history
 
     def _failure_matters(self, history: History) -> bool:
@@ -154,7 +158,7 @@ class Flaky(Learner):
             self._announce(task, max(task.histories(), key=lambda it: (it.verdict == FLAKY, it.listed)))
 
     def _assess(self, task: Task, history: History, afresh: bool) -> None:
-        """A flaky task stays so while any of its evidence is in the window, unless it is judged `afresh`."""
+        """A flaky task stays so down to half the policy's confidence, unless it is judged `afresh`."""
         policy = self.agent.policy
         history.trim(policy.flaky_window)
         if not (history.listed or history.failures):
@@ -163,13 +167,11 @@ class Flaky(Learner):
         before = history.verdict, history.confidence, history.kind
         evidence = gather(history)
         history.confidence = round(self.judge.confidence(evidence), 2)
-        still_flaky = history.verdict == FLAKY and evidence.hints_at_flakes and not afresh
-        flaky = still_flaky or history.confidence >= policy.flaky_confidence
+        leeway = 2 if history.verdict == FLAKY and not afresh else 1
+        flaky = history.confidence * leeway >= policy.flaky_confidence
         history.verdict = rules.verdict(history, evidence, flaky, policy)
         history.kind = history.likely_kind()
-        history.settled = history.verdict == FLAKY and (
-            history.confidence >= rules.MOST_CONFIDENCE or evidence.failures >= _SETTLED_FAILURES
-        )
+        history.settled = history.verdict == FLAKY and history.confidence >= rules.MOST_CONFIDENCE
         # Where revisions interleave, the pass that contradicts a failure may come a few runs after it.
         if not history.settled and any(history.outcomes[-3 if evidence.has_revisions else -1 :]):
             history.due = 0

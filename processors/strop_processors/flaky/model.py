@@ -36,6 +36,10 @@ def features(evidence: Evidence) -> dict[Hashable, float]:
         "share_of_blips": 2 * evidence.blips / max(1, changes) - 1,
         "flip_rate": 2 * sqrt(evidence.flip_rate),
         "flips_a_failure": evidence.flips / max(1, min(evidence.failures, evidence.runs - evidence.failures)) - 1,
+        "steady_passes": log1p(evidence.steady_passes) / 2,
+        "steady_failures": log1p(evidence.steady_failures),
+        "blips_despite_steady_reruns": log1p(evidence.blips) * (evidence.steady_passes > 0),
+        "runs": log1p(evidence.runs) - 4,
         "has_revisions": float(evidence.has_revisions),
     }
 

@@ -24,10 +24,6 @@ class Task(Struct, gc=False):
     flagged: bool = False
     quarantined: bool = False
 
-    @classmethod
-    def new(cls, name: str, setup: Setup) -> "Task":
-        return cls(name, History(setup, array("Q")))
-
     def histories(self) -> Iterator[History]:
         history: History | None = self.history
         while history is not None:

@@ -122,7 +122,7 @@ class Quarantine(Learner):
         for task in tasks.by_name.values():
             task.quarantined = False
         for name in self.terms:
-            task = tasks.by_name.get(name) or tasks.add(name, None)
+            task = tasks.find(name) or tasks.add(name, None)
             task.quarantined, task.builds = True, task.builds or Builds([], [])
         self.changed.update(dict.fromkeys(refolded | self.terms))
 
