@@ -54,4 +54,4 @@ class SlotState(Struct, frozen=True):
 
 def slot_state_of(evidence: Mapping[str, Any]) -> SlotState | None:
     """The state that a decision with this evidence puts in force, if it changes any."""
-    return msgspec.convert(evidence.get(SLOT_STATE), SlotState | None)  # type: ignore[no-any-return]
+    return msgspec.convert(evidence.get(SLOT_STATE), SlotState | None)

@@ -121,4 +121,4 @@ def _arm_cells(arm: Row) -> list[str | None]:
 def _plain(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+    return f"{value:,.3f}".rstrip("0").rstrip(".")

@@ -30,7 +30,7 @@ def gate_checks(experiment: Experiment, arm: Arm, policy: Policy, cycle: Cycle) 
     def test(name: str, evidence: float, claim: str) -> Check:
         confidence, bar = experiment.confidence(evidence), policy.min_confidence
         return Check(
-            name, confidence, bar, confidence > bar, f"{claim}: confidence {confidence:.2f}, needs over {bar:g}"
+            name, confidence, bar, confidence > bar, f"{claim}: confidence {confidence:.3f}, needs over {bar:g}"
         )
 
     return [

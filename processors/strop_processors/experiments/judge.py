@@ -99,6 +99,8 @@ class Judge:
         summary, strategy = f"{experiment.name} ended: {reason}", experiment.cheaper or slot.strategy
         decision = self.decide("experiment_ended", experiment, None, summary, evidence, strategy=strategy)
         experiment.ended_seq = decision.seq
+        if all(arm.status != "won" for arm in experiment.challengers):
+            experiment.sample.close_to_corrections()
         self._checkpoint(experiment)
         self.report(experiment)
 

@@ -7,6 +7,7 @@ from strop_processors.experiments.arm import Arm
 from strop_processors.experiments.draws import Draw, draws_of
 from strop_processors.experiments.plan import Plan
 from strop_processors.experiments.units import SeenKeys, Unit
+from strop_processors.outcomes.bet import Bet
 from strop_processors.recent_runs import WHOLE_RUNS, newest
 from strop_schemas.run import CI_SOURCE, Assignment, Run
 from strop_schemas.strategies import Config
@@ -50,7 +51,7 @@ class Sample:
 
     def add(self, run: Run, drawn: Run | Assignment, expected: float, mean: float, bonus: float) -> Draw | None:
         """Count a run; None if it is no evidence. `expected` is for its task, and `mean` for any task."""
-        draw = (self._declared_draws if drawn.weights is None else self._draws(drawn.weights)).get(drawn.strategy or "")
+        draw = self._draw(drawn)
         if draw is None:
             self.unusable_runs += 1
             return None
@@ -106,7 +107,7 @@ class Sample:
             return None
         settled, bonus = unit.settled, unit.bonus_of(before.run_id)
         if settled:
-            self._unsettle(unit)
+            self._settle(unit, -1)
         unit.change(before.success, self.outcome_of(before), bonus, -1)
         unit.change(after.success, self.outcome_of(after), bonus, 1)
         if not settled:
@@ -118,13 +119,19 @@ class Sample:
         if len(self.units) > UNITS + UNITS // 2:
             self.units, self.forgot_units = newest(self.units, UNITS), True
 
+    def close_to_corrections(self) -> None:
+        self.units, self.forgot_units = {}, False
+
     def footprint(self) -> int:
         return 2_000 * len(self.arms) + 260 * len(self.units) + (len(self.seen_keys.bits) if self.seen_keys else 0)
 
-    def _draws(self, weights: dict[str, float]) -> dict[str, Draw]:
+    def _draw(self, drawn: Run | Assignment) -> Draw | None:
+        weights = drawn.weights
+        if weights is None:
+            return self._declared_draws.get(drawn.strategy or "")
         if weights != self._logged_weights:
             self._logged_weights, self._logged_draws = weights, draws_of(weights, self.baseline, self.challengers)
-        return self._logged_draws
+        return self._logged_draws.get(drawn.strategy or "")
 
     def _is_new_key(self, key: str) -> bool:
         if self.seen_keys is None:
@@ -149,38 +156,26 @@ class Sample:
         self._settle(unit)
         return unit.draw
 
-    def _settle(self, unit: Unit) -> None:
+    def _settle(self, unit: Unit, sign: int = 1) -> None:
+        """Make the unit evidence, or with sign -1 take it back."""
         unit.settled = True
         arm, judged = unit.draw.arm, unit.judged
-        arm.settled += 1
-        arm.successes += unit.successes / unit.runs
+        arm.settled += sign
+        arm.successes += sign * unit.successes / unit.runs
         if not judged:
-            self.unscored += 1
+            self.unscored += sign
             return
-        self.size += 1
+        self.size += sign
         outcome = unit.outcomes / judged - unit.expected
         score = unit.scores / judged - unit.expected * self.usual_bonus
+        enter = Bet.add if sign > 0 else Bet.remove
         for side in unit.draw.sides:
-            side.challenger.outcome.add(side.stake * outcome, side.exposure)
-            side.challenger.score.add(side.stake * score, side.exposure)
-
-    def _unsettle(self, unit: Unit) -> None:
-        arm, judged = unit.draw.arm, unit.judged
-        arm.settled -= 1
-        arm.successes -= unit.successes / unit.runs
-        if not judged:
-            self.unscored -= 1
-            return
-        self.size -= 1
-        outcome = unit.outcomes / judged - unit.expected
-        score = unit.scores / judged - unit.expected * self.usual_bonus
-        for side in unit.draw.sides:
-            side.challenger.outcome.remove(side.stake * outcome, side.exposure)
-            side.challenger.score.remove(side.stake * score, side.exposure)
+            enter(side.challenger.outcome, side.stake * outcome, side.exposure)
+            enter(side.challenger.score, side.stake * score, side.exposure)
 
     def _rebuilt_unit(self, run: Run, drawn: Run | Assignment, expected: float) -> Unit | None:
         """The change in the outcome is exact. The prediction is today's, and the bonus the usual one."""
-        draw = (self._declared_draws if drawn.weights is None else self._draws(drawn.weights)).get(drawn.strategy or "")
+        draw = self._draw(drawn)
         if draw is None:
             return None
         unit = Unit(draw, expected, self.usual_bonus, 0.0, 0, 0.0, 0.0, settled=True)

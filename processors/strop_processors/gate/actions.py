@@ -42,10 +42,9 @@ class Actions:
 
     def recommend(self, experiment: Experiment, arm: Arm, tie: str | None = None) -> None:
         """Apply the strategy if it passes every check, and else propose it. `tie` says why a tied one is preferred."""
-        plan, grounds = experiment.plan, "tie" if tie else "win"
-        proposal = Proposal("", 0, plan.slot, plan.name, arm.name, plan.baseline, arm.config, grounds, None)  # type: ignore[arg-type]
-        if not tie:
-            proposal.confidence = experiment.confidence(experiment.win_evidence(arm))
+        plan = experiment.plan
+        # Only a draft: the ledger makes the proposal from the decision.
+        proposal = Proposal("", 0, plan.slot, plan.name, arm.name, plan.baseline, arm.config, "tie" if tie else "win")
         obstacle = self.obstacle(proposal)
         if blocking := [obstacle] if obstacle else blockers(self.checks(proposal)):
             summary = f"{arm.name} is proposed in place of {plan.baseline}: {tie or '; '.join(blocking)}"
@@ -55,10 +54,6 @@ class Actions:
 
     def apply(self, proposal: Proposal, approval: Verdict | None = None) -> None:
         slot, cycle = self.judge.slots[proposal.slot], self.judge.cycle
-        experiment = self.experiments.experiments.get(proposal.experiment)
-        if experiment and proposal.grounds == "win":
-            arm = experiment.sample.arms[proposal.strategy]
-            proposal.confidence = experiment.confidence(experiment.win_evidence(arm))
         evidence = self._case(proposal) | {
             "previous": slot.strategy,
             "previous_config": slot.config,
@@ -74,7 +69,7 @@ class Actions:
         self._decide("strategy_applied", proposal, summary, evidence | slot.as_evidence())
         self.watch(proposal)
         if live:
-            result = "applied" if live is experiment else "superseded"
+            result = "applied" if live.name == proposal.experiment else "superseded"
             self.judge.end(live, result, f"{proposal.strategy} was applied")
         cycle.automatic_applications += approval is None
 
@@ -119,5 +114,6 @@ class Actions:
 
     def _decide(self, kind: str, proposal: Proposal, summary: str, evidence: dict[str, Any]) -> None:
         about = {"slot": proposal.slot, "experiment": proposal.experiment, "strategy": proposal.strategy}
-        confidence = proposal.confidence if kind in ("strategy_proposed", "strategy_applied") else None
+        arm = next((arm for arm in evidence.get("arms", ()) if arm["strategy"] == proposal.strategy), {})
+        confidence = arm.get("confidence") if proposal.grounds == "win" else None
         self.ledger.record(self.agent.decide(kind, proposal.subject, summary, evidence, confidence=confidence, **about))

@@ -30,7 +30,7 @@ class Proposal(Struct):
     baseline: str
     config: Config
     grounds: Literal["win", "tie"]
-    confidence: float | None
+    confidence: float | None = None
     status: ProposalStatus = "open"
     summary: str = ""
     decision_id: str = ""
@@ -121,6 +121,7 @@ class Ledger:
             )
         )
         del applications[:-APPLICATIONS_PER_SLOT]
+        proposal.confidence = decision.confidence
         self._set(proposal, "applied", decision)
 
     def _set(self, proposal: Proposal, status: ProposalStatus, decision: Decision) -> None:

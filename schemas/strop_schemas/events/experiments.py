@@ -41,10 +41,11 @@ class ExperimentStarted(Event):
     @classmethod
     def _check_configs(cls, configs: Configs) -> Configs:
         try:
-            size = len(msgspec.msgpack.encode(configs))
+            # As the running hash will.
+            msgspec.msgpack.encode(configs)
         except OverflowError:
             raise ValueError("a whole number must fit in 64 bits") from None
-        if size > CONFIG_BYTES:
+        if len(msgspec.json.encode(configs)) > CONFIG_BYTES:
             raise ValueError(f"together they may take {CONFIG_BYTES:,} bytes")
         return configs
 

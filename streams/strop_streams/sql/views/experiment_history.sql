@@ -1,20 +1,7 @@
 -- Each strategy's figures as they stood when its experiment had `experiment_runs` runs.
 SELECT
-    agent,
-    JSONExtractString(body, 'experiment') AS experiment,
+    * EXCEPT (kind, body, arm),
     JSONExtractUInt(body, 'runs') AS experiment_runs,
-    parseDateTime64BestEffortOrNull(JSONExtractString(body, 'timestamp'), 3, 'UTC') AS timestamp,
-    JSONExtractString(arm, 'strategy') AS strategy,
-    JSONExtractString(arm, 'status') AS status,
-    JSONExtractFloat(arm, 'weight') AS weight,
-    JSONExtractUInt(arm, 'runs') AS runs,
-    JSONExtract(arm, 'success_rate', 'Nullable(Float64)') AS success_rate,
-    JSONExtractFloat(arm, 'success_low') AS success_low,
-    JSONExtractFloat(arm, 'success_high') AS success_high,
-    JSONExtract(arm, 'gain', 'Nullable(Float64)') AS gain,
-    JSONExtract(arm, 'gain_low', 'Nullable(Float64)') AS gain_low,
-    JSONExtract(arm, 'gain_high', 'Nullable(Float64)') AS gain_high,
-    JSONExtract(arm, 'confidence', 'Nullable(Float64)') AS confidence
-FROM reports
-ARRAY JOIN JSONExtractArrayRaw(body, 'arms') AS arm
+    parseDateTime64BestEffortOrNull(JSONExtractString(body, 'timestamp'), 3, 'UTC') AS timestamp
+FROM arm_reports
 WHERE kind = 'experiment_history'
