@@ -1,0 +1,82 @@
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from strop_schemas.run import Run
+from strop_streams.embedded.log import SqliteLog
+from strop_streams.event_keys import event_keys
+from strop_streams.known_events import KnownEvents
+from tests.support import traffic
+
+
+def test_pieces_repeats_and_an_export_all_give_the_same_store(strop, monkeypatch, tmp_path):
+    events = traffic.fleet(2_000)
+    strop.ingest(events)
+    expected, export = strop.contents(), strop.output("export")
+
+    monkeypatch.setenv("STROP_HOME", str(tmp_path / "pieces"))
+    for end in (3, 9, 700, None, None):
+        strop.ingest(events[:end])
+    assert strop.contents() == expected
+
+    monkeypatch.setenv("STROP_HOME", str(tmp_path / "exported"))
+    (tmp_path / "export.jsonl").write_text(export)
+    strop.output("ingest", "--operator", tmp_path / "export.jsonl")
+    assert strop.contents() == expected
+
+
+def test_a_query_folds_what_was_only_appended(strop, embedded_home):
+    log = SqliteLog(embedded_home)
+    for number in (1, 2, 2):
+        log.append([Run("a", True, str(number))])
+    assert strop.sql("SELECT run_id FROM runs ORDER BY place") == [{"run_id": "1"}, {"run_id": "2"}]
+
+
+def test_deleted_tables_come_back_from_the_log(strop, embedded_home):
+    strop.ingest(traffic.fleet(500))
+    expected = strop.contents()
+    shutil.rmtree(embedded_home / "clickhouse")
+    assert strop.contents() == expected
+
+
+def test_a_hole_in_the_log_is_refused(strop, embedded_home):
+    for number in range(3):
+        strop.ingest([{"run_id": str(number), "success": True}])
+    with sqlite3.connect(embedded_home / "log.sqlite") as log:
+        log.execute("DELETE FROM segments WHERE end = 2")
+    result = strop.call("export")
+    assert (result.code, "events are missing" in result.err) == (2, True)
+
+
+def test_the_tables_and_ingest_agree_on_an_events_key(strop):
+    strop.ingest([{"agent": "ä'\\", "run_id": "r\t1", "success": True}])
+    assert strop.sql("SELECT run_key FROM run_rows") == [{"run_key": event_keys([Run("ä'\\", True, "r\t1")])[0]}]
+
+
+@given(st.lists(st.lists(st.integers(0, 60), max_size=20)))
+def test_known_events_lets_each_id_through_once_in_order(batches):
+    known, passed = KnownEvents(), []
+    for batch in batches:
+        runs = [Run("a", True, str(number)) for number in batch]
+        new, keys = known.unknown(runs, event_keys(runs).tobytes())
+        known.add(keys)
+        passed += [int(run.run_id) for run in new]
+    assert passed == list(dict.fromkeys(number for batch in batches for number in batch))
+
+
+def test_doctor_passes_a_sound_store(strop):
+    strop.ingest([{"success": True}])
+    checks = {check["name"]: check["finding"] for check in strop.json("doctor")}
+    assert (checks["log"], checks["lag"]) == ("SQLite, format 1, 1 records", "0 events are not learned yet")
+
+
+def test_help_loads_nothing_heavy():
+    heavy = {"river", "chdb", "pyarrow", "faust", "fastapi", "pydantic", "numpy"}
+    script = f"import sys, atexit; atexit.register(lambda: print({heavy} & set(sys.modules))); import strop.__main__"
+    output = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True).stdout
+    assert "ingest" in output
+    assert output.endswith("set()\n")
