@@ -26,13 +26,15 @@ class Patterns(Learner):
     `pattern_merged` (evidence `into`), `pattern_withdrawn` (marks took it below the count), `pattern_reclassified`.
     """
 
-    __slots__ = ("changed", "grouping", "patterns")
+    __slots__ = ("changed", "forgotten", "grouping", "patterns")
 
     def __init__(self, agent: "Agent") -> None:
         super().__init__(agent)
         self.grouping = Grouping()
         self.patterns: dict[str, Pattern] = {}
-        self.changed: dict[str, Pattern] = {}
+        # The rows to write, and as None those to remove.
+        self.changed: dict[str, Pattern | None] = {}
+        self.forgotten = 0
 
     def pattern_of(self, run: Run) -> Pattern | None:
         """The current pattern of a failure that was learned earlier, unless it is forgotten."""
@@ -78,8 +80,11 @@ class Patterns(Learner):
                 self.changed[decision.subject] = pattern
 
     def reports(self) -> Iterator[Report]:
-        changed, self.changed = self.changed, {}
+        changed, self.changed, self.forgotten = self.changed, {}, 0
         for pattern_id, pattern in changed.items():
+            if pattern is None:
+                yield Report("pattern", pattern_id, None)
+                continue
             rhythm = pattern.rhythm
             state = {
                 "reported": pattern.reported,
@@ -89,7 +94,7 @@ class Patterns(Learner):
             yield Report("pattern", pattern_id, pattern.describe() | state)
 
     def footprint(self) -> int:
-        return 4_000 * len(self.patterns) + 300 * len(self.grouping.by_key)
+        return 4_000 * (len(self.patterns) + self.forgotten) + 300 * (len(self.grouping.by_key) + len(self.changed))
 
     def _count(self, run: Run, error: str, place: int) -> Pattern:
         group = self.grouping.add(error)
@@ -150,18 +155,21 @@ class Patterns(Learner):
         self._decide("pattern_spiked", pattern, opening, evidence)
 
     def _follow_merges(self) -> None:
-        """Forgotten patterns keep their last row. Merged ones give theirs up, and their ids point to the survivor."""
+        """A merged pattern's ids point to the survivor. A forgotten one keeps its row only if it was reported."""
         gone, self.grouping.gone = self.grouping.gone, []
         for group in gone:
             pattern = self.patterns.pop(group.id)
             if group.survivor is not None:
                 self._merge(pattern, group.current())
+            elif pattern.reported:
+                self.forgotten += 1
+            else:
+                self.changed[group.id] = None
 
     def _merge(self, pattern: Pattern, survivor: Group) -> None:
         group = pattern.group
         self.patterns[survivor.id].absorb(pattern)
-        self.changed.pop(group.id, None)
-        self.agent.report("pattern", group.id, None)
+        self.changed[group.id] = None
         for former_id in (group.id, *group.former_ids):
             self.agent.report("pattern_merge", former_id, {"into": survivor.id})
         if pattern.reported:

@@ -157,3 +157,11 @@ def test_it_is_a_pure_fold_whose_ids_all_lead_to_a_row(seed, cuts):
     merges = folding.reports("pattern_merge")
     ids = {outcome.pattern_id for outcome in folding.outcomes} - {None}
     assert {merges[it]["into"] if it in merges else it for it in ids} <= set(folding.reports("pattern"))
+
+
+def test_rows_stay_bounded_and_batches_do_not_matter_when_patterns_are_forgotten():
+    rng = random.Random(1)
+    distinct = [fail(" ".join("".join(rng.choices("ghijklmnop", k=9)) for _ in "ab")) for _ in range(1600)]
+    rows = assert_pure_fold([*[fail()] * 5, *distinct], [900, 1300]).reports("pattern")
+    assert len(rows) <= 1000
+    assert [row["count"] for row in rows.values() if row["reported"]] == [5]
