@@ -1,0 +1,113 @@
+import json
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strop_schemas import limits, redaction
+from strop_schemas.redaction import CUT, REDACTED, redact, redact_context
+
+SECRET = "Zq7" + "xW4vU9tS" * 5
+WITH_SECRETS = [
+    "401 with header Authorization: Bearer {}",
+    "headers={{'Authorization': b'Basic {}'}}",
+    "Incorrect API key provided: sk-proj-{}.",
+    "x-api-key: {}",
+    "GET https://example.com/v1?key={}&q=1 failed",
+    "postgres://app:{}@db:5432/runs",
+    "git clone https://{}@example.com/a.git",
+    '{{"password": "it\'s a \\"{}\\" one"}}',
+    "connect(password=b'{}')",
+    "Server=db;Pwd={};",
+    "AWS_SECRET_ACCESS_KEY={}",
+    "refresh_token => '{}'",
+    "Cookie: session={}; theme=dark",
+    "Command 'deploy --token {} --fast' failed",
+    "curl -s -u admin:{} https://example.com",
+    "POST https://hooks.slack.com/services/T01/B02/{}",
+    "https://example.com/blob?sig={}",
+    "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
+    "eyJhbGciOiJIUzI1.eyJzdWIiOiIx.{}",
+    *(f"bad {prefix}{{}}" for prefix in ("ghp_", "github_pat_", "glpat-", "xoxb-", "hf_", "AIza", "ya29.", "sk_live_")),
+]
+ORDINARY = [
+    "KeyError: 'password'",
+    "SyntaxError: Unexpected token: identifier",
+    "This model's maximum context length is 8192 tokens, max_tokens=100000",
+    "Access denied for user 'app'@'db' (using password: YES)",
+    "Invalid password: must be at least 12 characters",
+    "cat: /etc/passwd: Is a directory",
+    "PWD=/home/app/work",
+    "Could not load credentials: timeout",
+    "api_key: required",
+    "Missing bearer authentication in header",
+    "duplicate key value violates unique constraint, key=customer_id",
+    "task-refund-for-customer-in-asia failed: disk-full-on-the-volume",
+    "https://example.com:8443?to=ann@example.com",
+    "error: the argument --token requires a value",
+    'Traceback (most recent call last):\n  File "/app/tokenizer.py", line 3, in encode\nValueError: empty',
+]
+PIECES = [
+    *("password", "pwd", "token", "_token", "api_key", "secret", "authorization", "cookie", "Bearer ", "curl -u a:"),
+    *("sk-", "eyJ", "hf_", "://", "?sig=", " --token ", "-----BEGIN PRIVATE KEY-----", REDACTED, CUT),
+    *("=", ": ", '"', "'", "\\", '\\"', "b", "@", ".", " ", "\n", "é", "a1" * 4, "A" * 30),
+]
+tricky_text = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
+
+
+@pytest.mark.parametrize("template", WITH_SECRETS)
+def test_secrets_go_and_the_text_around_them_stays(template):
+    text = f"before {template.format(SECRET)}\nafter"
+    for spelling in (text, json.dumps({"error": text.replace('\\"', "").replace("it's", "")})):
+        redacted = redact(spelling, 1_000)
+        assert SECRET[-8:] not in redacted
+        assert REDACTED in redacted and "before" in redacted and "after" in redacted
+
+
+@pytest.mark.parametrize("text", ORDINARY)
+def test_ordinary_error_text_is_left_alone(text):
+    assert redact(text, 1_000) == text
+
+
+@settings(max_examples=500)
+@given(tricky_text | st.text(), st.integers(40, 300))
+def test_redacting_twice_changes_nothing_and_the_limit_holds(text, most_chars):
+    once = redact(text, most_chars)
+    assert len(once) <= most_chars
+    assert redact(once, most_chars) == once
+
+
+def test_a_long_traceback_keeps_its_start_and_its_last_lines():
+    frames = "".join(f'  File "step.py", line {line}, in recurse\n' for line in range(5_000))
+    cut = redact(f"Traceback (most recent call last):\n{frames}RecursionError: too deep", limits.ERROR_CHARS)
+    assert len(cut) == limits.ERROR_CHARS and CUT in cut
+    assert cut.startswith("Traceback") and cut.endswith("line 4999, in recurse\nRecursionError: too deep")
+
+
+@given(st.integers(0, 200))
+def test_a_cut_never_exposes_part_of_a_secret(offset):
+    assert "xW4v" not in redact(f"{'.' * offset} api_key={SECRET} {'.' * (200 - offset)}", 120)
+
+
+@pytest.mark.parametrize("unit", [*PIECES, "password=", 'token:"\\', "://a:", "éeyJ", "bearer a", "cookie:a"])
+def test_a_long_repetition_takes_a_fixed_number_of_passes(unit, monkeypatch):
+    """A rule that backtracked over the whole text would also keep this test from finishing."""
+    scanned, substitute = [], re.sub
+
+    def counting(pattern, replacement, text):
+        scanned.append(len(text))
+        return substitute(pattern, replacement, text)
+
+    monkeypatch.setattr(redaction.re, "sub", counting)
+    text = unit * (200_000 // len(unit))
+    assert len(redact(text, limits.ERROR_CHARS)) <= limits.ERROR_CHARS
+    assert sum(scanned) <= 5 * len(text)
+
+
+def test_context_is_redacted_by_key_and_by_value():
+    secret = {"db_password": "1234", "X-Api-Key": "abc", "auth_token": "a1b2"}
+    harmless = {"time_to_first_token": "412.5", "has_password": "true", "max_tokens": "100", "cache_key": "abc"}
+    assert redact_context(secret) == dict.fromkeys(secret, REDACTED)
+    assert redact_context(harmless) == harmless
+    assert redact_context({"url": "https://a:b@c"}) == {"url": f"https://a:{REDACTED}@c"}
