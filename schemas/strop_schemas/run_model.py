@@ -14,10 +14,26 @@ from strop_schemas.run import Run
 Weights = Annotated[dict[Name, Share], Field(max_length=limits.STRATEGIES)]
 LessonIds = Annotated[list[Name], Field(max_length=limits.LESSONS)]
 
+_EMPTY: tuple[Any, ...] = (None, "", [], {})
+_AS_JSON = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
 
 def _filled(fields: dict[Any, Any]) -> dict[Any, Any]:
     """Without the values that stand for "unknown": null, empty and NaN."""
-    return {name: value for name, value in fields.items() if value not in (None, "", [], {}) and value == value}
+    return {name: value for name, value in fields.items() if value not in _EMPTY and value == value}
+
+
+def as_text(value: Any) -> str | None:
+    """Anything but text as its JSON. None for what stands for "unknown"."""
+    if isinstance(value, str):
+        return value or None
+    if type(value) in (int, bool):
+        return str(value).lower()
+    return None if value in _EMPTY or value != value else _AS_JSON(value)
+
+
+def context_as_text(context: dict[Any, Any]) -> dict[str, str] | None:
+    return {key: text for key, value in context.items() if (text := as_text(value))} or None
 
 
 class _Lenient(BaseModel):
@@ -68,12 +84,7 @@ class RunModel(_Lenient):
     @field_validator("context", mode="before")
     @classmethod
     def _values_as_text(cls, context: Any) -> Any:
-        if not isinstance(context, dict):
-            return context
-        return {
-            key: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-            for key, value in _filled(context).items()
-        } or None
+        return context_as_text(context) if isinstance(context, dict) else context
 
     @field_validator("context")
     @classmethod

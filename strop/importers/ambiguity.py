@@ -14,6 +14,8 @@ class Convention:
     def __init__(self, flag: str, stated: str | None) -> None:
         self._flag, self._stated = flag, stated
         self._seen: set[str] = set()
+        # Set once enough of the file has had its say.
+        self.trusts_usual = False
 
     def observe(self, way: str) -> None:
         """Take note of a value that reads only this way."""
@@ -21,9 +23,8 @@ class Convention:
             raise ValueError(f"does not fit {self._flag} {self._stated}")
         self._seen.add(way)
 
-    def assume(self, way: str) -> None:
-        """Settle it this way, if no value has spoken."""
-        self._seen = self._seen or {way}
-
-    def settled(self) -> str | None:
-        return self._stated or (next(iter(self._seen)) if len(self._seen) == 1 else None)
+    def settled(self, usual: str | None = None) -> str | None:
+        """The way to read a value that reads two ways. `usual` counts only if no value has spoken."""
+        if self._stated or len(self._seen) == 1:
+            return self._stated or next(iter(self._seen))
+        return usual if self.trusts_usual and not self._seen else None

@@ -91,6 +91,8 @@ class InputFile:
         self.head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         self.chunks: Iterator[bytes] = chain([self.head], chunks)
         self.is_export = False
+        # The ids of the latest batch's rejections that the file itself held, as an export does.
+        self.carried_over: set[str] = set()
         self.notes: set[str] = set()
         # Each column or JSON field, with the fields of a run that it was read as: none if it was not read.
         self.columns: dict[str, list[str]] = {}

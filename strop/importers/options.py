@@ -37,12 +37,6 @@ class ReadOptions:
     repeated_names: RepeatedNames | None = None
 
     @property
-    def defaults(self) -> dict[str, str]:
-        """The fields that fill in for a run that lacks them."""
-        fields = {"agent": self.agent, "revision": self.revision, "source": self.source}
-        return {name: value for name, value in fields.items() if value}
-
-    @property
     def id_prefix(self) -> bytes:
         """Hashed before a file's content, so that two builds that wrote the same bytes get different ids."""
         return "\0".join(filter(None, (self.revision, self.build, self.job))).encode(errors="backslashreplace")

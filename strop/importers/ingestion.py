@@ -1,0 +1,145 @@
+"""Reads files into a store, and keeps count of what became of them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from strop.importers.folders import Found
+from strop.importers.formats import read_events
+from strop.importers.input_file import InputFile, OtherKindOfFile, Unreadable, name_of, open_input
+from strop.importers.options import ReadOptions
+from strop_schemas.events import AnyEvent, Event
+from strop_schemas.events.rejection import Rejection
+from strop_schemas.run import Run
+from strop_streams.store import Store
+
+SAMPLE_EVENTS = 10
+KEPT_REJECTIONS = 100
+# Small files are logged together, since each append waits for the disk.
+_EVENTS_AN_APPEND = 1_000
+_DECIDED = """
+SELECT kind, uniqExact(decision_id) AS n FROM decision_rows
+WHERE logged_at >= fromUnixTimestamp64Milli({since:Int64}) GROUP BY kind ORDER BY n DESC, kind
+"""
+
+
+@dataclass
+class FileReport:
+    name: str
+    read: int = 0
+    rejected: int = 0
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    # Why the file, or the rest of it, could not be read.
+    error: str | None = None
+
+
+@dataclass
+class Report:
+    """`read` is the sum of `new`, `duplicates`, `rejected` and `carried_over`, except in a dry run."""
+
+    read: int = 0
+    new: int = 0
+    duplicates: int = 0
+    rejected: int = 0
+    # What was rejected in the store that an export came from.
+    carried_over: int = 0
+    rejections: list[dict[str, str]] = field(default_factory=list)
+    decisions: dict[str, int] = field(default_factory=dict)
+    files: list[FileReport] = field(default_factory=list)
+    passed_over: list[str] = field(default_factory=list)
+    sample: list[Any] = field(default_factory=list)
+
+    def reject(self, origin: str, cause: str) -> None:
+        self.rejected += 1
+        if len(self.rejections) < KEPT_REJECTIONS:
+            self.rejections.append({"origin": origin, "cause": cause})
+
+
+def _other_than_runs(events: Sequence[AnyEvent]) -> list[Event]:
+    return [event for event in events if type(event) is not Run]  # type: ignore[misc]
+
+
+class Ingestion:
+    """Without a store it is a dry run."""
+
+    def __init__(self, store: Store | None, options: ReadOptions) -> None:
+        self._store, self._options = store, options
+        self._waiting: list[AnyEvent] = []
+        # Operator events, which the fold may yet refuse: the file of each, and whether that is an export.
+        self._steering: dict[str, tuple[FileReport, bool]] = {}
+        self._new_steering: set[str] = set()
+        self._started_ms = time.time_ns() // 10**6
+        self.report = Report()
+
+    def read(self, found: Found, on_read: Callable[[int], None]) -> None:
+        """A file that cannot be read stops no other. What was read of it before the fault stays."""
+        report = FileReport(name_of(found.path))
+        try:
+            with open_input(found.path, self._options.encoding, on_read) as file:
+                try:
+                    for events in read_events(file, self._options):
+                        self._add(events, file, report)
+                finally:
+                    report.columns, report.notes = file.columns, sorted(file.notes)
+        except Unreadable as error:
+            if isinstance(error, OtherKindOfFile) and not found.was_named:
+                self.report.passed_over.append(report.name)
+                return
+            report.error = str(error)
+        if not (report.read or report.error):
+            report.notes.append("It holds no runs.")
+        self.report.files.append(report)
+
+    def _add(self, events: list[AnyEvent], file: InputFile, report: FileReport) -> None:
+        report.read += len(events)
+        self.report.read += len(events)
+        for event in _other_than_runs(events):
+            if not isinstance(event, Rejection):
+                if event.operator_only:
+                    self._steering[event.event_id] = report, file.is_export
+            elif event.event_id in file.carried_over:
+                self.report.carried_over += 1
+            else:
+                report.rejected += 1
+                self.report.reject(event.origin, event.cause)
+        file.carried_over.clear()
+        if self._store is None:
+            accepted = [event for event in events if not isinstance(event, Rejection)]
+            self.report.sample += accepted[: SAMPLE_EVENTS - len(self.report.sample)]
+            return
+        self._waiting += events
+        if len(self._waiting) >= _EVENTS_AN_APPEND:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._store and self._waiting:
+            events, self._waiting = self._waiting, []
+            added = self._store.append_new(events)
+            others = _other_than_runs(added)
+            self._new_steering.update(event.event_id for event in others if event.operator_only)
+            self.report.new += len(added) - sum(isinstance(event, Rejection) for event in others)
+        if self._store:
+            report = self.report
+            report.duplicates = report.read - report.new - report.rejected - report.carried_over
+
+    def count_results(self, store: Store) -> None:
+        """Call once the events are learned."""
+        self._count_refusals(store)
+        if self.report.new:
+            self.report.decisions = {row["kind"]: row["n"] for row in store.query(_DECIDED, since=self._started_ms)}
+
+    def _count_refusals(self, store: Store) -> None:
+        """What an export's own store refused is history, and no new finding."""
+        for event_id, cause in {row["event_id"]: row["cause"] for row in store.refusals(list(self._steering))}.items():
+            file, is_export = self._steering[event_id]
+            if event_id in self._new_steering:
+                self.report.new -= 1
+            else:
+                self.report.duplicates -= 1
+            if is_export:
+                self.report.carried_over += 1
+            else:
+                file.rejected += 1
+                self.report.reject(file.name, cause)

@@ -1,0 +1,144 @@
+"""JSON values as events: Strop's own, a user's rows, an export, or OpenTelemetry's traces."""
+
+import unicodedata
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice, repeat
+from typing import Any, cast
+
+from pydantic_core import from_json
+
+from strop.importers.columns import Columns
+from strop.importers.fields import composed
+from strop.importers.input_file import BATCH_ROWS, ENCODING_ADVICE, InputFile, Unreadable
+from strop.importers.json_values import Values
+from strop.importers.options import ReadOptions
+from strop.importers.rows import Content, Rows, fill_in
+from strop_schemas import limits
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import AnyEvent
+from strop_schemas.json_codec import encode_lines, load_json, parse_clean_run, parse_fields
+from strop_schemas.run import Run
+from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
+
+
+def read_json(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
+    batches = (batch for batch in batches if any(map(bytes.strip, batch[1])))
+    for first in batches:
+        read = _read_traces if _holds_traces(next(filter(bytes.strip, first[1]))) else _Events.read
+        yield from read(chain([first], batches), file, options)
+
+
+def _may_hold_accents(raw: bytes) -> bool:
+    return not raw.isascii() or b"\\u" in raw
+
+
+def _are_composed(runs: list[Run | None]) -> bool:
+    return unicodedata.is_normalized("NFC", encode_lines(list(filter(None, runs))).decode())
+
+
+class _Events:
+    def __init__(self, file: InputFile, options: ReadOptions) -> None:
+        self._file, self._options, self._rows = file, options, Rows(file, options)
+        self._is_type_mapped = "type" in options.mapping.values()
+
+    @classmethod
+    def read(cls, batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
+        events = cls(file, options)
+        for lines, values in batches:
+            yield events.of(lines, values)
+        for column in Columns(options.mapping).missing_from([*file.columns, "type"]):
+            file.notes.add(f"No row has the field {column!r} that --map names.")
+
+    def of(self, lines: Iterable[int], values: list[bytes]) -> list[AnyEvent]:
+        runs: Iterable[Run | None] = repeat(None)
+        if not self._options.mapping:
+            runs, content = list(map(parse_clean_run, values)), b"".join(values)
+            if _may_hold_accents(content) and not _are_composed(runs):
+                runs = [None] * len(values)
+            if self._rows.whole(runs):
+                self._rows.pass_over(content)
+                return cast(list[AnyEvent], runs)
+        rows = zip(lines, values, runs, strict=False)
+        return self._rows.read((line, raw, run or self._content_of(raw)) for line, raw, run in rows)
+
+    def _content_of(self, raw: bytes) -> Content:
+        if not raw or raw.isspace():
+            return None
+        try:
+            fields = load_json(raw)
+        except BadEvent as error:
+            is_text = raw.isascii() or raw.decode(errors="ignore").encode() == raw or len(raw) > limits.RAW_EVENT_BYTES
+            return error if is_text else BadEvent(f"not UTF-8 text: {ENCODING_ADVICE}")
+        kind = fields.get("type") if isinstance(fields, dict) else "no object"
+        if kind in (HEADER_TYPE, DECISION_TYPE) and "success" not in fields:
+            self._note_export(fields)
+            return None
+        if _may_hold_accents(raw) and not self._file.is_export:
+            fields = composed(fields)
+        if isinstance(fields, dict) and not self._file.is_export:
+            if self._is_type_mapped:
+                return fields
+            if kind in (None, "", "run"):
+                fields.pop("type", None)
+                return fields
+        try:
+            return parse_fields(fields, None if kind == "rejected" else self._options.agent)
+        except BadEvent as error:
+            is_run = isinstance(fields, dict) and "success" in fields and str(error).startswith("type:")
+            return BadEvent(f"{error}; --map context.type=type reads it as a run") if is_run else error
+
+    def _note_export(self, fields: dict[str, Any]) -> None:
+        """An export's header and decisions are no events. Its events are taken exactly as they were logged."""
+        if fields["type"] == HEADER_TYPE:
+            version = fields.get("version", EXPORT_VERSION)
+            if not isinstance(version, int) or version > EXPORT_VERSION:
+                raise Unreadable(
+                    f"the export has format {str(version)[:20]}, and this Strop reads up to {EXPORT_VERSION}: upgrade"
+                )
+            self._file.is_export = True
+
+
+def _load_document(raw: bytes) -> Any:
+    if len(raw) > limits.DOCUMENT_BYTES:
+        raise BadEvent(f"the document is larger than {limits.DOCUMENT_BYTES:,} bytes")
+    try:
+        return from_json(raw)
+    except ValueError as error:
+        raise BadEvent(f"not valid JSON: {error}") from None
+
+
+def _holds_traces(first_value: bytes) -> bool:
+    if parse_clean_run(first_value):
+        return False
+    from strop.otlp.files import is_otlp
+
+    try:
+        return is_otlp(_load_document(first_value))
+    except BadEvent:
+        return False
+
+
+def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
+    from strop.otlp.files import read_otlp
+
+    rows = Rows(file, options)
+    rejections: list[AnyEvent] = []
+
+    def documents() -> Iterator[Any]:
+        for line, raw in chain.from_iterable(zip(*batch, strict=True) for batch in batches):
+            try:
+                if raw.strip():
+                    yield _load_document(raw)
+            except BadEvent as error:
+                # Without the bytes, since traces hold prompts.
+                rows.pass_over(raw)
+                rejections.extend(rows.read([(line, b"", error)]))
+                if len(rejections) > BATCH_ROWS:
+                    raise Unreadable(f"more than {BATCH_ROWS:,} of its lines are not JSON") from None
+
+    events = chain(read_otlp(documents(), options.agent, file.name), rejections)
+    while batch := list(islice(events, BATCH_ROWS)):
+        for event in batch:
+            if isinstance(event, Run):
+                fill_in(event, options)
+        yield batch
