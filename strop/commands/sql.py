@@ -2,11 +2,14 @@
 
 import csv
 import json
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
+from contextlib import closing
 from enum import StrEnum
 from itertools import islice
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -16,7 +19,8 @@ from strop.terminal import print_table, printable, warn
 app = typer.Typer()
 
 _TABLE_ROWS = 1_000
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_HELD_BYTES = 16 * 2**20
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class OutputFormat(StrEnum):
@@ -31,18 +35,37 @@ def sql(
     output_format: Annotated[OutputFormat, typer.Option("--format", help="How to print rows.")] = OutputFormat.table,
 ) -> None:
     """Query the views, read-only."""
+    with closing(_result_lines(query, output_format)) as lines:
+        try:
+            if output_format is OutputFormat.table:
+                _print_rows(map(json.loads, lines))
+            elif output_format is OutputFormat.csv:
+                _print_csv(map(json.loads, lines))
+            elif sys.stdout.isatty():
+                sys.stdout.writelines(printable(line.decode()) for line in lines)
+            else:
+                sys.stdout.buffer.writelines(lines)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has all that it wants. Python would flush again at exit, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _result_lines(query: str, output_format: OutputFormat) -> Generator[bytes]:
+    """All but a very large result come after the store is closed, so that a pager holds up no other process."""
     from strop_streams.clickhouse.user_sql import checked_query
 
+    wire_format = "JSONEachRow" if output_format is OutputFormat.jsonl else "JSONCompactEachRowWithNames"
+    held, size = [], 0
     with current_store() as store, store.database() as database:
-        statement = checked_query(database, query)
-        if output_format is OutputFormat.jsonl:
-            sys.stdout.buffer.writelines(database.stream_lines(statement, "JSONEachRow"))
-            return
-        rows = map(json.loads, database.stream_lines(statement, "JSONCompactEachRowWithNames"))
-        if output_format is OutputFormat.csv:
-            csv.writer(sys.stdout, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-        else:
-            _print_rows(rows)
+        stream = database.stream_lines(checked_query(database, query), wire_format)
+        with closing(cast(Generator[bytes], stream)):
+            for line in islice(stream, _TABLE_ROWS + 2 if output_format is OutputFormat.table else None):
+                held.append(line)
+                if (size := size + len(line)) > _HELD_BYTES:
+                    yield from held
+                    held, size = [], 0
+    yield from held
 
 
 def _print_rows(rows: Iterable[list[Any]]) -> None:
@@ -50,6 +73,12 @@ def _print_rows(rows: Iterable[list[Any]]) -> None:
     print_table(columns, [list(map(_as_text, row)) for row in shown[:_TABLE_ROWS]])
     if len(shown) > _TABLE_ROWS:
         warn(f"Only the first {_TABLE_ROWS:,} rows are shown: use --format jsonl or csv for all.")
+
+
+def _print_csv(rows: Iterable[list[Any]]) -> None:
+    # Only with its own line ending does the writer quote a carriage return, after which a formula could start.
+    lines = SimpleNamespace(write=lambda line: print(line.removesuffix("\r\n")))
+    csv.writer(lines).writerows(map(_csv_cell, row) for row in rows)
 
 
 def _as_text(cell: Any) -> str | None:
@@ -60,5 +89,5 @@ def _csv_cell(cell: Any) -> str | None:
     if not isinstance(cell, str):
         return _as_text(cell)
     # A spreadsheet would run such text as a formula.
-    text = "'" + cell if cell.startswith(_FORMULA_STARTS) else cell
+    text = "'" + cell if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(_FORMULA_STARTS) else cell
     return printable(text) if sys.stdout.isatty() else text
