@@ -1,8 +1,9 @@
 """`strop worker`."""
 
-import logging
 import signal
 import threading
+from contextlib import ExitStack
+from typing import Annotated
 
 import typer
 
@@ -10,20 +11,31 @@ app = typer.Typer()
 
 
 @app.command()
-def worker() -> None:
+def worker(
+    metrics_port: Annotated[
+        int | None, typer.Option(min=0, max=65_535, help="Serve /metrics, /healthz and /readyz here.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option(help="The address for those, which need no token.")] = "127.0.0.1",
+) -> None:
     """Fold events as they come, until SIGTERM or Ctrl-C. On Kafka, any number of workers share the partitions."""
+    from strop.server.logs import configure_logs
+    from strop.server.worker_monitoring import monitoring
     from strop_streams.embedded.store import EmbeddedStore
+    from strop_streams.health import FOLD, watch_log
     from strop_streams.kafka.store import KafkaStore
     from strop_streams.store import open_store
 
-    logging.getLogger("strop_streams").setLevel(logging.INFO)
-    with open_store() as store:
+    configure_logs()
+    stop = threading.Event()
+    with open_store() as store, ExitStack() as stack:
+        stack.callback(stop.set)
+        if metrics_port is not None:
+            stack.enter_context(monitoring(metrics_host, metrics_port, [watch_log(store, stop), FOLD]))
         if isinstance(store, KafkaStore):
             from strop_streams.kafka.worker import run_worker
 
             run_worker(store)
         elif isinstance(store, EmbeddedStore):
-            stop = threading.Event()
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: stop.set())
             store.follow(stop)

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from strop_schemas.errors import Unreachable
 from strop_streams.clickhouse.database import Database
+from strop_streams.health import FOLD
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.faust_driver import Fetch, Span
 from strop_streams.kafka.log import KafkaLog
@@ -81,6 +82,7 @@ class Folder:
             try:
                 result = step(*arguments)
             except Unreachable as error:
+                FOLD.failed()
                 if not outage:
                     logger.warning("%s; waiting for it, and losing nothing", error)
                 outage = error

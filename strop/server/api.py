@@ -1,0 +1,115 @@
+"""The routes for agents: post events, follow decisions, ask for a strategy."""
+
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from prometheus_client import Counter
+from pydantic import BaseModel, Field
+
+from strop.server.access import Caller, Reporter
+from strop.server.bodies import media_type, parse_body
+from strop.server.decision_index import AGENT_CURSOR, FLEET_CURSOR
+from strop.server.openapi import EVENTS_BODY
+from strop.server.posted_events import read_post
+from strop.server.roles import Role
+from strop.server.services import TheServices
+from strop_schemas import limits
+from strop_schemas.decision import Decision
+from strop_schemas.run import DEFAULT_SLOT
+
+router = APIRouter(prefix="/v1", tags=["agents"])
+
+LONGEST_WAIT_SECONDS = 60
+RECEIVED = Counter("strop_received_total", "Events, spans and evaluations posted.", ["kind", "outcome"])
+
+DefaultAgent = Annotated[str | None, Query(max_length=limits.NAME_CHARS, description="For what names no agent.")]
+_Name = Annotated[str, Query(min_length=1, max_length=limits.NAME_CHARS)]
+_OptionalName = Annotated[str | None, Query(max_length=limits.NAME_CHARS)]
+_LINES = ("application/x-ndjson", "application/jsonl", "application/jsonlines", "application/x-jsonlines")
+
+
+class Rejected(BaseModel):
+    index: int = Field(description="Counts the request's events from 0.")
+    cause: str
+
+
+class Receipt(BaseModel):
+    accepted: int
+    rejected: list[Rejected]
+
+
+class Decisions(BaseModel):
+    decisions: list[Decision]
+    cursor: str = Field(description="Pass it as `after` in the next request.")
+
+
+class Assigned(BaseModel):
+    strategy: str | None = Field(description="`default` if no decision has named one.")
+    config: dict[str, Any]
+    log: dict[str, Any] = Field(description="Fields to copy into the run.")
+
+
+def count_received(kind: str, accepted: int, rejected: int) -> None:
+    RECEIVED.labels(kind, "accepted").inc(accepted)
+    RECEIVED.labels(kind, "rejected").inc(rejected)
+
+
+def _json(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+@router.post(
+    "/events",
+    response_model=Receipt,
+    openapi_extra=EVENTS_BODY,
+    responses={
+        413: {"description": "Too large: send smaller batches."},
+        422: {"model": Receipt, "description": "The only event was rejected."},
+        503: {"description": "The log is away: send the same again."},
+    },
+)
+async def post_events(
+    request: Request, caller: Reporter, services: TheServices, agent: DefaultAgent = None
+) -> Response:
+    """One JSON object, a JSON array or JSON Lines, gzipped or not. The reply comes once the events are durable."""
+    settings, is_lines = services.store.settings, media_type(request) in _LINES
+    can_sign = bool(settings.operator_key or not settings.kafka)
+    post = await parse_body(request, lambda body: read_post(body, is_lines, agent, caller, can_sign))
+    await services.events.write(post.events)
+    accepted = len(post.events) - len(post.rejected)
+    count_received("event", accepted, len(post.rejected))
+    return _json({"accepted": accepted, "rejected": post.rejected}, post.status)
+
+
+@router.get("/decisions", response_model=Decisions)
+async def follow_decisions(
+    caller: Caller,
+    services: TheServices,
+    agent: _OptionalName = None,
+    after: Annotated[str, Query(max_length=20_000, description="The last reply's cursor.")] = "",
+    wait: Annotated[float, Query(ge=0, description=f"Seconds; {LONGEST_WAIT_SECONDS} at most are used.")] = 0,
+) -> Response:
+    """An agent's decisions, or every agent's, oldest first. With `wait`, the reply waits for the next one."""
+    if not agent:
+        caller.require(Role.viewer, "following every agent")
+    if not (AGENT_CURSOR if agent else FLEET_CURSOR).fullmatch(after):
+        raise HTTPException(400, "after: must be the cursor of an earlier reply with the same agent")
+    page = await services.feed.page(agent or None, after, min(wait, LONGEST_WAIT_SECONDS))
+    return _json({"decisions": list(map(msgspec.Raw, page.decisions)), "cursor": page.cursor})
+
+
+@router.get("/assignment", response_model=Assigned)
+async def assign_strategy(
+    _: Caller,
+    services: TheServices,
+    agent: _Name,
+    slot: _OptionalName = None,
+    key: Annotated[str | None, Query(description="In a sticky experiment, one key keeps one strategy.")] = None,
+    default: _OptionalName = None,
+) -> Response:
+    """The strategy for one run. While an experiment is live, each request is a new draw."""
+    assignment = await services.feed.assign(agent, slot or DEFAULT_SLOT, key, default or None)
+    fields = msgspec.to_builtins(assignment)
+    fields.pop("config", None)
+    return _json({"strategy": assignment.strategy, "config": assignment.config, "log": {"agent": agent} | fields})

@@ -1,0 +1,79 @@
+"""The FastAPI application."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from google.rpc.status_pb2 import Status
+from starlette.exceptions import HTTPException
+
+from strop.server import api, monitoring, otlp_api
+from strop.server.browsers import BrowserGuard
+from strop.server.openapi import add_docs
+from strop.server.services import Services
+from strop_schemas.errors import StropError
+from strop_streams.store import Store
+
+logger = logging.getLogger(__name__)
+
+ROUTERS = [api.router, otlp_api.router, monitoring.router]
+
+_OTLP_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics")
+_SECONDS_BETWEEN_WARNINGS = 10
+
+
+def create_app(store: Store, trusts_loopback: bool) -> FastAPI:
+    """With `trusts_loopback`, callers without a token may report and read. The socket must then be a loopback one."""
+    services = Services(store, trusts_loopback)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        services.start()
+        try:
+            yield
+        finally:
+            await asyncio.to_thread(services.close)
+
+    app = FastAPI(title="Strop", version=version("strop"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app.state.services = services
+    app.state.warned_at = -_SECONDS_BETWEEN_WARNINGS
+    for router in ROUTERS:
+        app.include_router(router)
+    add_docs(app)
+    app.add_middleware(BrowserGuard, trusts_loopback)
+    app.add_middleware(monitoring.RequestMetrics)
+    app.exception_handler(HTTPException)(_refused)
+    app.exception_handler(RequestValidationError)(_wrong_parameters)
+    app.exception_handler(StropError)(_unavailable)
+    return app
+
+
+def _error(request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
+    if request.url.path in _OTLP_PATHS:
+        response = otlp_api.answer(request, Status(message=cause), status)
+    else:
+        response = JSONResponse({"detail": cause}, status)
+    response.headers.update(headers or {})
+    return response
+
+
+async def _refused(request: Request, error: HTTPException) -> Response:
+    return _error(request, error.status_code, error.detail, error.headers)
+
+
+async def _wrong_parameters(request: Request, error: RequestValidationError) -> Response:
+    return _error(request, 400, "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors()))
+
+
+async def _unavailable(request: Request, error: StropError) -> Response:
+    """503, because OTLP exporters send again after it, and drop their data after a 500."""
+    if time.monotonic() - request.app.state.warned_at >= _SECONDS_BETWEEN_WARNINGS:
+        request.app.state.warned_at = time.monotonic()
+        logger.warning("answering 503: %s", error, extra={"path": request.url.path})
+    return _error(request, 503, str(error), {"Retry-After": "1"})

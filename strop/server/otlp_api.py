@@ -1,0 +1,102 @@
+"""OTLP over HTTP, for stock exporters: protobuf or JSON, answered in the request's type."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
+from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
+
+from strop.otlp.messages import Export
+from strop.otlp.pieces import Piece, read_evaluations, read_spans
+from strop.server.access import require_reporter
+from strop.server.api import DefaultAgent, count_received
+from strop.server.bodies import media_type, parse_body
+from strop.server.services import Services, TheServices
+from strop_schemas.events.rejection import Rejection
+
+router = APIRouter(prefix="/v1", tags=["OpenTelemetry"], dependencies=[Depends(require_reporter)])
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+
+_JSON_DECODER = msgspec.json.Decoder(Export, strict=False)
+_BODY = {"requestBody": {"content": {PROTOBUF: {}, JSON: {"schema": {"type": "object"}}}}}
+
+
+@router.post("/traces", openapi_extra=_BODY)
+async def post_traces(request: Request, services: TheServices, agent: DefaultAgent = None) -> Response:
+    """Agent spans become runs. The reply comes once what Strop keeps of every span is durable."""
+    reply = traces.ExportTraceServiceResponse()
+    rejections = await _receive(
+        request, services, "span", traces.ExportTraceServiceRequest, lambda it: read_spans(it, agent, "POST /v1/traces")
+    )
+    if rejections:
+        reply.partial_success.rejected_spans = len(rejections)
+        reply.partial_success.error_message = rejections[0].cause
+    return answer(request, reply)
+
+
+@router.post("/logs", openapi_extra=_BODY)
+async def post_logs(
+    request: Request,
+    services: TheServices,
+    agent: DefaultAgent = None,
+    evaluation: Annotated[str | None, Query(description="Use only evaluations of this name.")] = None,
+) -> Response:
+    """`gen_ai.evaluation.result` records become scores. Other records are dropped."""
+    reply = logs.ExportLogsServiceResponse()
+    rejections = await _receive(
+        request,
+        services,
+        "evaluation",
+        logs.ExportLogsServiceRequest,
+        lambda export: read_evaluations(export, agent, "POST /v1/logs", evaluation),
+    )
+    if rejections:
+        reply.partial_success.rejected_log_records = len(rejections)
+        reply.partial_success.error_message = rejections[0].cause
+    return answer(request, reply)
+
+
+@router.post("/metrics", openapi_extra=_BODY)
+async def post_metrics(request: Request) -> Response:
+    """Dropped, so that an exporter that sends every signal here reports no error."""
+    await parse_body(request, len)
+    return answer(request, metrics.ExportMetricsServiceResponse())
+
+
+def answer(request: Request, message: Message, status: int = 200) -> Response:
+    if media_type(request) == PROTOBUF:
+        return Response(message.SerializeToString(), status, media_type=PROTOBUF)
+    return Response(MessageToJson(message, indent=None), status, media_type=JSON)
+
+
+async def _receive(
+    request: Request,
+    services: Services,
+    kind: str,
+    protobuf: type[Message],
+    read: Callable[[Export], Iterable[Piece | Rejection]],
+) -> list[Rejection]:
+    content_type = media_type(request)
+    pieces = await parse_body(request, lambda body: list(read(_decoded(body, content_type, protobuf))))
+    await services.spans.write(pieces)
+    rejections = [piece for piece in pieces if isinstance(piece, Rejection)]
+    count_received(kind, len(pieces) - len(rejections), len(rejections))
+    return rejections
+
+
+def _decoded(body: bytes, content_type: str, protobuf: type[Message]) -> Any:
+    """An `Export`, or the protobuf message that reads like one."""
+    if not body:
+        return Export()
+    if content_type not in (PROTOBUF, JSON):
+        raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
+    try:
+        return protobuf.FromString(body) if content_type == PROTOBUF else _JSON_DECODER.decode(body)
+    except (DecodeError, ValueError, RecursionError) as error:
+        raise HTTPException(400, f"not an OTLP request: {error}") from None

@@ -1,0 +1,97 @@
+"""The events in the body of a post."""
+
+import codecs
+import io
+import os
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+import msgspec
+from fastapi import HTTPException
+
+from strop.server.access import Identity
+from strop.server.roles import Role
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import AnyEvent, Event
+from strop_schemas.events.rejection import Rejection
+from strop_schemas.json_codec import parse_json
+from strop_schemas.run import Run
+
+EVENTS_A_POST = 100_000
+
+_ARRAY, _ANY_VALUE = msgspec.json.Decoder(list[msgspec.Raw]), msgspec.json.Decoder(msgspec.Raw)
+# What tells JSON Lines from one broken object that is spread over lines.
+_OBJECT_AT_A_LINE_BREAK = re.compile(rb"\n\{|\A[^\n]*\}\r?\n")
+
+
+class _Forbidden(BadEvent):
+    pass
+
+
+@dataclass
+class Post:
+    """`events` holds a `Rejection` in the place of each that is listed in `rejected`."""
+
+    status: int = 200
+    events: list[AnyEvent] = field(default_factory=list)
+    rejected: list[dict[str, Any]] = field(default_factory=list)
+
+
+def read_post(body: bytes, is_lines: bool, agent: str | None, caller: Identity, can_sign: bool) -> Post:
+    values, is_batch = _split(body.removeprefix(codecs.BOM_UTF8).strip(), is_lines)
+    if len(values) > EVENTS_A_POST:
+        raise _too_many()
+    post, prefix = Post(), os.urandom(12).hex()
+    for index, value in enumerate(values):
+        try:
+            event = parse_json(value, agent)
+            if isinstance(event, Run):
+                event.run_id = event.run_id or f"{prefix}{index:08x}"
+            else:
+                event = _stamped(event, f"{prefix}{index:08x}", caller, can_sign)
+        except BadEvent as error:
+            origin = f"POST /v1/events[{index}] from {caller.name or 'loopback'}"
+            event = Rejection.of(value, error, origin, f"{prefix}{index:08x}")
+            post.rejected.append({"index": index, "cause": event.cause})
+            if not is_batch:
+                post.status = 403 if isinstance(error, _Forbidden) else 422
+        post.events.append(event)
+    return post
+
+
+def _too_many() -> HTTPException:
+    return HTTPException(413, f"the request holds more than {EVENTS_A_POST:,} events or their fields: send fewer")
+
+
+def _split(body: bytes, is_lines: bool) -> tuple[list[bytes], bool]:
+    """Each event's bytes, and whether they came as a batch. An array that is broken stays one piece."""
+    is_array = not is_lines and body.startswith(b"[")
+    try:
+        if is_array:
+            # Before each of millions of tiny values becomes an object.
+            if body.count(b",") > 40 * EVENTS_A_POST:
+                raise _too_many()
+            return list(map(bytes, _ARRAY.decode(body))), True
+        if not is_lines:
+            _ANY_VALUE.decode(body)
+            return [body], False
+    except (ValueError, RecursionError):
+        if is_array or (body and not _OBJECT_AT_A_LINE_BREAK.search(body)):
+            return [body], False
+    return list(islice(filter(bytes.strip, io.BytesIO(body)), EVENTS_A_POST + 1)), True
+
+
+def _stamped(event: Event, event_id: str, caller: Identity, can_sign: bool) -> Event:
+    stamp: dict[str, Any] = {"event_id": event.event_id or event_id}
+    if event.operator_only:
+        if Role.operator not in caller.roles:
+            raise _Forbidden(f"{event.type} steers an agent, so it needs a token with the role operator")
+        if not can_sign:
+            raise BadEvent(f"{event.type} must be signed on Kafka, and the server has no STROP_OPERATOR_KEY")
+        stamp["timestamp"] = event.timestamp or datetime.now(UTC)
+    if caller.name:
+        stamp["by"] = caller.name
+    return event.model_copy(update=stamp)

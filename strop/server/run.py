@@ -1,0 +1,55 @@
+"""Runs the application under uvicorn."""
+
+import logging
+import signal
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from strop.server.app import create_app
+from strop.server.listening import url_of
+from strop_streams.store import Store
+
+logger = logging.getLogger(__name__)
+
+# Longer than a write waits for Kafka, so that every request in flight gets its answer.
+_DRAIN_SECONDS = 35
+# Longer than clients and proxies keep an idle connection, so that they close it first.
+_KEEP_ALIVE_SECONDS = 75
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                ws="none",
+                lifespan="on",
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=_DRAIN_SECONDS,
+            )
+        )
+        self._app = app
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        for listener in sockets or ():
+            logger.info("listening on %s", url_of(listener), extra={"url": url_of(listener)})
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        logger.info("finishing the requests in flight")
+        self._app.state.services.feed.drain()
+        await super().shutdown(sockets)
+
+
+def serve(store: Store, listener: socket.socket, trusts_loopback: bool) -> None:
+    """Until SIGTERM or SIGINT."""
+    server = Server(create_app(store, trusts_loopback))
+    # After draining, uvicorn raises the signal again. By default that would end the process before its snapshot.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
+    server.run([listener])

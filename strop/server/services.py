@@ -1,0 +1,89 @@
+"""What the server holds while it runs, and the work that it does besides answering requests."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from strop import scheduler
+from strop.otlp.held_traces import HeldTraces
+from strop.server.decision_feed import DecisionFeed
+from strop.server.shared_writes import SharedWriter
+from strop.server.tokens import Tokens
+from strop_schemas.events import AnyEvent
+from strop_streams.embedded.store import EmbeddedStore
+from strop_streams.health import FOLD, Part, watch_log
+from strop_streams.store import Store
+
+_SWEEP_SECONDS = 10
+_STOP_SECONDS = 20
+
+
+class Services:
+    """They run from `start`, which is called on the event loop, until `close`."""
+
+    def __init__(self, store: Store, trusts_loopback: bool) -> None:
+        self.store, self.trusts_loopback = store, trusts_loopback
+        self.tokens = Tokens(store.settings.home)
+        self._traces = HeldTraces(store.settings.home / "otlp.sqlite", self._append)
+        self.events = SharedWriter("events", self._append)
+        self.spans = SharedWriter("otlp", self._traces.add)
+        self.feed = DecisionFeed(store)
+        self._stop = threading.Event()
+
+    def start(self) -> None:
+        store, stop, loop = self.store, self._stop, asyncio.get_running_loop()
+        # Without these two, posts or assignments would fail or be stale. The others only delay learning.
+        self.vital_parts = [watch_log(store, stop), self.feed.part]
+        jobs: dict[Part, Callable[[], None]] = {
+            self.feed.part: partial(self.feed.follow, loop, stop),
+            Part("otlp"): self._sweep,
+        }
+        jobs[Part("scheduler")] = self._schedule
+        if isinstance(store, EmbeddedStore):
+            jobs[FOLD] = partial(store.follow, stop)
+        self.parts = list(dict.fromkeys([*self.vital_parts, *jobs]))
+        for part in self.parts:
+            part.publish()
+        self._threads = [part.keep_running(work, stop) for part, work in jobs.items()]
+
+    def close(self) -> None:
+        self.events.close()
+        self.spans.close()
+        self._stop.set()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(deadline - time.monotonic())
+        self._traces.close()
+
+    def _append(self, events: Sequence[AnyEvent]) -> None:
+        self.store.log.append(events)
+
+    def _schedule(self) -> None:
+        scheduler.watch(self.store, self._stop)
+        # It returns early only if it may not tick, and has then said so once.
+        self._stop.wait()
+
+    def _sweep(self) -> None:
+        self._traces.sweep()
+        self._stop.wait(_SWEEP_SECONDS)
+
+
+async def _services(request: Request) -> Services:
+    services: Services = request.app.state.services
+    return services
+
+
+TheServices = Annotated[Services, Depends(_services)]
+
+
+async def _store(services: TheServices) -> Store:
+    return services.store
+
+
+# Queries block, so a route that takes this is a plain `def`, which FastAPI runs on a thread.
+TheStore = Annotated[Store, Depends(_store)]
