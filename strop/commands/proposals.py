@@ -60,6 +60,8 @@ def rollback(
             found = lookup.find_application(store, decision, agent)
             agent, decision = found["agent"], found["decision_id"]
         agent = the_agent(store, agent)
+        if not store.query("SELECT slot FROM strategies WHERE agent = {agent:String}", agent=agent):
+            raise StropError(f"nothing was ever applied for the agent {agent!r}")
         submit(store, as_json, type="rollback_requested", agent=agent, decision_id=decision, cycle=cycle, note=note)
 
 
