@@ -7,11 +7,12 @@ from typing import Any
 
 from strop.importers.folders import Found
 from strop.importers.formats import read_events
-from strop.importers.input_file import InputFile, OtherKindOfFile, Unreadable, name_of, open_input
+from strop.importers.input_file import STANDARD_INPUT, InputFile, OtherKindOfFile, Unreadable, name_of, open_input
 from strop.importers.options import ReadOptions
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
+from strop_streams.audit.moving import carry_over
 from strop_streams.store import Store
 
 SAMPLE_EVENTS = 10
@@ -76,6 +77,8 @@ class Ingestion:
     def read(self, found: Found, on_read: Callable[[int], None]) -> None:
         """A file that cannot be read stops no other. What was read of it before the fault stays."""
         report = FileReport(name_of(found.path))
+        if self._store and self._options.operator and found.path != STANDARD_INPUT:
+            carry_over(self._store.log, found.path)
         try:
             with open_input(found.path, self._options.encoding, on_read) as file:
                 try:

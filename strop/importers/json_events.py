@@ -67,8 +67,11 @@ class _Events:
         try:
             fields = load_json(raw)
         except BadEvent as error:
-            is_text = raw.isascii() or raw.decode(errors="ignore").encode() == raw or len(raw) > limits.RAW_EVENT_BYTES
-            return error if is_text else BadEvent(f"not UTF-8 text: {ENCODING_ADVICE}")
+            if len(raw) <= limits.RAW_EVENT_BYTES and raw.decode(errors="ignore").encode() != raw:
+                return BadEvent(f"not UTF-8 text: {ENCODING_ADVICE}")
+            # The parser's line 1 is the value's, and the file's line is named beside the cause.
+            cause = str(error).replace("line 1 column", "column")
+            return BadEvent(cause.replace("recursion limit exceeded", f"nested more than {limits.NESTING} deep"))
         kind = fields.get("type") if isinstance(fields, dict) else "no object"
         if kind in (HEADER_TYPE, DECISION_TYPE) and "success" not in fields:
             self._note_export(fields)

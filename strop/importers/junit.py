@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -153,6 +154,7 @@ def _task_of(case: Case) -> str:
         is_playwright = "id" in case.suite.root_attributes and _SCRIPT.search(group[-5:])
         if is_playwright or _BROWSER.fullmatch(host):
             task += f" [{host}]"
+    task = unicodedata.normalize("NFC", task)
     if len(task) > limits.TEXT_CHARS - 16:
         task = f"{task[: limits.TEXT_CHARS - 40]}… {xxh3_64_intdigest(task.encode()):016x}"
     return task

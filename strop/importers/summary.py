@@ -37,11 +37,7 @@ def print_summary(report: Report, is_dry_run: bool) -> None:
 
 
 def print_warnings(report: Report, is_dry_run: bool) -> None:
-    for rejection in report.rejections[:_SHOWN]:
-        warn(f"{rejection['origin']}: {rejection['cause']}")
-    if report.rejected > _SHOWN:
-        where = "" if is_dry_run else ': strop sql "SELECT origin, cause FROM rejected_events" lists them all'
-        warn(f"... and {report.rejected - _SHOWN:,} more{where}")
+    """The gravest come last, where they stay in sight."""
     if unread := list({name: 0 for file in report.files for name, fields in file.columns.items() if not fields}):
         example = one_line(unread[0])
         keep = shlex.quote(f"{CONTEXT_PREFIX}{'_'.join(example.lower().replace('=', ' ').split())}={example}")
@@ -54,6 +50,11 @@ def print_warnings(report: Report, is_dry_run: bool) -> None:
         warn(f"{_some(names, 1)}: {note}")
     if report.passed_over:
         warn(f"Passed over {counted(len(report.passed_over), 'file')} of other kinds: {_some(report.passed_over, 3)}")
+    for rejection in report.rejections[:_SHOWN]:
+        warn(f"{rejection['origin']}: {rejection['cause']}")
+    if report.rejected > _SHOWN:
+        where = "" if is_dry_run else ': strop sql "SELECT origin, cause FROM rejected_events" lists them all'
+        warn(f"... and {report.rejected - _SHOWN:,} more{where}")
     for file in report.files:
         if file.error:
             kept = f" (read up to there: {counted(file.read, 'event')})" if file.read else ""
