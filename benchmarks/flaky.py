@@ -45,14 +45,15 @@ def trained(labels: list[Label]) -> Fleet:
 def answers(fleet: Fleet, labels: list[Label]) -> list[bool]:
     """Whether each is judged rightly once logged run by run. A flaky task that is now also broken counts as flaky."""
     agent, right = fleet["a"], []
+    learner = agent.learner(Flaky)
     for label in labels:
         task, revisions = f"held out {agent.place}", label.get("revisions")
         fleet.fold(
             Run("a", letter == "P", f"{task}/{at}", task, revision=revisions[at] if revisions else None)
             for at, letter in enumerate(label["history"])
         )
-        history = agent.learner(Flaky).tasks.by_name[task].history
-        flaky = history.verdict == FLAKY or history.confidence >= agent.policy.flaky_confidence
+        history = learner.tasks.by_name[task].history
+        flaky = history.verdict == FLAKY or history.confidence >= learner.judge.threshold(agent.policy)
         right.append(flaky == label["flaky"])
     return right
 

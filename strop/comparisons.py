@@ -54,8 +54,8 @@ _NAMES = """
     SELECT DISTINCT SIDE AS name FROM runs WHERE agent = {agent:String} AND startsWith(SIDE, {start:String})
     ORDER BY name != {start:String}, name LIMIT 2
 """
-_CROSSED = "agent = {agent:String} AND first != '' AND second != ''"
-_LEVELS = "context[{first:String}] AS first, context[{second:String}] AS second"
+_CROSSED = "{agent:String} IN ('', agent) AND first != '' AND second != ''"
+_FACTOR_COLUMNS = ("agent", "strategy", "revision")
 
 
 def find_sides(store: Store, agent: str, names: Sequence[str], by: Dimension | None) -> tuple[Dimension, list[str]]:
@@ -113,22 +113,25 @@ def compare_sides(
     )
 
 
-def cross_factors(store: Store, agent: str, first: str, second: str) -> dict[str, Any]:
-    """`first` and `second` are context keys."""
-    factors = {"agent": agent, "first": first, "second": second}
-    most_cells = MOST_LEVELS**2
-    cells = store.query(f"SELECT DISTINCT {_LEVELS} FROM runs WHERE {_CROSSED} LIMIT {most_cells + 1}", **factors)
+def cross_factors(store: Store, agent: str | None, first: str, second: str) -> dict[str, Any]:
+    """A factor is a context key, or else `agent`, `strategy` or `revision`. With no agent named, all count."""
+    factors = {"agent": agent or "", "first": first, "second": second}
+    columns = ", ".join(
+        f"ifNull({factor}, '') AS {side}" if factor in _FACTOR_COLUMNS else f"context[{{{side}:String}}] AS {side}"
+        for side, factor in (("first", first), ("second", second))
+    )
+    cells = store.query(f"SELECT DISTINCT {columns} FROM runs WHERE {_CROSSED} LIMIT {MOST_LEVELS**2 + 1}", **factors)
     levels = [sorted({cell[side] for cell in cells}) for side in ("first", "second")]
     for factor, values in zip((first, second), levels, strict=True):
         if not 2 <= len(values) <= MOST_LEVELS:
             count = f"more than {MOST_LEVELS}" if len(values) > MOST_LEVELS else len(values)
             raise StropError(
-                f"a factor needs 2 to {MOST_LEVELS} values: in the runs whose context has both keys, "
+                f"a factor needs 2 to {MOST_LEVELS} values: in the runs that have both, "
                 f"{one_line(factor, 60)!r} has {count}"
             )
     results: dict[Cell, dict[str, tuple[int, int]]] = defaultdict(dict)
     counts = "ifNull(task, '') AS name, count() AS count, countIf(NOT success) AS failures"
-    for row in store.query(f"SELECT {_LEVELS}, {counts} FROM runs WHERE {_CROSSED} GROUP BY ALL", **factors):
+    for row in store.query(f"SELECT {columns}, {counts} FROM runs WHERE {_CROSSED} GROUP BY ALL", **factors):
         results[row["first"], row["second"]][row["name"]] = row["count"], row["failures"]
     for one, other in product(*levels):
         if (one, other) not in results:

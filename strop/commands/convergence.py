@@ -46,7 +46,7 @@ def compare(
         typer.Option(help="What B was aimed at: tasks (* and ? are wildcards), pattern:ID or category:NAME."),
     ] = None,
     factors: Annotated[
-        bool, typer.Option("--factors", help="A and B are context keys: show their main effects and interaction.")
+        bool, typer.Option("--factors", help="A and B are context keys, or `agent`: show main effects and interaction.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -59,10 +59,11 @@ def compare(
     if before == after:
         raise StropError("A and B must differ")
     with current_store() as store:
-        agent = the_agent(store, agent)
         if factors:
+            agent = agent if "agent" in (before, after) else the_agent(store, agent)
             result = cross_factors(store, agent, before, after)
         else:
+            agent = the_agent(store, agent)
             dimension, (before, after) = find_sides(store, agent, (before, after), by.value if by else None)
             result = compare_sides(store, agent, dimension, before, after, target or ())
     (print_json if as_json else _print_factors if factors else _print_comparison)(result)

@@ -64,6 +64,8 @@ def test_strategies_and_their_factors(strop):
         (-35 / 160, True),
         (-35 / 80, True),
     ]
+    assert strop.json("compare", "revision", "format", "--factors")["effects"][2]["effect"] == -35 / 80
+    assert "'agent' has 1" in strop.call("compare", "agent", "format", "--factors").err
     assert "within the 80 tasks" in strop.output("compare", "model", "format", "--factors")
     for other, cause in {"size": "do not cross", "n": "more than 16", "absent": "has 0"}.items():
         assert cause in strop.call("compare", "model", other, "--factors").err

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from strop_processors.flaky import rules
 from strop_processors.flaky.evidence import Evidence
 from strop_processors.flaky.model import FlakyModel
+from strop_schemas.policy import Policy
 
 if TYPE_CHECKING:
     from strop_processors.agent import Agent
@@ -22,11 +23,14 @@ class Judge:
     def confidence(self, evidence: Evidence) -> float:
         return self.model.confidence(evidence) if self.model and self.name == MODEL else rules.confidence(evidence)
 
+    def threshold(self, policy: Policy) -> float:
+        return policy.flaky_model_confidence if self.name == MODEL else policy.flaky_confidence
+
     def learn(self, evidence: Evidence, flaky: bool, agent: "Agent") -> None:
         """Both judges give one answer on a history that never flipped, so such a label teaches nothing."""
         if evidence.flips:
             self.model = self.model or FlakyModel()
-            self.model.learn(evidence, flaky, agent.policy.flaky_confidence)
+            self.model.learn(evidence, flaky, agent.policy)
 
     def appoint(self, agent: "Agent") -> bool:
         """Hand over to whichever should judge now, and say whether that is a change."""

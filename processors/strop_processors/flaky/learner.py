@@ -47,7 +47,7 @@ _KIND_OF_CAUSE: dict[str | None, int] = {
 _OUTCOME_OF_MARK = {"false-fail": PASSED, "false-pass": RANDOM, "confirmed-bug": BUG}
 # A failure that took this many times as long as a recent pass was probably waiting for something.
 _SLOW = 3
-_JUDGING_SETTINGS = {"flaky_confidence", "flaky_window", "broken_runs"}
+_JUDGING_SETTINGS = {"flaky_confidence", "flaky_model_confidence", "flaky_window", "broken_runs"}
 
 
 class Flaky(Learner):
@@ -168,7 +168,7 @@ class Flaky(Learner):
         evidence = gather(history)
         history.confidence = round(self.judge.confidence(evidence), 2)
         leeway = 2 if history.verdict == FLAKY and not afresh else 1
-        flaky = history.confidence * leeway >= policy.flaky_confidence
+        flaky = history.confidence * leeway >= self.judge.threshold(policy)
         history.verdict = rules.verdict(history, evidence, flaky, policy)
         history.kind = history.likely_kind()
         history.settled = history.verdict == FLAKY and history.confidence >= rules.MOST_CONFIDENCE

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from strop_processors.flaky import rules
 from strop_processors.flaky.evidence import Evidence
+from strop_schemas.policy import Policy
 
 VALIDATED_LABELS = 500
 # Labels of only one sort would reward a model that always gives the same answer.
@@ -39,7 +40,6 @@ def features(evidence: Evidence) -> dict[Hashable, float]:
         "steady_passes": log1p(evidence.steady_passes) / 2,
         "steady_failures": log1p(evidence.steady_failures),
         "blips_despite_steady_reruns": log1p(evidence.blips) * (evidence.steady_passes > 0),
-        "runs": log1p(evidence.runs) - 4,
         "has_revisions": float(evidence.has_revisions),
     }
 
@@ -53,7 +53,7 @@ class FlakyModel:
         # A second to import, which agents without labels never pay.
         from river import linear_model, optim
 
-        self.regression = linear_model.LogisticRegression(optim.AdaGrad(0.7), intercept_lr=0.1)
+        self.regression = linear_model.LogisticRegression(optim.AdaGrad(0.5), intercept_lr=0.05)
         self.trials: deque[Trial] = deque(maxlen=VALIDATED_LABELS)
         self.labels = 0
         self.ahead = False
@@ -64,8 +64,9 @@ class FlakyModel:
             return 0.0
         return min(rules.MOST_CONFIDENCE, float(self.regression.predict_proba_one(features(evidence))[True]))
 
-    def learn(self, evidence: Evidence, flaky: bool, threshold: float) -> None:
-        model_says, rules_say = self.confidence(evidence) >= threshold, rules.confidence(evidence) >= threshold
+    def learn(self, evidence: Evidence, flaky: bool, policy: Policy) -> None:
+        model_says = self.confidence(evidence) >= policy.flaky_model_confidence
+        rules_say = rules.confidence(evidence) >= policy.flaky_confidence
         self.trials.append(Trial(flaky, model_says == flaky, rules_say == flaky))
         self.regression.learn_one(features(evidence), flaky)
         self.labels += 1

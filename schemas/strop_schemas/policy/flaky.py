@@ -6,10 +6,13 @@ from strop_schemas.policy.base import Settings
 
 
 class FlakySettings(Settings):
-    flaky_confidence: float = Field(0.8, ge=0.5, le=0.99, description="Confidence at which a task is flaky.")
+    flaky_confidence: float = Field(0.8, ge=0.5, le=0.99, description="Confidence at which rules say flaky.")
     flaky_window: int = Field(128, ge=32, le=1024, description="Latest runs on which a task is judged, at least.")
     broken_runs: int = Field(3, ge=2, le=32, description="Failures in a row at which a task may be broken.")
     flaky_model: bool = Field(True, description="Let the flaky model judge once it beats the rules.")
+    flaky_model_confidence: float = Field(
+        0.65, ge=0.5, le=0.99, description="Confidence at which the model says flaky."
+    )
     quarantine: bool = Field(True, description="Quarantine tasks that keep failing for no fault of the code.")
     quarantine_failures: int = Field(2, ge=1, le=50, description="Builds with the same failure that quarantine a task.")
     quarantine_builds: int = Field(5, ge=1, le=50, description="Latest builds in which those failures are counted.")

@@ -76,7 +76,7 @@ def test_accuracy_on_histories_that_the_model_never_saw():
     model = Folding(simulated_label(rng, "t") for _ in range(600)).fleet["a"].learner(Flaky).judge.model
     held_out = [simulated_label(rng, "t") for _ in range(1500)]
     evidence = [(gather(History.of(it["history"], it.get("revisions"), 128)), it["flaky"]) for it in held_out]
-    assert sum((model.confidence(shown) >= 0.8) == flaky for shown, flaky in evidence) >= 0.9 * len(held_out)
+    assert sum((model.confidence(shown) >= 0.65) == flaky for shown, flaky in evidence) >= 0.9 * len(held_out)
     confident = [flaky for shown, flaky in evidence if rules.confidence(shown) >= 0.8]
     assert sum(confident) >= 0.9 * len(confident)
 
