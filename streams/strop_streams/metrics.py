@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterable
+from types import NoneType
 
 from prometheus_client import Counter, Histogram, disable_created_metrics
 
@@ -18,12 +19,13 @@ _COMMITS = Histogram("strop_commit_seconds", "Time taken by each step of a commi
 
 _ACCEPTED, _DUPLICATE, _REJECTED = map(_FOLDED.labels, ("accepted", "duplicate", "rejected"))
 DECISIONS_COMMIT, ROWS_COMMIT, SNAPSHOT_COMMIT = map(_COMMITS.labels, ("decisions", "rows", "snapshot"))
+# A series that starts at 1 shows no increase, and alerts are set on these.
+for _kind in ("strategy_proposed", "strategy_applied", "strategy_rolled_back"):
+    _DECISIONS.labels(_kind)
 
 
 def count_batch(outcomes: Iterable[object], decisions: Iterable[Decision]) -> None:
-    counts = collections.Counter(map(type, outcomes))
-    _DUPLICATE.inc(counts.pop(type(None), 0))
-    _REJECTED.inc(counts.pop(BadEvent, 0))
-    _ACCEPTED.inc(counts.total())
+    for outcome, count in collections.Counter(map(type, outcomes)).items():
+        (_DUPLICATE if outcome is NoneType else _REJECTED if issubclass(outcome, BadEvent) else _ACCEPTED).inc(count)
     for kind, count in collections.Counter(decision.kind for decision in decisions).items():
         _DECISIONS.labels(kind).inc(count)

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from strop_schemas.decision import Decision
+from strop_streams import metrics
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
 from strop_streams.clickhouse.snapshots import Snapshots
@@ -92,6 +93,7 @@ class Pipeline:
             rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
             self._projections.add_decisions(rows, batch.logged_at_ms[-1])
             self._unsent += unsent
+        metrics.count_batch(outcomes, decisions)
         if not partition.behind:
             self._end_refold(partition.number)
         return True
@@ -117,7 +119,7 @@ class Pipeline:
         positions = {number: partition.offset for number, partition in self.partitions.items()}
         if positions == self._published:
             return
-        with self._flushes.doing():
+        with self._flushes.doing(), metrics.ROWS_COMMIT.time():
             for partition in self.partitions.values():
                 for agent in partition.take_unreported():
                     self._projections.add_reports(agent.name, agent.place, agent.take_reports())
@@ -129,7 +131,7 @@ class Pipeline:
     def checkpoint(self) -> None:
         """Steps 1 to 4."""
         self.flush()
-        with self._checkpoints.doing():
+        with self._checkpoints.doing(), metrics.SNAPSHOT_COMMIT.time():
             for partition in self.partitions.values():
                 partition.save()
 
@@ -148,7 +150,8 @@ class Pipeline:
 
     def _send_decisions(self) -> None:
         if self._unsent:
-            self._log.append_decisions(self._unsent)
+            with metrics.DECISIONS_COMMIT.time():
+                self._log.append_decisions(self._unsent)
             self._unsent = []
 
     def _write_rows_if_many(self) -> None:

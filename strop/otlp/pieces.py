@@ -100,7 +100,7 @@ def _step(
         if step.certain or kind == "CHAIN":
             fields = conventions.run_fields(span, attributes, resource, agent)
             try:
-                run = parse_fields({"run_id": run_id_of(trace_id, span_id)} | fields)
+                run = parse_fields(fields | {"run_id": fields.get("run_id") or run_id_of(trace_id, span_id)})
                 step.run = run if isinstance(run, Run) else None
                 step.is_call = step.certain and span.kind in _OVER_THE_NETWORK
             except BadEvent as error:

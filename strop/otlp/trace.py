@@ -12,6 +12,9 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.corrections import RunScored
 from strop_schemas.run import Run
 
+# An open piece's key, and its event if it has one. With no key, a first answer for a piece that stays open.
+Verdict = tuple[str | None, AnyEvent | None]
+
 _NO_TIME = datetime.min.replace(tzinfo=UTC)
 
 
@@ -24,96 +27,99 @@ def in_time_order(events: Iterable[AnyEvent]) -> list[AnyEvent]:
     return sorted(events, key=lambda event: event.timestamp or _NO_TIME)
 
 
-def settle(pieces: Iterable[Piece], is_final: bool, origin: str) -> Iterator[tuple[str | None, AnyEvent | None]]:
-    """The key of each open piece that can be decided now, with its event if it has one.
-
-    Until the trace `is_final`, a chain waits for its ancestors and a score for its run. An event that comes without
-    a key is a first answer for a piece that stays open.
-    """
+def settle(pieces: Iterable[Piece], is_final: bool, origin: str) -> Iterator[Verdict]:
+    """What can be decided now. Until the trace `is_final`, a chain waits for its ancestors and a score for its run."""
     pieces = list(pieces)
-    steps = {piece.key: piece for piece in pieces if isinstance(piece, Step)}
-    order, children = _from_the_top(steps)
-    # The run that each span belongs to, the spans below a framework's span, and those whose ancestors are all known.
-    owners: dict[str, Run] = {}
-    enclosed, rooted = set(), set()
-    runs = []
-    own_reports = {_story(it.run): it.run for it in order if it.run and it.certain and not it.is_call}
-    for step in order:
-        parent = steps.get(step.parent)
-        if parent and (parent.in_framework or parent.key in enclosed):
-            enclosed.add(step.key)
-        if is_final or not step.parent or step.has_remote_parent or step.parent in rooted:
-            rooted.add(step.key)
-        if step.parent in owners:
-            owners[step.key] = owners[step.parent]
-        if not step.run:
-            continue
-        is_inner = step.key in enclosed and not step.has_remote_parent
-        if step.is_call and _story(step.run) in own_reports:
-            # A caller's or a gateway's view of a run that the agent reports itself.
-            owners[step.key] = own_reports[_story(step.run)]
-            yield step.key, None
-        elif step.certain or (step.key in rooted and not is_inner):
-            owners[step.key] = step.run
-            runs.append(step)
-        elif is_inner:
-            yield step.key, None
-    if runs:
-        totals = _totals(order, children)
-        for step in runs:
-            yield step.key, _with_usage(owners[step.key], totals[step.key])
+    trace = _Trace({piece.key: piece for piece in pieces if isinstance(piece, Step)}, is_final)
+    yield from trace.runs()
     for score in pieces:
-        if isinstance(score, Score):
-            if run := owners.get(score.parent):
-                yield score.key, _scored(score, run.agent, run.run_id)
-            elif score.agent and (is_final or score.parent not in steps):
-                yield (
-                    score.key if is_final else None,
-                    _scored(score, score.agent, run_id_of(score.trace_id, score.parent)),
-                )
-            elif is_final:
-                cause = "no run is known for this evaluation: send its trace, or name its agent in gen_ai.agent.name"
-                yield score.key, refusal(score.trace_id, score.parent, cause, origin)
+        if not isinstance(score, Score):
+            continue
+        if run := trace.run_at(score.parent):
+            yield score.key, _scored(score, run.agent, run.run_id)
+        elif score.agent and (is_final or score.parent not in trace.steps):
+            guess = _scored(score, score.agent, run_id_of(score.trace_id, score.parent))
+            yield score.key if is_final else None, guess
+        elif is_final:
+            cause = "no run is known for this evaluation: send its trace, or name its agent in gen_ai.agent.name"
+            yield score.key, refusal(score.trace_id, score.parent, cause, origin)
+
+
+class _Trace:
+    def __init__(self, steps: dict[str, Step], is_final: bool) -> None:
+        self.steps = steps
+        self._order, self._above = _from_the_top(steps)
+        # The spans whose ancestors are all known, and those below a framework's span in their own process.
+        self._rooted: set[str] = set()
+        self._enclosed: set[str] = set()
+        for step in self._order:
+            if is_final or not step.parent or step.has_remote_parent or step.parent in self._rooted:
+                self._rooted.add(step.key)
+            above = self._above.get(step.key)
+            if above and not step.has_remote_parent and (steps[above].in_framework or above in self._enclosed):
+                self._enclosed.add(step.key)
+        self._owners: dict[str, Run] = {}
+        self._runs: dict[str, Run] = {}
+
+    def runs(self) -> Iterator[Verdict]:
+        own_reports = {_story(it.run): it.run for it in self._order if it.run and it.certain and not it.is_call}
+        for step in self._order:
+            if owner := self._owners.get(self._above.get(step.key, "")):
+                self._owners[step.key] = owner
+            if not step.run:
+                continue
+            if step.is_call and _story(step.run) in own_reports:
+                # A caller's or a gateway's view of a run that the agent reports itself.
+                self._owners[step.key] = own_reports[_story(step.run)]
+                yield step.key, None
+            elif step.key in self._enclosed and not step.certain:
+                yield step.key, None
+            elif step.key in self._rooted or step.certain:
+                self._owners[step.key] = self._runs[step.key] = step.run
+        totals = self._totals() if self._runs else {}
+        for key, run in self._runs.items():
+            yield key, _with_usage(run, totals[key])
+
+    def run_at(self, key: str) -> Run | None:
+        """The run that the span is or lies in, or else the trace's only one. For use after `runs`."""
+        if key not in self._owners and key in self._rooted and len(self._runs) == 1:
+            return next(iter(self._runs.values()))
+        return self._owners.get(key)
+
+    def _totals(self) -> dict[str, Step]:
+        """Each span with the usage below it. A parent's own figure repeats its children's, so the larger counts."""
+        totals: dict[str, Step] = {}
+        children: defaultdict[str | None, list[Step]] = defaultdict(list)
+        for step in reversed(self._order):
+            below = children.pop(step.key, [])
+            totals[step.key] = total = replace(
+                step,
+                tokens=_larger(step.tokens, [it.tokens for it in below]),
+                cost_usd=_larger(step.cost_usd, [it.cost_usd for it in below]),
+                model=step.model or min((it.model for it in below if it.model), default=None),
+            )
+            children[self._above.get(step.key)].append(total)
+        return totals
 
 
 def _story(run: Run) -> tuple[str, bool]:
     return run.agent.lower().replace("-", "_"), run.success
 
 
-def _from_the_top(steps: dict[str, Step]) -> tuple[list[Step], dict[str, list[Step]]]:
-    """Parents before their children. A span whose parent is missing still lies below the trace's root."""
-    children: dict[str, list[Step]] = defaultdict(list)
-    order = []
+def _from_the_top(steps: dict[str, Step]) -> tuple[list[Step], dict[str, str]]:
+    """Parents before their children, and the span above each. One whose parent is missing lies below the root."""
     roots = [key for key, step in steps.items() if not step.parent]
+    children: defaultdict[str | None, list[Step]] = defaultdict(list)
     for _, step in sorted(steps.items()):
-        if step.parent in steps:
-            children[step.parent].append(step)
-        elif step.parent and len(roots) == 1:
-            children[roots[0]].append(step)
-        else:
-            order.append(step)
+        adopter = roots[0] if step.parent and len(roots) == 1 else None
+        children[step.parent if step.parent in steps else adopter].append(step)
+    order, above = children[None], {}
     for step in order:
-        order += children.get(step.key, ())
-    if len(order) < len(steps):
-        # Their parents form a loop, so each stands alone.
-        looped = steps.keys() - {step.key for step in order}
-        order += [steps[key] for key in sorted(looped)]
-        children = {key: below for key, below in children.items() if key not in looped}
-    return order, children
-
-
-def _totals(order: list[Step], children: dict[str, list[Step]]) -> dict[str, Step]:
-    """Each span with the usage below it. A parent's own figure repeats its children's, so the larger counts."""
-    totals: dict[str, Step] = {}
-    for step in reversed(order):
-        below = [totals[child.key] for child in children.get(step.key, ())]
-        totals[step.key] = replace(
-            step,
-            tokens=_larger(step.tokens, [it.tokens for it in below]),
-            cost_usd=_larger(step.cost_usd, [it.cost_usd for it in below]),
-            model=step.model or min((it.model for it in below if it.model), default=None),
-        )
-    return totals
+        for child in children.pop(step.key, ()):
+            order.append(child)
+            above[child.key] = step.key
+    # The parents of any others form a loop, so each stands alone.
+    return order + [steps[key] for key in sorted(steps.keys() - {step.key for step in order})], above
 
 
 def _larger(own: float | None, below: list[float | None]) -> float | None:

@@ -1,5 +1,6 @@
 """OTLP over HTTP, for stock exporters: protobuf or JSON, answered in the request's type."""
 
+import json
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
@@ -97,6 +98,14 @@ def _decoded(body: bytes, content_type: str, protobuf: type[Message]) -> Any:
     if content_type not in (PROTOBUF, JSON):
         raise HTTPException(415, f"Content-Type must be {PROTOBUF} or {JSON}")
     try:
-        return protobuf.FromString(body) if content_type == PROTOBUF else _JSON_DECODER.decode(body)
+        return protobuf.FromString(body) if content_type == PROTOBUF else _from_json(body)
     except (DecodeError, ValueError, RecursionError) as error:
         raise HTTPException(400, f"not an OTLP request: {error}") from None
+
+
+def _from_json(body: bytes) -> Export:
+    try:
+        return _JSON_DECODER.decode(body)
+    except msgspec.DecodeError:
+        # An SDK that cuts a long prompt may leave half a surrogate pair, which must not cost the whole batch.
+        return _JSON_DECODER.decode(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))

@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -68,20 +69,33 @@ def _too_many() -> HTTPException:
 
 def _split(body: bytes, is_lines: bool) -> tuple[list[bytes], bool]:
     """Each event's bytes, and whether they came as a batch. An array that is broken stays one piece."""
-    is_array = not is_lines and body.startswith(b"[")
-    try:
-        if is_array:
-            # Before each of millions of tiny values becomes an object.
-            if body.count(b",") > 40 * EVENTS_A_POST:
-                raise _too_many()
-            return list(map(bytes, _ARRAY.decode(body))), True
-        if not is_lines:
-            _ANY_VALUE.decode(body)
+    if not is_lines and body.startswith(b"["):
+        try:
+            return _elements(body), True
+        except (ValueError, RecursionError):
             return [body], False
-    except (ValueError, RecursionError):
-        if is_array or (body and not _OBJECT_AT_A_LINE_BREAK.search(body)):
-            return [body], False
+    if not is_lines and body and (_is_one_value(body) or not _OBJECT_AT_A_LINE_BREAK.search(body)):
+        return [body], False
     return list(islice(filter(bytes.strip, io.BytesIO(body)), EVENTS_A_POST + 1)), True
+
+
+def _elements(array: bytes) -> list[bytes]:
+    # Before each of millions of tiny values becomes an object.
+    if array.count(b",") > 40 * EVENTS_A_POST:
+        raise _too_many()
+    try:
+        return list(map(bytes, _ARRAY.decode(array)))
+    except msgspec.DecodeError:
+        # Python writes NaN, and JavaScript half a surrogate pair. That is one event's trouble, not the array's.
+        return [json.dumps(element).encode() for element in json.loads(array)[: EVENTS_A_POST + 1]]
+
+
+def _is_one_value(body: bytes) -> bool:
+    try:
+        _ANY_VALUE.decode(body)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _stamped(event: Event, event_id: str, caller: Identity, can_sign: bool) -> Event:

@@ -37,6 +37,10 @@ def test_only_the_outermost_chain_is_a_run_even_below_a_plain_span():
     assert only_run(span(1), span(2, 1, CHAIN), span(3, 2), span(4, 3, CHAIN)).run_id == run_id(2)
 
 
+def test_a_chain_whose_parent_is_missing_still_lies_in_the_root_chain():
+    assert only_run(span(1, None, CHAIN), span(3, 2, CHAIN)).run_id == run_id(1)
+
+
 def test_a_graph_node_named_agent_is_a_step():
     node = {"openinference.span.kind": "AGENT", "metadata": json.dumps({"langgraph_node": "agent"})}
     assert only_run(span(1, None, CHAIN), span(2, 1, node), span(3, 1, node)).run_id == run_id(1)
@@ -151,6 +155,12 @@ def test_a_score_joins_the_run_above_its_span_from_anywhere_in_the_file():
     events = read(evaluation(2, 0.75), export(span(1, None, AGENT), span(2, 1)), evaluation(1, "pass"))
     scores = [(it.agent, it.run_id, it.score) for it in events if hasattr(it, "event_id")]
     assert scores == [("support", run_id(1), 0.75), ("support", run_id(1), 1)]
+
+
+def test_a_score_of_the_whole_trace_joins_its_run_if_there_is_only_one():
+    spans = [span(1), span(2, 1, AGENT), span(3, 1, AGENT)]
+    assert read(export(*spans[:2]), evaluation(1, 0.5))[0].run_id == run_id(2)
+    assert "no run is known" in read(export(*spans), evaluation(1, 0.5))[0].cause
 
 
 def test_a_score_without_its_trace_needs_an_agent():

@@ -44,6 +44,12 @@ def test_json_protobuf_and_gzip_give_the_same_run(lazy_server):
     assert (runs[0].tokens, runs[0].error) == (110, "TimeoutError: slow")
 
 
+def test_a_prompt_that_was_cut_inside_a_character_loses_no_run(lazy_server):
+    body = json.dumps(export(span(1, None, AGENT | {"gen_ai.input.messages": "cut \ud83d"})))
+    assert lazy_server.post("/v1/traces", content=body, headers=JSON).json() == {}
+    assert len(lazy_server.logged()) == 1
+
+
 def test_empty_requests_and_other_signals_get_200(lazy_server):
     for path in ("traces", "logs", "metrics"):
         for body, headers in [(b"", PROTOBUF), (b"{}", JSON), (b"", JSON)]:

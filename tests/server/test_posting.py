@@ -54,6 +54,12 @@ def test_a_bad_event_is_named_logged_and_stops_no_other(lazy_server):
     assert lazy_server.logged()[1].raw.strip() == "{not json"
 
 
+def test_what_strict_json_lacks_costs_an_array_one_event_at_most(lazy_server):
+    body = json.dumps([RUN | {"cost_usd": float("nan")}, RUN | {"error": "half \ud83d"}, RUN])
+    reply = lazy_server.post("/v1/events", content=body).json()
+    assert (reply["accepted"], [it["index"] for it in reply["rejected"]]) == (2, [1])
+
+
 def test_a_bad_first_line_stops_no_other(lazy_server):
     reply = lazy_server.post("/v1/events", content=b'{"agent": "cut\n' + LINES)
     assert (reply.status_code, reply.json()["accepted"]) == (200, 2)
@@ -114,6 +120,10 @@ def test_posts_during_a_write_share_the_next_and_none_returns_early(monkeypatch)
         await asyncio.sleep(0.01)
         posts += [asyncio.create_task(writer.write([number])) for number in range(1, 21)]
         await asyncio.sleep(0.01)
+        with pytest.raises(Unreachable):
+            await writer.write([21])
+        monkeypatch.setattr(shared_writes, "WAITING_ITEMS", 100)
+        monkeypatch.setattr(shared_writes, "STUCK_SECONDS", 0)
         with pytest.raises(Unreachable):
             await writer.write([21])
         was_early = any(post.done() for post in posts)
