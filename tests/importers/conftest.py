@@ -1,0 +1,9 @@
+import pytest
+
+from strop.importers.ci import CI_VARIABLES
+
+
+@pytest.fixture(autouse=True)
+def outside_ci(monkeypatch):
+    for name in CI_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
