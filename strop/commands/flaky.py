@@ -119,7 +119,7 @@ def _plain_answer(runs: int, failures: int, tasks: int, histories: int) -> str:
         return f"Too few runs to tell: {failures:,} failed in {extent}, and no task ran twice under one strategy."
     if failures == runs:
         return f"Too few runs to tell flaky from broken: no pass in {extent}."
-    return f"No task is known to be flaky or broken: {failures:,} failed in {extent}."
+    return f"No task is known to be flaky or broken: {failures:,} failed in {extent}. --all lists suspects."
 
 
 def _print_tasks(rows: list[dict[str, Any]]) -> None:

@@ -1,8 +1,5 @@
 import json
 
-import msgspec
-
-from strop.importers.junit import report_runs
 from tests.support.histories import runs_of
 
 HOSTILE = "it's \x1b[31m{red:String}"
@@ -62,8 +59,7 @@ def test_quarantine_from_junit_reports_to_check_and_release(strop):
     assert strop.call("quarantine", "check", failing).code == 1
     for build in "12":
         report = junit(strop, {"cart": "FP", "login": "P"})
-        where = {"run_id": None, "revision": "r", "context": {"build": build}}
-        strop.ingest(msgspec.to_builtins(run) | where for run in report_runs(report, "ci"))
+        strop.output("ingest", report, "--agent", "ci", "--revision", "r", "--build", build)
     strop.ingest([{"agent": "ci", "type": "tick", "timestamp": "2026-03-01T00:00:00Z"}])
     (row,) = strop.json("quarantine")
     assert (row["task"], row["cause"], row["expires"][:10]) == ("shop::cart", "flake", "2026-03-31")
