@@ -158,6 +158,27 @@ def test_an_export_that_was_cut_short_or_beheaded_is_a_finding(strop, lines, tmp
     assert (result.code, "cannot be read" in result.out) == (1, True)
 
 
+@pytest.mark.parametrize(("line_type", "skip"), [("decision", 2), ("run", 0), ("experiment_started", 0)])
+def test_no_field_can_take_another_value_unnoticed(strop, lines, line_type, skip):
+    """An agent with its first few decisions, so that each try is quick."""
+    place = lines[index_of(lines, "decision", 3)]["place"]
+    own = [line for line in lines if line.get("agent") == AGENT]
+    decisions = [line for line in own if line["type"] == "decision" and line["place"] <= place]
+    events = [line for line in own if line["type"] != "decision"][:place]
+    lines = [lines[0], *decisions, *events, {"type": "export", "events": place, "decisions": len(decisions)}]
+    assert verdict(strop, lines)["verified"]
+    at = index_of(lines, line_type, skip)
+    for name in lines[at].keys() - {"event_id"}:
+        for value in (-1, 10**30, "9999-12-31T23:59:59Z", {"x": [None]}):
+            edited = [*lines[:at], lines[at] | {name: value}, *lines[at + 1 :]]
+            assert not verdict(strop, edited)["verified"], (name, value)
+
+
+def test_an_unknown_agent_is_not_verified(strop, lines):
+    result = strop.call("replay", "--verify", "--agent", "nobody", strop.write(lines))
+    assert (result.code, "no agent is named" in result.err) == (2, True)
+
+
 def test_other_files_are_refused(strop, lines):
     for content, words in (
         ([{"agent": "a", "success": True}], "not an export"),

@@ -7,11 +7,12 @@ from strop.cli import main
 from strop_processors import versions
 from strop_processors.experiments.experiment import Experiment
 
-_confidence = Experiment.confidence
+_win_evidence = Experiment.win_evidence
 
 
 def install(set_attribute, discount=10, raise_version=True):
-    set_attribute(Experiment, "confidence", lambda self, evidence: _confidence(self, evidence / discount))
+    set_attribute(Experiment, "win_evidence", lambda self, arm: _win_evidence(self, arm) / discount)
+    set_attribute(Experiment, "wins", lambda self, arm: self.win_evidence(arm) > self.needed)
     if raise_version:
         set_attribute(versions, "RULES_VERSION", versions.RULES_VERSION + 1)
 

@@ -42,9 +42,12 @@ def parse_decision(fields: dict[str, Any]) -> Decision:
     if unknown := fields.keys() - Decision.model_fields.keys() - {"type"}:
         raise BadEvent(f"{min(unknown)[:80]} is not a field of a decision")
     try:
-        return Decision.model_validate(fields)
+        decision = Decision.model_validate(fields)
     except ValidationError as error:
         raise BadEvent(cause_of(error)) from None
+    if decision.timestamp and not decision.timestamp.tzinfo:
+        raise BadEvent("timestamp names no zone")
+    return decision
 
 
 class ExportedHistory(History):

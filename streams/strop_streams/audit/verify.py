@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from strop_processors import versions
 from strop_processors.succession import CannotAdopt
 from strop_schemas.decision import Decision
+from strop_schemas.errors import StropError
 from strop_streams.audit.history import MOST_FINDINGS, Finding
 from strop_streams.audit.locate import Suspect, locate
 from strop_streams.audit.moments import NOW, Moment
@@ -66,6 +67,8 @@ def verify(audit: Audit, until: Moment = NOW, agents: Collection[str] = ()) -> t
                     comparison.compare(decision, is_learned and not awaits_upgrade)
     except CannotAdopt as error:
         return Verdict(findings=[*history.damage, Finding("decision", str(error))], agents_in_doubt=1), []
+    if agents and until == NOW and not replay.events and ledger.last_seq.keys().isdisjoint(agents):
+        raise StropError(f"no agent is named {min(agents)!r}")
     if not history.is_cut_off:
         for agent, seq in _seqs_to_reach(ledger, until, agents).items():
             if agent not in comparison.in_doubt and comparison.reached.get(agent, 0) < seq:

@@ -129,6 +129,10 @@ class EmbeddedStore(Store):
             raise
 
     def _saved_offset(self) -> int:
+        try:
+            self._database.query("SELECT 1")
+        except StropError as error:
+            raise StropError(f"cannot open {self._tables} (`strop rebuild` makes it again): {error}") from None
         migrate(self._database)
         query = "SELECT max(log_offset) AS saved FROM snapshot_rows WHERE agent = '' AND version = {version:String}"
         return int(self._database.query(query, version=snapshot_version())[0]["saved"])
