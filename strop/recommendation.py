@@ -48,13 +48,13 @@ class Recommendations:
     def __init__(self) -> None:
         self._slots: dict[str, tuple[int, Advice]] = {}
 
-    def hear(self, decision: "Decision") -> bool:
-        """Whether the decision changed anything. The highest `seq` stands, in whatever order they come."""
+    def hear(self, decision: "Decision") -> str | None:
+        """Returns the slot that the decision changed, if any. The highest `seq` stands, in whatever order they come."""
         advice = advice_of(decision)
         if advice is None or ((known := self._slots.get(advice.slot)) and known[0] >= decision.seq):
-            return False
+            return None
         self._slots[advice.slot] = decision.seq, advice
-        return True
+        return advice.slot
 
     def recommend(self, context: Mapping[str, str], slot: str, default: str | None = None) -> Recommendation:
         known = self._slots.get(slot)

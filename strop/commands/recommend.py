@@ -53,6 +53,9 @@ def _print(answer: dict[str, Any]) -> None:
         say(f"Use {one_line(answer['strategy'], 256)}{_where(answer)}.")
         lead = f"It led {one_line(answer['baseline'])} by {100 * answer['gain']:.0f} points of success"
         say(f"{lead}, on runs that were not randomised.")
+        ranked = [row["strategy"] for row in answer["rankings"] if row["context_key"] == (answer["context_key"] or "")]
+        if ranked and ranked[0] != answer["strategy"]:
+            say(f"{one_line(ranked[0])} ranks higher, but only lately or slightly, or an experiment set it aside.")
     elif answer["rankings"]:
         say("No strategy is clearly ahead yet.")
     else:

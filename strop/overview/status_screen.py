@@ -75,7 +75,7 @@ def ranking_lines(rows: list[Row], width: int) -> list[str]:
 def ranking_basis(rows: list[Row]) -> str:
     if not rows[0]["rank"]:
         return "too few runs on shared tasks to compare"
-    return "adjusted for task difficulty" if rows[0]["by_task"] else "not adjusted, as no task repeats"
+    return "adjusted for task difficulty" if rows[0]["by_task"] else "not adjusted, as tasks seldom repeat"
 
 
 def _under_names(lines: list[str]) -> list[list[str]]:

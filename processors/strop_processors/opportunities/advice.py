@@ -4,7 +4,7 @@ from strop_processors.opportunities.survey import OVERALL, Context, Survey
 from strop_schemas.recommendations import Advice, Choice
 
 # In standard errors. An answer stands while it leads someone by the first, and trails nobody by the second.
-_STILL_LEADS, _OVERTAKEN = 1.5, 2.5
+_STILL_LEADS, _OVERTAKEN = 1.5, 1.0
 
 
 def advise(survey: Survey, standing: Advice) -> Advice:

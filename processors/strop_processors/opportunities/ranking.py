@@ -17,8 +17,9 @@ Matrix = NDArray[np.float64]
 
 # A strategy with fewer runs is listed but not ranked.
 FEWEST_RUNS = 10
-# Tasks count as repeating if some strategy has this share of its runs on tasks that have another run.
-_REPEATING_SHARE = 0.05
+# Tasks count as repeating if some strategy has the first share of its runs on tasks that another strategy ran, or the
+# second on tasks that ran more than once. A few retries among one-off tasks meet neither.
+_SHARED_SHARE, _REPEATED_SHARE = 0.05, 0.5
 # The size of gain for which the test is most sensitive.
 _LIKELY_GAIN = 0.15
 _Z_95 = 1.96
@@ -96,9 +97,9 @@ def _by_task(columns: list[Column]) -> tuple[Matrix, Matrix]:
 
 
 def _tasks_repeat(runs: Matrix) -> bool:
-    repeated = (runs.sum(axis=1) > 1) | (np.count_nonzero(runs, axis=1) > 1)
-    repeated[0] = False
-    return bool((repeated @ runs > _REPEATING_SHARE * runs.sum(axis=0)).any())
+    named, totals = runs[1:], runs.sum(axis=0)
+    shared, repeated = np.count_nonzero(named, axis=1) > 1, named.sum(axis=1) > 1
+    return bool((shared @ named > _SHARED_SHARE * totals).any() or (repeated @ named > _REPEATED_SHARE * totals).any())
 
 
 def _largest_linked_group(runs: Matrix, totals: Matrix) -> NDArray[np.bool_]:
