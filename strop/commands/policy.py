@@ -103,10 +103,10 @@ def set_policy(
     as_json: AsJson = False,
 ) -> None:
     """Change settings. Flags win over the file, and both over a profile. All other settings stay as they are."""
-    settings = _checked((_read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
     from strop_schemas.events.policy import PolicySet
     from strop_schemas.json_codec import parse_fields
 
+    settings = _checked((_read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
     with current_store() as store:
         only = _one_or_all(store, agent, all_agents)
         known = _policies(store, only)
@@ -140,6 +140,11 @@ def _policies(store: "Store", agent: str | None) -> dict[str, dict[str, Any]]:
 def _changes(defaults: dict[str, Any], settings: dict[str, Any]) -> str:
     changes = [f"{name} = {json.dumps(value)}" for name, value in settings.items() if value != defaults.get(name)]
     return ", ".join(changes) or "none"
+
+
+def read_policy(path: Path) -> dict[str, Any]:
+    """The checked settings in a TOML file."""
+    return _checked(_read_toml(path), {})
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

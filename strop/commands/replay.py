@@ -9,7 +9,7 @@ import typer
 
 from strop.auditing import MOMENTS, ExportFile, auditing, in_words, print_json_list, stop_if_damaged
 from strop.commands import AgentFilter, AsJson
-from strop.commands.policy import _checked, _read_toml
+from strop.commands.policy import read_policy
 from strop.formats import counted, one_line
 from strop.terminal import print_json, say
 
@@ -43,7 +43,7 @@ def replay(
 
     if check and policy:
         raise typer.BadParameter("give either --verify or --policy")
-    settings = _checked(_read_toml(policy), {}) if policy else None
+    settings = read_policy(policy) if policy else None
     with auditing(export) as audit:
         moment, agents = parse_moment(until, audit.history), [agent] if agent else []
         moment = moment.for_agent(agent) if agent else moment

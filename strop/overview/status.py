@@ -1,10 +1,10 @@
 """What `strop status` shows. It comes from the learners' reports, so its cost does not grow with the runs."""
 
-import shlex
 from typing import TYPE_CHECKING, Any
 
 from strop.formats import counted
 from strop_schemas.errors import StropError
+from strop_schemas.shell import command_line
 
 if TYPE_CHECKING:
     from strop_streams.store import Store
@@ -78,7 +78,7 @@ def _add_slots(agents: list[Row], rows: list[Row]) -> None:
 
 def _explain(item: Row) -> tuple[str, str]:
     """What needs a person, and the command to look into it."""
-    subject, detail, of_agent = item["subject"], item["detail"], f"--agent {shlex.quote(item['agent'])}"
+    subject, detail, of_agent = item["subject"], item["detail"], command_line("--agent", item["agent"])
     return {
         "proposal": (f"{subject} awaits approval", f"strop proposals {of_agent}"),
         "hold": (f"{subject} is held: {detail}", f"strop experiment list --live {of_agent}"),
@@ -87,6 +87,6 @@ def _explain(item: Row) -> tuple[str, str]:
         "broken": (f"{counted(item['count'], 'task')} broken", f"strop flaky {of_agent}"),
         "rejected": (
             f"{counted(item['count'], 'event')} rejected in the last day",
-            "strop sql 'FROM rejected_events SELECT cause'",
+            "strop sql 'SELECT origin, cause FROM rejected_events'",
         ),
     }[item["kind"]]

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 import typer
+from rich.cells import cell_len
 
 from strop.formats import counted, duration, percent
 from strop.overview.screen import Section, aligned, clipped, fitted
-from strop.terminal import printable, say
+from strop.terminal import say
 from strop_schemas.run import DEFAULT_SLOT
 
 Row = dict[str, Any]
@@ -108,8 +109,8 @@ def _attention(rows: list[Row], width: int) -> list[list[str]]:
     items = []
     for row in rows:
         text, command = clipped(f"{row['agent']}: " * bool(row["agent"]) + row["text"], width), row["command"]
-        is_short = len(text) + len(command) + 2 <= width
-        items.append([f"{text}: {printable(command)}"] if is_short else [text, _INDENT + printable(command)])
+        is_short = cell_len(text + command) + 2 <= width
+        items.append([f"{text}: {command}"] if is_short else [text, _INDENT + command])
     return items
 
 
@@ -140,7 +141,7 @@ def _ranking(rows: list[Row], width: int) -> Section:
 def _opportunities(rows: list[Row], is_fleet: bool, width: int) -> list[list[str]]:
     # A command is never cut short, so that it can be copied.
     return [
-        [clipped(f"{row['agent']}: " * is_fleet + row["summary"], width), _INDENT + printable(row["command"])]
+        [clipped(f"{row['agent']}: " * is_fleet + row["summary"], width), _INDENT + row["command"]]
         for row in rows
     ]
 

@@ -7,6 +7,7 @@ import pytest
 from rich.cells import cell_len
 
 from strop.overview.status_screen import print_status
+from strop_schemas.shell import command_line
 from tests.support.ordinary import BY_TIER, ordinary, steady
 from tests.support.traffic import runs, steering
 
@@ -27,6 +28,13 @@ def test_the_printed_command_starts_the_experiment(strop, agent, worse, better):
     assert [(it["agent"], it["baseline"], it["leader"]) for it in status["experiments"]] == [(agent, worse, better)]
     assert [row["strategy"] for row in status["ranking"]] == [better, worse]
     assert not status["opportunities"]
+
+
+def test_a_shell_reads_a_printed_command_back_to_the_same_words():
+    words = ["it's", "a\nb\x1b[2J'\\$(x)", "\u202eé", ""]
+    line = command_line("printf", "%s|", *words)
+    assert line.isprintable()
+    assert subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout.decode() == "|".join(words) + "|"
 
 
 def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
@@ -80,5 +88,5 @@ def test_recommend_answers_for_a_context(strop):
     assert strop.output("recommend", "tier=pro").startswith("Use b where tier is pro.")
     assert strop.json("recommend", "--slot", "other")["strategy"] is None
     assert "KEY=VALUE" in strop.call("recommend", "pro").err
-    script = "import sys; from strop.cli import app; app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
+    script = "import sys, strop.cli; strop.cli.app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)

@@ -1,13 +1,13 @@
 """Opportunities: experiments that the ordinary traffic says are worth running, with the command that starts each."""
 
 import re
-import shlex
 from collections.abc import Container
 from itertools import count
 from typing import Any
 
 from strop_processors.opportunities.survey import OVERALL, Context, Lead, Survey
 from strop_schemas.run import DEFAULT_SLOT
+from strop_schemas.shell import command_line
 
 
 def nominate(survey: Survey, agent: str, slot: str, used_names: Container[str]) -> list[dict[str, Any]]:
@@ -46,4 +46,4 @@ def _command(agent: str, slot: str, lead: Lead, used_names: Container[str]) -> s
     options = ["--agent", agent] + ([] if slot == DEFAULT_SLOT else ["--slot", slot])
     looks_like_option = any(argument.startswith("-") for argument in arguments)
     words = [*options, "--", *arguments] if looks_like_option else [*arguments, *options]
-    return shlex.join(["strop", "experiment", "start", *words])
+    return command_line("strop", "experiment", "start", *words)
