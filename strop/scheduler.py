@@ -101,7 +101,7 @@ class Scheduler:
             is_readable = False
         now = self._clock()
         if due := [it for it in self._schedules if self._due_at(it, now) <= now]:
-            closed, _ = self.close(due)
+            closed = self.close(due)
             if closed and on_ticks:
                 on_ticks(closed)
         now = self._clock()
@@ -115,24 +115,23 @@ class Scheduler:
             self._schedules, self._read_at = read_schedules(self._store, self._agent), position
         return self._schedules
 
-    def close(self, due: Sequence[Schedule], new_baseline: bool = False) -> tuple[list[Schedule], str | None]:
-        """Close these cycles, retrying as each policy says. Returns those that closed, and why the last one did not."""
-        attempts, cause = 0, None
+    def close(self, due: Sequence[Schedule], new_baseline: bool = False) -> list[Schedule]:
+        """Close these cycles, retrying as each policy says. Returns those that closed; the others are logged as failed."""
+        attempts = 0
         while due:
             try:
                 self._tick(due, new_baseline)
-                return list(due), cause
+                return list(due)
             except _Stopped:
                 break
             except StropError as error:
                 attempts += 1
                 if spent := [it for it in due if it.retries < attempts]:
-                    cause = str(error)
-                    self._give_up(spent, attempts, cause)
+                    self._give_up(spent, attempts, str(error))
                 due = [it for it in due if it.retries >= attempts]
             if due and self._stop.wait(min(2 ** (attempts - 1), _LONGEST_BACKOFF_SECONDS)):
                 break
-        return [], cause
+        return []
 
     def _due_at(self, schedule: Schedule, now: datetime) -> datetime:
         due_at = schedule.due_at(now)

@@ -64,7 +64,7 @@ def test_each_agent_keeps_its_interval_across_restarts(store):
 def test_two_schedulers_that_read_the_same_schedule_tick_once(store):
     one, other = Time().scheduler(store), Time().scheduler(store)
     due = one.read()
-    assert other.close(other.read()) == one.close(due) == (due, None)
+    assert other.close(other.read()) == one.close(due) == due
     assert counts(store) == {"quick": (1, 0), "slow": (1, 0)}
     assert not store.query("SELECT * FROM rejected_events")
 
@@ -138,7 +138,7 @@ def test_on_kafka_two_schedulers_tick_once_and_a_wrong_key_fails(cluster, monkey
     with open_store() as one, open_store() as other:
         schedulers = [Time().scheduler(one), Time().scheduler(other)]
         for scheduler, due in [(it, it.read()) for it in schedulers]:
-            assert scheduler.close(due) == (due, None)
+            assert scheduler.close(due) == due
     assert [report["cycle"] for report in cluster.json("cycle")] == [2, 2]
     assert cluster.json("status")["cycles_completed"] == 4
     monkeypatch.setenv("STROP_OPERATOR_KEY", "ab" * 32)

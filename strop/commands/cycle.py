@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from strop.commands import AgentFilter, AsJson, current_store
-from strop.overview.cycle_report import print_cycles, read_cycles
+from strop.overview.cycle_report import print_cycles, read_last_cycles
 from strop.terminal import print_json, say, warn
 from strop_schemas.errors import StropError
 
@@ -46,10 +46,10 @@ def cycle(
         schedules = ticker.read()
         if agent and not schedules:
             raise StropError(f"no agent is named {agent!r}")
-        cause = None if last else ticker.close(schedules, new_baseline)[1]
-        if cause:
+        if not last and ticker.close(schedules, new_baseline) != schedules:
+            # The scheduler has said why.
             raise typer.Exit(2)
-        reports = read_cycles(store, {it.agent: it.cycle - last for it in schedules})
+        reports = read_last_cycles(store, {it.agent for it in schedules})
     if as_json:
         print_json(reports)
     elif reports:
@@ -62,7 +62,7 @@ def _watch(store: "Store", agent: str | None, as_json: bool) -> None:
     from strop import scheduler
 
     def show(closed: Sequence["Schedule"]) -> None:
-        reports = read_cycles(store, {it.agent: it.cycle for it in closed})
+        reports = read_last_cycles(store, {it.agent for it in closed})
         if as_json:
             sys.stdout.writelines(json.dumps(report) + "\n" for report in reports)
         else:

@@ -1,6 +1,6 @@
 """Reads and prints the reports of cycles."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from strop.formats import counted, dollars, duration, one_line, percent
@@ -22,18 +22,13 @@ _MEASURES: tuple[tuple[str, str, Callable[[float | None], str]], ...] = (
 )
 
 
-def read_cycles(store: "Store", cycles: Mapping[str, int]) -> list[Row]:
-    """The report of one cycle for each agent, the busiest first."""
-    agents, rows = list(cycles), []
-    for start in range(0, len(agents), _AGENTS_A_QUERY):
-        some = agents[start : start + _AGENTS_A_QUERY]
-        rows += store.query(
-            "SELECT * FROM cycles WHERE agent IN {agents:Array(String)}"
-            " AND cycle = {cycles:Array(UInt64)}[indexOf({agents:Array(String)}, agent)]",
-            agents=some,
-            cycles=[cycles[agent] for agent in some],
-        )
-    return sorted(rows, key=lambda row: (-row["runs"], row["agent"]))
+def read_last_cycles(store: "Store", agents: Collection[str]) -> list[Row]:
+    """The report of each agent's last cycle, the busiest first."""
+    named = {"agents": list(agents)} if len(agents) <= _AGENTS_A_QUERY else {}
+    mine = "agent IN {agents:Array(String)}" if named else "true"
+    last = f"(agent, cycle) IN (SELECT agent, cycles_completed FROM agents WHERE {mine})"
+    rows = store.query(f"SELECT * FROM cycles WHERE {mine} AND {last} ORDER BY runs DESC, agent", **named)
+    return [row for row in rows if row["agent"] in agents]
 
 
 def print_cycles(reports: list[Row]) -> None:

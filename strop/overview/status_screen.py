@@ -140,10 +140,7 @@ def _ranking(rows: list[Row], width: int) -> Section:
 
 def _opportunities(rows: list[Row], is_fleet: bool, width: int) -> list[list[str]]:
     # A command is never cut short, so that it can be copied.
-    return [
-        [clipped(f"{row['agent']}: " * is_fleet + row["summary"], width), _INDENT + row["command"]]
-        for row in rows
-    ]
+    return [[clipped(f"{row['agent']}: " * is_fleet + row["summary"], width), _INDENT + row["command"]] for row in rows]
 
 
 def _cycles(status: Row, now: datetime) -> list[str]:

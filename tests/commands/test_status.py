@@ -34,7 +34,9 @@ def test_a_shell_reads_a_printed_command_back_to_the_same_words():
     words = ["it's", "a\nb\x1b[2J'\\$(x)", "\u202eé", ""]
     line = command_line("printf", "%s|", *words)
     assert line.isprintable()
-    assert subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout.decode() == "|".join(words) + "|"
+    assert (
+        subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout.decode() == "|".join(words) + "|"
+    )
 
 
 def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
@@ -88,5 +90,7 @@ def test_recommend_answers_for_a_context(strop):
     assert strop.output("recommend", "tier=pro").startswith("Use b where tier is pro.")
     assert strop.json("recommend", "--slot", "other")["strategy"] is None
     assert "KEY=VALUE" in strop.call("recommend", "pro").err
-    script = "import sys, strop.cli; strop.cli.app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
+    script = (
+        "import sys, strop.cli; strop.cli.app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
