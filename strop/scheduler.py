@@ -116,22 +116,27 @@ class Scheduler:
         return self._schedules
 
     def close(self, due: Sequence[Schedule], new_baseline: bool = False) -> list[Schedule]:
-        """Close these cycles, retrying as each policy says. Returns those that closed; the others are logged as failed."""
-        attempts = 0
-        while due:
+        """Close these cycles, retrying as each policy says. Returns those that closed, and logs those that failed."""
+        pending, attempts = list(due), 0
+        while pending:
             try:
-                self._tick(due, new_baseline)
-                return list(due)
+                self._tick(pending, new_baseline)
+                break
             except _Stopped:
                 break
             except StropError as error:
-                attempts += 1
-                if spent := [it for it in due if it.retries < attempts]:
+                pending, attempts = self._still_open(pending), attempts + 1
+                if spent := [it for it in pending if it.retries < attempts]:
                     self._give_up(spent, attempts, str(error))
-                due = [it for it in due if it.retries >= attempts]
-            if due and self._stop.wait(min(2 ** (attempts - 1), _LONGEST_BACKOFF_SECONDS)):
+                pending = [it for it in pending if it.retries >= attempts]
+            if pending and self._stop.wait(min(2 ** (attempts - 1), _LONGEST_BACKOFF_SECONDS)):
                 break
-        return []
+        still_open = set(self._still_open(due))
+        return [it for it in due if it not in still_open]
+
+    def _still_open(self, schedules: Sequence[Schedule]) -> list[Schedule]:
+        open_cycles = {it.agent: it.cycle for it in self._schedules}
+        return [it for it in schedules if open_cycles.get(it.agent) == it.cycle]
 
     def _due_at(self, schedule: Schedule, now: datetime) -> datetime:
         due_at = schedule.due_at(now)
@@ -141,11 +146,10 @@ class Scheduler:
         stamp: dict[str, Any] = {"timestamp": self._clock(), "by": getpass.getuser(), "new_baseline": new_baseline}
         self._store.log.append([Tick(agent=it.agent, event_id=it.tick_id, cycle=it.cycle, **stamp) for it in due])
         self._store.learn(self._check_stop)
-        still_open = {it[:2] for it in self.read()}
-        for it in due:
-            if it[:2] in still_open:
-                causes = [row["cause"] for row in self._store.refusals([it.tick_id]) if row["agent"] == it.agent]
-                raise StropError(f"the tick of {it.agent!r} was not accepted: {''.join(causes[-1:]) or 'a repeat'}")
+        self.read()
+        for it in self._still_open(due):
+            causes = [row["cause"] for row in self._store.refusals([it.tick_id]) if row["agent"] == it.agent]
+            raise StropError(f"the tick of {it.agent!r} was not accepted: {''.join(causes[-1:]) or 'its id is taken'}")
 
     def _check_stop(self, _: int) -> None:
         if self._stop.is_set():

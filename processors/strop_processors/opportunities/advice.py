@@ -32,4 +32,4 @@ def _choose(survey: Survey, context: Context, standing: Choice | None, overall: 
         if not is_overtaken and any(margins.get(rival, 0) > _STILL_LEADS for rival in rivals):
             return standing
     lead = survey.lead(context, rivals)
-    return Choice(*context, *lead) if lead else None
+    return Choice(*context, **lead._asdict()) if lead else None

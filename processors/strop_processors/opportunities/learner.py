@@ -136,8 +136,11 @@ class Opportunities(Learner):
         slot.next_review = traffic.runs + min(max(traffic.runs // 4, _FEWEST_RUNS_A_REVIEW), _MOST_RUNS_A_REVIEW)
         slot.is_reported = False
         traffic.tidy()
-        # One event may lead here twice, and the two decisions would have the same id.
-        if slot.advised_at == self.agent.place or not (slot.advice.choices or len(traffic.arms) > 1):
+        if slot.advised_at == self.agent.place:
+            # A second decision on one event would have the first one's id, so it waits for the next run.
+            slot.next_review = traffic.runs + 1
+            return
+        if not slot.advice.choices and len(traffic.arms) < 2:
             return
         advice = advise(self._survey(slot), slot.advice)
         if answers(advice) != answers(slot.advice):

@@ -30,4 +30,4 @@ class TaskRows:
         self.ceiling //= 2
         kept = {key: row for key, row in self.rows.items() if key < self.ceiling}
         self.rows = {key: 2 * number for number, key in enumerate(kept, 1)}
-        return np.array([NO_TASK, *kept.values()]) // 2
+        return np.array([row // 2 for row in (NO_TASK, *kept.values())], np.intp)

@@ -58,8 +58,8 @@ class Traffic:
     def relabel(self, run: Run, strategy: str) -> None:
         row = NO_TASK if run.task is None else self.tasks.rows.get(xxh3_64_intdigest(run.task.encode()))
         tables = [self.contexts.get(name, {}).get(value, {}) for name, value in (run.context or {}).items()]
-        for table in (self.arms, *tables):
-            if column := table.get(strategy):
+        for column in (self.arms.get(strategy), *(table.get(strategy) for table in tables)):
+            if column:
                 column.relabel(row, run.success)
 
     def tidy(self) -> None:
