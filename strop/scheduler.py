@@ -3,6 +3,7 @@
 import getpass
 import logging
 import threading
+import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
@@ -144,12 +145,16 @@ class Scheduler:
 
     def _tick(self, due: Sequence[Schedule], new_baseline: bool) -> None:
         stamp: dict[str, Any] = {"timestamp": self._clock(), "by": getpass.getuser(), "new_baseline": new_baseline}
-        self._store.log.append([Tick(agent=it.agent, event_id=it.tick_id, cycle=it.cycle, **stamp) for it in due])
-        self._store.learn(self._check_stop)
-        self.read()
-        for it in self._still_open(due):
-            causes = [row["cause"] for row in self._store.refusals([it.tick_id]) if row["agent"] == it.agent]
-            raise StropError(f"the tick of {it.agent!r} was not accepted: {''.join(causes[-1:]) or 'its id is taken'}")
+        # Any event can take the usual id, even an agent's own. The tick's `cycle` still keeps it from counting twice.
+        for suffix in ("", f"-{uuid.uuid4().hex}"):
+            ticks = [Tick(agent=it.agent, event_id=it.tick_id + suffix, cycle=it.cycle, **stamp) for it in due]
+            self._store.log.append(ticks)
+            self._store.learn(self._check_stop)
+            self.read()
+            if not (due := self._still_open(due)):
+                return
+        causes = "".join(f": {row['cause']}" for row in self._store.refusals([due[0].tick_id + suffix])[:1])
+        raise StropError(f"the tick of {due[0].agent!r} was not accepted{causes}")
 
     def _check_stop(self, _: int) -> None:
         if self._stop.is_set():

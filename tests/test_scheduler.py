@@ -100,13 +100,19 @@ def test_a_failed_cycle_is_counted_once_and_the_next_one_runs(store, strop, monk
     assert not store.query("SELECT * FROM attention")
 
 
-def test_one_agent_whose_tick_is_dropped_does_not_fail_the_others(strop):
-    strop.ingest([AGENTS[0] | {"event_id": "cycle-1"}, AGENTS[1]])
-    with open_store() as store:
-        scheduler = Time().scheduler(store)
-        assert [it.agent for it in scheduler.close(scheduler.read())] == ["slow"]
-        store.learn()
-        assert counts(store) == {"quick": (0, 1), "slow": (1, 0)}
+def test_one_agent_whose_tick_is_lost_does_not_fail_the_others(store, monkeypatch):
+    append, scheduler = store.log.append, Time().scheduler(store)
+    monkeypatch.setattr(
+        store.log, "append", lambda events: append([it for it in events if (it.agent, it.type) != ("quick", "tick")])
+    )
+    assert [it.agent for it in scheduler.close(scheduler.read())] == ["slow"]
+    store.learn()
+    assert counts(store) == {"quick": (0, 1), "slow": (1, 0)}
+
+
+def test_an_agent_cannot_block_its_ticks_by_taking_their_id(strop):
+    strop.ingest([{"type": "run_scored", "run_id": "r", "score": 1, "event_id": "cycle-1"}])
+    assert strop.json("cycle")[0]["cycle"] == 1
 
 
 def test_a_tick_dated_far_ahead_does_not_stop_the_schedule(strop):
