@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Self
 
 from strop_processors.agent import Agent
@@ -18,6 +19,8 @@ from strop_streams.partition import Earlier, Partition
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
+# All the agents of a batch are in memory together.
+_AGENTS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class Replay:
         return self._partition.offset
 
     def fold(self, events: Sequence[AnyEvent]) -> tuple[list[Outcome], list[Decision]]:
+        if len(events) > _AGENTS_AT_ONCE and len(set(map(attrgetter("agent"), events))) > _AGENTS_AT_ONCE:
+            parts = [self.fold(events[at : at + _AGENTS_AT_ONCE]) for at in range(0, len(events), _AGENTS_AT_ONCE)]
+            return [it for outcomes, _ in parts for it in outcomes], [it for _, decisions in parts for it in decisions]
         partition, memory = self._partition, self._audit.memory_mb * 2**20
         offsets = range(partition.offset, partition.offset + len(events))
         result = partition.fold(Batch(0, events, offsets, (), offsets.stop), self._earlier)
