@@ -119,7 +119,8 @@ class _Rules:
                     raise _refusal(f"{node['name']}()")
 
     def _check_call(self, name: str, arguments: list[Node]) -> None:
-        lowered, first = name.lower(), arguments[0] if arguments else {"type": None}
+        lowered = name.lower()
+        first: Node = arguments[0] if arguments else {"type": None}
         if lowered in self._outside or lowered in self._outside_tables:
             raise _refusal(f"{name}()")
         # The table function of this name starts with the name of a format.
