@@ -40,7 +40,14 @@ def create_app(store: Store, trusts_loopback: bool) -> FastAPI:
         finally:
             await asyncio.to_thread(services.close)
 
-    app = FastAPI(title="Strop", version=version("strop"), lifespan=lifespan, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Strop",
+        version=version("strop"),
+        lifespan=lifespan,
+        docs_url=None,
+        redoc_url=None,
+        responses={"4XX": {"description": "Refused: the body names the cause."}},
+    )
     app.state.services = services
     app.state.warned_at = -_SECONDS_BETWEEN_WARNINGS
     for router in ROUTERS:
