@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _NAMED_TASKS = 15
-_DETAILED_AGENTS = 20
+_DETAILED_AGENTS = 5
 
 _REVISIONS = """
     SELECT * FROM (

@@ -85,8 +85,9 @@ class Flaky(Learner):
             findings.cause = FLAKE_CAUSE
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        task = self.tasks.find(before.task or "")
-        if not (isinstance(event, RunMarked) and task and (history := task.history_under(setup_of(before)))):
+        if not isinstance(event, RunMarked) or (task := self.tasks.find(before.task or "")) is None:
+            return
+        if (history := task.history_under(setup_of(before))) is None:
             return
         evidence = gather(history)
         if history.amend(before.run_id, before.revision, _OUTCOME_OF_MARK[event.mark]):
