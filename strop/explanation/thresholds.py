@@ -26,6 +26,16 @@ _CHECKS = {
     "no_ci_runs": ("CI runs in the evidence", "at most"),
     "auto_apply": ("Auto-apply is on", "is"),
     "cycle_limit": ("Automatic applications earlier in the cycle", "below"),
+    "pattern_stands": ("Its pattern still stands", "is"),
+    "cause_is_avoidable": ("The failure is neither flaky nor environmental", "is"),
+    "supporting_runs": ("Runs that support it", "at least"),
+    "win_stands": ("The win that it reports still stands", "is"),
+    "experiment_ended": ("That experiment has ended", "is"),
+    "operator_approved": ("An operator approved it", "is"),
+    "canary_runs": ("Runs in its canary", "at least"),
+    "canary_split_as_drawn": ("The canary's runs are split as drawn", "is"),
+    "canary_no_worse": ("Confidence that runs given it do no worse", "above"),
+    "trust": ("Trust in it", "at least"),
 }
 
 

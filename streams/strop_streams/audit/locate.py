@@ -109,9 +109,8 @@ class _Trace:
         where = self._name(self._positions.get(known.place)) if known else None
         text = f"decision {self.suspect.seq} of agent {self.suspect.agent!r} {self._fault(recorded, derived)}"
         text += f" (its event: {where})" if where else ""
-        return Finding(
-            "decision", text, self.suspect.agent, self.suspect.seq, known and known.decision_id, where, where
-        )
+        decision_id = known.decision_id if known else None
+        return Finding("decision", text, self.suspect.agent, self.suspect.seq, decision_id, where, where)
 
     def _fault(self, recorded: Decision | None, derived: Decision | None) -> str:
         if recorded is None:
