@@ -78,7 +78,8 @@ def _blank(match: re.Match[str]) -> str:
 
 def redact(text: str, most_chars: int) -> str:
     """The text without secrets and within the limit. A cut takes the middle, since tracebacks end in their cause."""
-    original, lowered = text, text.lower()
+    # These two words are in many errors and in no secret's name, so they are kept from counting as hints.
+    original, lowered = text, text.lower().replace("keyerror", " ").replace("tokens", "s")
     for hint, pattern in _HINTED_RULES:
         if hint in lowered:
             text = re.sub(pattern, _blank, text)

@@ -79,8 +79,9 @@ class FieldReader:
             row = dict(self._flattened(row, ""))
         fields: dict[str, Any] = {}
         doubt = None
+        known = self._targets
         for name, written in row.items():
-            targets = self._targets.get(name)
+            targets = known.get(name)
             if targets is None:
                 targets = self.meet(name, row)
             if written is None or written == "":

@@ -1,5 +1,6 @@
 """JSON values as events: Strop's own, a user's rows, an export, or OpenTelemetry's traces."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, repeat
@@ -20,6 +21,9 @@ from strop_schemas.json_codec import encode_lines, load_json, parse_clean_run, p
 from strop_schemas.run import Run
 from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
 
+# On a whole batch this is several times quicker than `in`.
+_ESCAPE = re.compile(rb"\\u")
+
 
 def read_json(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
     batches = (batch for batch in batches if any(map(bytes.strip, batch[1])))
@@ -29,7 +33,7 @@ def read_json(batches: Iterable[Values], file: InputFile, options: ReadOptions) 
 
 
 def _may_hold_accents(raw: bytes) -> bool:
-    return not raw.isascii() or b"\\u" in raw
+    return not raw.isascii() or bool(_ESCAPE.search(raw))
 
 
 def _are_composed(runs: list[Run | None]) -> bool:
@@ -103,11 +107,8 @@ class _Events:
 
 def _load_document(raw: bytes) -> Any:
     if len(raw) > limits.DOCUMENT_BYTES:
-        raise BadEvent(f"the document is larger than {limits.DOCUMENT_BYTES:,} bytes")
-    try:
-        return from_json(raw)
-    except ValueError as error:
-        raise BadEvent(f"not valid JSON: {error}") from None
+        raise ValueError(f"larger than {limits.DOCUMENT_BYTES:,} bytes")
+    return from_json(raw)
 
 
 def _holds_traces(first_value: bytes) -> bool:
@@ -117,7 +118,7 @@ def _holds_traces(first_value: bytes) -> bool:
 
     try:
         return is_otlp(_load_document(first_value))
-    except BadEvent:
+    except ValueError:
         return False
 
 
@@ -132,10 +133,10 @@ def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOption
             try:
                 if raw.strip():
                     yield _load_document(raw)
-            except BadEvent as error:
+            except ValueError as error:
                 # Without the bytes, since traces hold prompts.
                 rows.pass_over(raw)
-                rejections.extend(rows.read([(line, b"", error)]))
+                rejections.extend(rows.read([(line, b"", BadEvent(f"not a JSON document: {error}"))]))
                 if len(rejections) > BATCH_ROWS:
                     raise Unreadable(f"more than {BATCH_ROWS:,} of its lines are not JSON") from None
 

@@ -14,7 +14,7 @@ def read_lines(chunks: Iterable[bytes], most_bytes: int) -> Iterator[list[bytes]
         if not end:
             rest += chunk if len(rest) <= most_bytes else b"\r" * chunk.endswith(b"\r")
             continue
-        lines, rest = (rest + chunk[:end]).splitlines(), chunk[end:]
+        lines, rest = b"".join((rest, memoryview(chunk)[:end])).splitlines(), chunk[end:]
         for start in range(0, len(lines), BATCH_ROWS):
             yield lines[start : start + BATCH_ROWS]
     if rest:

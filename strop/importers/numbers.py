@@ -16,7 +16,7 @@ SHARE: Units = {"": 1, "%": 0.01}
 TOKENS: Units = {"": 1, "tokens": 1}
 
 _LONGEST = 64
-_PLAIN = re.compile(r"\d{1,16}|(?:0|\d{4,16})\.\d+|\d{1,3}\.(?:\d\d?|\d{4,})")
+_PLAIN = re.compile(r"\d{1,16}|(?:0|\d{4,16})[.,]\d+|\d{1,3}[.,](?:\d\d?|\d{4,})")
 _AMOUNT = re.compile(r"(\$|us\$|usd)? ?([-+]?)([.,]?\d(?:[\d.,' ]*\d)?)(e[-+]?\d{1,3})? ?([a-z$%]*)")
 _EITHER_WAY = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 # Groups of two are India's.
@@ -42,9 +42,9 @@ class Numbers:
         if len(value) > _LONGEST:
             raise ValueError("is not a number")
         if _PLAIN.fullmatch(value):
-            if "." in value:
-                self.decimal.observe("point")
-            number, worth = float(value), units[""]
+            if not value.isdigit():
+                self.decimal.observe("point" if "." in value else "comma")
+            number, worth = float(value.replace(",", ".")), units[""]
         else:
             text = unicodedata.normalize("NFKC", value).strip().lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
             if text in NO_VALUE:

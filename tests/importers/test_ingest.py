@@ -69,6 +69,15 @@ def test_rejections_and_refusals_exit_1_and_an_export_carries_them_over(strop, t
     assert strop.contents() == contents
 
 
+def test_on_kafka_it_says_that_it_waits_and_what_was_decided(cluster):
+    path = cluster.write(traffic.fleet(200, agents=1))
+    assert cluster.call("ingest", "--operator", "--no-wait", cluster.write([GOOD], "first.jsonl")).err == ""
+    cluster.start_worker()
+    code, out, err = cluster.call("ingest", "--operator", path)
+    assert code == 0 and "Waiting for the workers" in err
+    assert "202 new" in out and "1 experiment_started" in out
+
+
 def test_a_dry_run_shows_the_rows_and_opens_no_store(strop, embedded_home):
     code, out, err = strop.call("ingest", "--dry-run", strop.write([GOOD | {"task": "\x1b[2J", "\x1b[1m": 1}, {}]))
     assert code == 1 and '"success": true' in out and "(not read)" in out and "1 acceptable, 1 rejected" in out
