@@ -4,6 +4,7 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
+from strop.importers.ci import CI_VARIABLES
 from tests.support.cluster import STACK, Cluster
 from tests.support.commands import Strop
 
@@ -32,6 +33,9 @@ def embedded_home(tmp_path, monkeypatch):
     for name in STACK:
         if not name.startswith("STROP_TEST_"):
             monkeypatch.delenv(name, raising=False)
+    # Or the tests' runs would count as CI evidence when the tests run in CI.
+    for name in CI_VARIABLES:
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("STROP_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
 

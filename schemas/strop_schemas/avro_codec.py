@@ -1,8 +1,9 @@
-"""Avro single-object encoding of decisions and of events other than runs. `run_columns` does runs, in batches."""
+"""Avro single-object encoding of one event or decision. `run_columns` does whole batches of runs."""
 
 import io
 import json
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from functools import cached_property
 from importlib.resources import files
 from typing import Any, cast
@@ -14,6 +15,7 @@ from fastavro.types import Schema
 
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
+from strop_schemas.run import Run
 
 MARKER = b"\xc3\x01"
 HEADER_BYTES = 10
@@ -59,6 +61,10 @@ class Envelope:
     public_key: str | None = None
     stamp: int | None = None
     signature: bytes | None = None
+
+
+def encode_run(run: Run) -> bytes:
+    return RUN_SCHEMA.encode(msgspec.to_builtins(run, builtin_types=[datetime]))
 
 
 def encode_envelope(envelope: Envelope) -> bytes:

@@ -12,6 +12,7 @@ from avro.schemanormalization import Fingerprint, ToParsingCanonicalForm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from strop_schemas import avro_codec
 from strop_schemas.avro_codec import (
     DECISION_SCHEMA,
     EVENT_SCHEMA,
@@ -104,6 +105,7 @@ def test_a_run_is_the_same_by_every_way_in(fields):
     ]
     assert {encode_run(way) for way in ways} == {encode_run(run)}
     assert read_avro(RUN_SCHEMA, encode_runs([run])[0]) == as_avro_fields(run)
+    assert avro_codec.encode_run(run) == encode_runs([run])[0]
 
 
 def test_another_avro_reads_a_decision():

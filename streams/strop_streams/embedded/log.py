@@ -50,7 +50,7 @@ class SqliteLog:
     """A `Log` with one partition. Whoever can write the file is trusted, so nothing in it is signed."""
 
     def __init__(self, home: Path) -> None:
-        self._path = home / "log.sqlite"
+        self.path = home / "log.sqlite"
         self._lock = threading.Lock()
         self._known: KnownEvents | None = None
         self._known_end = 0
@@ -58,7 +58,7 @@ class SqliteLog:
         self._just_appended: dict[int, Sequence[AnyEvent]] = {}
         with self._using():
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
             # SQLite does not wait for other processes when it switches a new file to WAL.
             with FileLock(home / "create.lock"):
                 (version,) = self._db.execute("PRAGMA user_version").fetchone()
@@ -66,7 +66,7 @@ class SqliteLog:
                     self._db.executescript(_SCHEMA)
             self._db.execute("PRAGMA synchronous = FULL")
         if version > LOG_VERSION:
-            raise StropError(f"{self._path} has format {version}, and this Strop reads up to {LOG_VERSION}: upgrade")
+            raise StropError(f"{self.path} has format {version}, and this Strop reads up to {LOG_VERSION}: upgrade")
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
         keys = event_keys(events).tobytes()
@@ -141,7 +141,7 @@ class SqliteLog:
             try:
                 yield Decision.model_validate_json(body)
             except ValidationError as error:
-                on_damage(f"row {position} of the decisions in {self._path}", cause_of(error))
+                on_damage(f"row {position} of the decisions in {self.path}", cause_of(error))
 
     def _end(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])
@@ -167,7 +167,7 @@ class SqliteLog:
                     lines = bytes(cramjam.zstd.decompress(row[2]))
                     segment, size = decode_lines(lines), size + len(lines)
             if not segment or offset + len(segment) != row[0]:
-                raise StropError(f"events are missing from {self._path} at offset {offset}: restore it from a backup")
+                raise StropError(f"events are missing from {self.path} at offset {offset}: restore it from a backup")
             events += segment
             logged_at_ms += [row[1]] * len(segment)
         return Batch(PARTITION, events, range(start, start + len(events)), logged_at_ms, start + len(events))
@@ -178,7 +178,7 @@ class SqliteLog:
             with self._lock:
                 yield
         except (sqlite3.Error, OSError, cramjam.DecompressionError) as error:
-            raise StropError(f"cannot use the log {self._path}: {error}") from None
+            raise StropError(f"cannot use the log {self.path}: {error}") from None
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -34,8 +34,8 @@ CONSUMER_OPTIONS = {"enable_auto_commit": False, "isolation_level": "read_commit
 class KafkaLog:
     """A `Log`. Opening it creates the topics if they are missing."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, with_arrow: bool = True) -> None:
+        self._settings, self._with_arrow = settings, with_arrow
         self.events_topic = settings.events_topic
         self._signer = Signer(settings.operator_key, settings.events_topic) if settings.operator_key else None
         self._connection = Connection(settings)
@@ -79,7 +79,7 @@ class KafkaLog:
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
         with self._appending:
-            values = encode_values(events, self._signer)
+            values = encode_values(events, self._signer, self._with_arrow)
             return self._send(self.events_topic, self._to_homes(events, values))
 
     def forward(self, records: Sequence[Outgoing]) -> None:

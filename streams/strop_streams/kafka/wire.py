@@ -7,12 +7,11 @@ from typing import NamedTuple
 from aiokafka.partitioner import murmur2
 
 from strop_schemas import limits
-from strop_schemas.avro_codec import MARKER, RUN_SCHEMA, Envelope, decode_envelope, encode_envelope
+from strop_schemas.avro_codec import MARKER, RUN_SCHEMA, Envelope, decode_envelope, encode_envelope, encode_run
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import encode_event, parse_json
 from strop_schemas.run import Run
-from strop_schemas.run_columns import decode_runs, encode_runs
 from strop_streams.kafka.keyring import KeyChange, parse_key_change
 from strop_streams.kafka.signing import Signer
 
@@ -31,8 +30,12 @@ def home_partition(agent: str, partitions: int) -> int:
     return int(murmur2(agent.encode()) & 0x7FFFFFFF) % partitions
 
 
-def encode_values(events: Sequence[AnyEvent], signer: Signer | None) -> list[bytes]:
-    runs = iter(encode_runs([event for event in events if isinstance(event, Run)]))
+def encode_values(events: Sequence[AnyEvent], signer: Signer | None, with_arrow: bool = True) -> list[bytes]:
+    """The bytes are the same without Arrow, which is faster but costs an agent memory and hangs after a fork."""
+    plain_runs = [event for event in events if isinstance(event, Run)]
+    if with_arrow:
+        from strop_schemas.run_columns import encode_runs
+    runs = iter(encode_runs(plain_runs) if with_arrow else map(encode_run, plain_runs))
     values = []
     for event in events:
         if isinstance(event, Run):
@@ -47,6 +50,8 @@ def encode_values(events: Sequence[AnyEvent], signer: Signer | None) -> list[byt
 
 
 def decode_values(values: Sequence[bytes | None]) -> Sequence[Decoded]:
+    from strop_schemas.run_columns import decode_runs
+
     header, most = RUN_SCHEMA.header, limits.RECORD_BYTES
     avro_runs = [value for value in values if value and value.startswith(header) and len(value) <= most]
     runs = decode_runs(avro_runs) if avro_runs else ()

@@ -1,0 +1,88 @@
+"""Batches that wait on disk for a destination, in one SQLite file that the user's processes share."""
+
+import fcntl
+import logging
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from strop.client.forking import unforked
+
+logger = logging.getLogger("strop.client")
+
+_PAGE_BYTES = 4096
+_BUSY_SECONDS = 5
+# An id is never used twice, so that removing a batch late cannot remove a newer one.
+_SCHEMA = "CREATE TABLE IF NOT EXISTS batches (id INTEGER PRIMARY KEY AUTOINCREMENT, lines BLOB NOT NULL)"
+
+
+def make_private_folder(folder: Path) -> None:
+    for each in (folder.parent.parent, folder.parent, folder):
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+class Spool:
+    """First in, first out. Nothing is written until a batch has to wait. A call that fails raises OSError."""
+
+    def __init__(self, folder: Path, most_bytes: int) -> None:
+        self.path = folder / "spool.sqlite"
+        self._most_bytes = most_bytes
+        # Batches that were sent but could not be removed, as on a full disk.
+        self._unremoved: set[int] = set()
+
+    def add(self, batches: Sequence[bytes]) -> list[int]:
+        """Returns the batches' ids once all are on disk. If there is no room for all, none is added."""
+        make_private_folder(self.path.parent)
+        with self._opened() as db:
+            return [db.execute("INSERT INTO batches (lines) VALUES (?)", (it,)).lastrowid or 0 for it in batches]
+
+    def oldest(self, most_bytes: int) -> dict[int, bytes]:
+        """By id, the first batches that fit together. Always one, unless the spool is empty."""
+        batches: dict[int, bytes] = {}
+        if self.path.exists():
+            with self._opened() as db, closing(db.execute("SELECT id, lines FROM batches ORDER BY id")) as rows:
+                for batch_id, lines in rows:
+                    if batch_id in self._unremoved:
+                        continue
+                    most_bytes -= len(lines)
+                    if batches and most_bytes < 0:
+                        break
+                    batches[batch_id] = lines
+        return batches
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self._unremoved.update(ids)
+        with self._opened() as db:
+            db.executemany("DELETE FROM batches WHERE id = ?", [(it,) for it in self._unremoved])
+        self._unremoved.clear()
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """Whether this process may send from the spool during the block. One does at a time, which keeps the order."""
+        with self.path.with_suffix(".lock").open("w") as lock:
+            try:
+                # This kind of lock ends with its process, and no forked child inherits it.
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                is_ours = False
+            else:
+                is_ours = True
+            yield is_ours
+
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
+        self.path.touch(mode=0o600)
+        try:
+            with unforked(), closing(sqlite3.connect(self.path, _BUSY_SECONDS)) as db, db:
+                if not db.execute("PRAGMA page_count").fetchone()[0]:
+                    db.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; PRAGMA auto_vacuum = FULL")
+                db.execute(_SCHEMA)
+                db.execute(f"PRAGMA max_page_count = {self._most_bytes // _PAGE_BYTES}")
+                yield db
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                aside = self.path.replace(self.path.with_suffix(".damaged"))
+                self._unremoved.clear()
+                logger.error("the spool was damaged, so its events cannot be sent: it is now %s", aside)
+            raise OSError(f"{self.path}: {error}") from None
