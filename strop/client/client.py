@@ -16,6 +16,7 @@ from strop.client.delivery import Delivery
 from strop.client.destination import Destination
 from strop.client.runs import Draft, OpenRun, RunFields, detach_context, new_id
 from strop.client.tracking import Function, Tracker
+from strop.recommendation import Recommendation, Recommendations
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 from strop_schemas.run import DEFAULT_SLOT
@@ -137,6 +138,15 @@ class Client:
         return Assignment(
             slot, it.strategy, {**config, **own} if config else own, it.experiment, it.weights, it.sticky_key
         )
+
+    def recommend(
+        self, context: Mapping[str, object] | None = None, default: str | None = None, *, slot: str = DEFAULT_SLOT
+    ) -> Recommendation:
+        """The strategy that does best on ordinary traffic in this context, or `default` while none is clearly ahead."""
+        from strop_schemas.run_model import context_as_text  # Loaded by the constructor.
+
+        given = context_as_text({**self.defaults.get("context", {}), **(context or {})}) or {}
+        return self.following(Recommendations).recommend(given, slot, default)
 
     def following(self, kind: type[SomeFollower]) -> SomeFollower:
         """The follower of this kind, as of the latest decision. Ask each time: a reconnection replaces it."""

@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from strop.assignment import Strategies
+from strop.recommendation import Recommendations
 from strop_schemas.decision import Decision
 
 
@@ -19,5 +20,6 @@ class Follower(Protocol):
 
 FOLLOWERS: tuple[type[Follower], ...] = (
     Strategies,
+    Recommendations,
     # A new follower needs only its line here.
 )
