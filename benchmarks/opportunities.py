@@ -41,6 +41,7 @@ def first_opportunity(routing: Routing, gain: float, tier: str, seed: int) -> in
         strategy = routing(eases[task], rng.random())
         chance = eases[task] + gain * (strategy == "b" and tier in ("", context["tier"]))
         run = Run("a", rng.random() < chance, task=str(task), strategy=strategy, context=context)
+        learner.agent.place = number
         learner.learn(run, Findings(number))
         if number % LOOK_EVERY == 0 and any(not gain or it["strategy"] == "b" for it in learner.current()):
             return number
