@@ -167,7 +167,8 @@ def guard(seeds: list[list[int]]) -> Rows:
         delays = []
         for seed in seeds:
             stream = Stream(seed, auto_apply=True).start()
-            stream.fold(stream.draw(2_000, [0.65, 0.9]), "strategy_applied", experiment="e")
+            if not stream.fold(stream.draw(2_000, [0.65, 0.9]), "strategy_applied", experiment="e"):
+                continue
             early = stream.fold(stream.draw(2_000, [0.9, 0.9], [0, 1]), "strategy_rolled_back")
             delays.append(early or stream.fold(stream.draw(runs, [rate, rate], [0, 1]), "strategy_rolled_back"))
         caught = [delay for delay in delays if delay]

@@ -114,6 +114,6 @@ class Actions:
 
     def _decide(self, kind: str, proposal: Proposal, summary: str, evidence: dict[str, Any]) -> None:
         about = {"slot": proposal.slot, "experiment": proposal.experiment, "strategy": proposal.strategy}
-        arm = next((arm for arm in evidence.get("arms", ()) if arm["strategy"] == proposal.strategy), {})
-        confidence = arm.get("confidence") if proposal.grounds == "win" else None
+        confidences = {arm["strategy"]: arm.get("confidence") for arm in evidence.get("arms", ())}
+        confidence = confidences.get(proposal.strategy) if proposal.grounds == "win" else None
         self.ledger.record(self.agent.decide(kind, proposal.subject, summary, evidence, confidence=confidence, **about))
