@@ -56,7 +56,7 @@ def read_status(store: "Store", agent: str | None) -> Row:
         rows = status[name] = store.query(f"{query.format(mine=mine)} LIMIT {_MOST_ROWS}", **named)
         status["totals"][name] = max((row.pop("total") for row in rows), default=0)
     for item in status["attention"]:
-        item["text"], item["command"] = _explain(item)
+        item["text"], item["command"] = explain_attention(item)
     names = [row["agent"] for row in status["agents"]]
     _add_slots(status["agents"], store.query(_SLOTS, agents=names))
     # The ranking behind the first opportunity, or else that of the busiest agent that has a choice of strategies.
@@ -76,7 +76,7 @@ def _add_slots(agents: list[Row], rows: list[Row]) -> None:
         agent["slots"] = slots[agent["agent"]]
 
 
-def _explain(item: Row) -> tuple[str, str]:
+def explain_attention(item: Row) -> tuple[str, str]:
     """What needs a person, and the command to look into it."""
     subject, detail, of_agent = item["subject"], item["detail"], command_line("--agent", item["agent"])
     return {

@@ -13,6 +13,7 @@ from fastapi.responses import JSONResponse
 from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
+from strop.dashboard import routes as dashboard
 from strop.server import api, monitoring, otlp_api, recommendation_api
 from strop.server.browsers import BrowserGuard
 from strop.server.openapi import add_docs
@@ -22,7 +23,7 @@ from strop_streams.store import Store
 
 logger = logging.getLogger(__name__)
 
-ROUTERS = [api.router, recommendation_api.router, otlp_api.router, monitoring.router]
+ROUTERS = [api.router, recommendation_api.router, otlp_api.router, monitoring.router, dashboard.router]
 
 _OTLP_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics")
 _SECONDS_BETWEEN_WARNINGS = 10

@@ -1,0 +1,78 @@
+"""What a chart shows. static/charts.js draws it, and the same numbers go into a table beside it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from strop.formats import dollars, duration, percent
+
+Unit = Literal["percent", "points", "duration", "dollars", "count"]
+Values = Sequence[float | None]
+
+
+def points(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:+.1f} pts"
+
+
+_FORMATS: dict[Unit, Callable[[float | None], str]] = {
+    "percent": percent,
+    "points": points,
+    "duration": duration,
+    "dollars": dollars,
+    "count": lambda count: "-" if count is None else f"{abs(count):,.0f}",
+}
+
+
+@dataclass
+class Series:
+    label: str
+    values: Values
+    # The name of a colour in the style sheet.
+    tone: str = "series-0"
+    shape: Literal["line", "area", "bars", "rule"] = "line"
+    low: Values | None = None
+    high: Values | None = None
+
+
+@dataclass
+class Mark:
+    x: float
+    label: str
+    tone: str
+
+
+@dataclass
+class Chart:
+    title: str
+    unit: Unit
+    x_name: str
+    x: Sequence[float]
+    # What to call each x.
+    names: Sequence[str]
+    series: list[Series]
+    marks: Sequence[Mark] = field(default=())
+    # Whether the axis shows `names` rather than numbers.
+    is_named: bool = False
+
+    def rule(self, label: str, value: float | None) -> "Chart":
+        """Adds a level to compare with, if there is one."""
+        if value is not None:
+            self.series.append(Series(label, [value] * len(self.x), "muted", "rule"))
+        return self
+
+    def has_values(self) -> bool:
+        return any(value is not None for it in self.series if it.shape != "rule" for value in it.values)
+
+    def texts(self) -> list[list[str]]:
+        """For each x, each series' value in words."""
+        shown = _FORMATS[self.unit]
+
+        def text(series: Series, at: int) -> str:
+            if series.low and series.high and series.low[at] is not None:
+                return f"{shown(series.values[at])} ({shown(series.low[at])} to {shown(series.high[at])})"
+            return shown(series.values[at])
+
+        return [[text(series, at) for series in self.series] for at in range(len(self.x))]
+
+    def spec(self) -> dict[str, Any]:
+        return asdict(self) | {"texts": self.texts()}

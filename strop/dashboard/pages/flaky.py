@@ -1,0 +1,22 @@
+"""Flaky and broken tasks, and those in quarantine."""
+
+from strop.dashboard.visit import Row, Visit
+from strop.dashboard.window import window_of
+
+VERDICTS = ["flaky", "broken", "suspect", "failing", "stable"]
+
+_QUARANTINE_ROWS = 5
+_ORDER = f"indexOf({VERDICTS}, verdict), failure_rate DESC, agent, task, strategy, other_slots"
+
+
+def flaky(visit: Visit) -> Row:
+    window = window_of(visit, visit.agent)
+    where, values = visit.where("agent", "verdict", "severity", searched="task")
+    shown = "true" if visit.text("verdict") else "verdict != 'stable'"
+    in_window = Visit(visit.path, visit.parameters, window.as_store())
+    tasks = in_window.listing(f"SELECT * FROM flaky_tasks WHERE {where} AND {shown}", values, _ORDER)
+    where, values = visit.where("agent", searched="task")
+    quarantines = visit.listing(
+        f"SELECT * FROM quarantines WHERE {where}", values, "since DESC, agent, task", "quarantine", _QUARANTINE_ROWS
+    )
+    return {"tasks": tasks, "quarantines": quarantines, "verdicts": VERDICTS, "window": window}

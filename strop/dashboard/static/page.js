@@ -1,0 +1,104 @@
+// Keeps the page current, and adds what plain HTML lacks. Without it, every page still reads and filters.
+import { drawCharts } from "./charts.js";
+
+const PAUSE_MS = 5000;
+// A page that is slow to make is asked for less often.
+const PAUSE_PER_MS_TAKEN = 10;
+const PATIENCE_MS = 120000;
+
+const main = document.getElementById("main");
+const live = document.getElementById("live");
+const trouble = document.getElementById("trouble");
+let timer;
+let isUpdating = false;
+
+const isPaused = () => sessionStorage.getItem("paused") === "yes";
+const isWanted = () => !isPaused() && !document.hidden;
+
+function showState(cause = "") {
+  live.textContent = live.dataset.state = isPaused() ? "Paused" : cause ? "Retrying" : "Live";
+  trouble.textContent = cause && `What you see may be out of date: ${cause}.`;
+}
+
+function schedule(delay) {
+  clearTimeout(timer);
+  if (isWanted()) timer = setTimeout(update, delay);
+}
+
+async function update() {
+  if (isUpdating) return;
+  isUpdating = true;
+  const started = performance.now();
+  try {
+    // Not the whole address, which may hold a password that fetch would refuse.
+    const address = location.origin + location.pathname + location.search;
+    const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    if (response.ok) replaceContent(page);
+    const causes = { 401: "the token is no longer valid", 404: "", 503: "the store does not answer" };
+    showState(response.ok ? "" : (causes[response.status] ?? `the server answered ${response.status}`));
+  } catch {
+    showState("the server does not answer");
+  }
+  isUpdating = false;
+  schedule(Math.max(PAUSE_MS, PAUSE_PER_MS_TAKEN * (performance.now() - started)));
+}
+
+function replaceContent(page) {
+  const isSelecting = !getSelection().isCollapsed && !document.activeElement.matches("input");
+  if (isSelecting || !isWanted()) return;
+  document.title = page.title;
+  Idiomorph.morph(main, [...page.getElementById("main").childNodes], {
+    morphStyle: "innerHTML",
+    callbacks: {
+      beforeNodeMorphed(node, fresh) {
+        if (node.matches?.(".plot")) node.dataset.chart = fresh.dataset.chart;
+        return !node.matches?.(".plot, #filters, [data-copied]");
+      },
+      beforeAttributeUpdated: (name) => name !== "open",
+    },
+  });
+  drawCharts();
+}
+
+async function copy(button) {
+  const code = button.previousElementSibling;
+  let word = "Copied";
+  try {
+    await navigator.clipboard.writeText(code.textContent);
+  } catch {
+    // Browsers keep the clipboard from pages that come by plain HTTP from another machine.
+    getSelection().selectAllChildren(code);
+    word = "Selected";
+  }
+  const announcement = document.getElementById("announcement");
+  announcement.textContent = button.textContent = button.dataset.copied = word;
+  setTimeout(() => {
+    button.textContent = "Copy";
+    announcement.textContent = "";
+    delete button.dataset.copied;
+  }, 1500);
+}
+
+live.hidden = false;
+live.addEventListener("click", () => {
+  sessionStorage.setItem("paused", isPaused() ? "no" : "yes");
+  showState();
+  schedule(0);
+});
+document.addEventListener("visibilitychange", () => schedule(0));
+document.addEventListener("click", ({ target }) => target.matches("[data-copy]") && copy(target));
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("#filters input");
+  if (event.key !== "/" || !search || event.target.matches("input, select")) return;
+  event.preventDefault();
+  search.focus();
+});
+// Empty filters stay out of the URL.
+document.addEventListener("formdata", ({ formData }) => {
+  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+});
+
+showState();
+drawCharts();
+schedule(PAUSE_MS);
