@@ -90,13 +90,20 @@ class Client:
     ) -> Callable[[Function], Function]: ...
 
     def track(
-        self, function: Any = None, /, *, task: Any = None, key: Any = None, success: Any = None, **fields: Any
+        self,
+        function: Any = None,
+        /,
+        *,
+        task: Any = None,
+        key: Any = None,
+        success: Any = None,
+        **fields: Unpack[RunFields],
     ) -> Any:
         """Decorates a function, coroutine or generator, so that each call is a run.
 
         `task` and `key` may be functions of the call's arguments, and `success` is a function of its result.
         """
-        tracker = Tracker(self, task, key, success, fields)
+        tracker = Tracker(self, task, key, success, dict(fields))
         return tracker if function is None else tracker(function)
 
     def current_run(self) -> OpenRun:
@@ -164,7 +171,7 @@ class Client:
 
     def close(self, timeout: float = FLUSH_SECONDS) -> bool:
         """Flushes, and ends the threads and connections. Using a client of this destination starts them again."""
-        return self.session.close(timeout)
+        return self.session.close(timeout, self.agent)
 
     def delivery(self) -> Delivery:
         return replace(self.session.delivery)

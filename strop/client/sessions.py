@@ -31,6 +31,13 @@ def session_for(destination: Destination) -> "Session":
 class Session:
     """Starts each thread when it is first needed, so it works again after `close` and in a forked child."""
 
+    delivery: Delivery
+    # Feeds whose first read is over, which an agent's thread may use without the lock.
+    ready_feeds: dict[str, Feed]
+    _feeds: dict[str, Feed]
+    _outbox: Outbox | None
+    _has_failed_at_exit: bool
+
     def __init__(self, destination: Destination) -> None:
         self._folder, self._connect = destination.folder, destination.connector()
         self._begin()
@@ -41,19 +48,23 @@ class Session:
             outbox.put(draft)
         else:
             self.delivery.lost += 1
-        if _has_exited:
+        if outbox is not self._outbox:
+            # Another thread closed it meanwhile. If the draft did get through, the fold drops the repeat.
+            self.put(draft)
+        elif _has_exited:
             self.flush_for_exit()
 
     def feed(self, agent: str, wait_seconds: float) -> Feed:
         """Waits only for a feed's first read of the decisions."""
         with self._lock:
-            ready_feeds = self.ready_feeds
             if (feed := self._feeds.get(agent)) is None:
                 feed = self._feeds[agent] = Feed(self._connect, self._folder, agent)
                 with suppress(RuntimeError):
                     feed.thread.start()
         feed.wait_for_first_read(wait_seconds)
-        ready_feeds[agent] = feed
+        with self._lock:
+            if self._feeds.get(agent) is feed:
+                self.ready_feeds[agent] = feed
         return feed
 
     def flush(self, seconds: float) -> bool:
@@ -68,12 +79,13 @@ class Session:
         """An exit does not wait for a destination that is known to be away."""
         return 0 if self.delivery.error or self._has_failed_at_exit else EXIT_SECONDS
 
-    def close(self, seconds: float) -> bool:
+    def close(self, seconds: float, agent: str | None = None) -> bool:
+        """With `agent`, the feeds of other agents go on."""
         with self._lock:
-            outbox, feeds = self._outbox, self._feeds
-            self._outbox, self._feeds, self.ready_feeds = None, {}, {}
-        for feed in feeds.values():
-            feed.stop()
+            outbox, self._outbox = self._outbox, None
+            for name in [it for it in self._feeds if agent in (None, it)]:
+                self._feeds.pop(name).stop()
+                self.ready_feeds.pop(name, None)
         return outbox is None or outbox.close(seconds)
 
     def restart_in_child(self) -> None:
@@ -83,9 +95,7 @@ class Session:
 
     def _begin(self) -> None:
         self.delivery = Delivery()
-        self.ready_feeds: dict[str, Feed] = {}
-        self._feeds: dict[str, Feed] = {}
-        self._outbox: Outbox | None = None
+        self.ready_feeds, self._feeds, self._outbox = {}, {}, None
         self._lock = threading.RLock()
         self._has_failed_at_exit = False
 

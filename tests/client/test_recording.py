@@ -194,6 +194,14 @@ def test_closing_ends_the_threads_and_the_client_still_works(client, logged):
     assert len(logged()) == 2
 
 
+def test_closing_one_client_costs_another_no_run(client, logged):
+    busy = threading.Thread(target=lambda: [client.record(success=True) for _ in range(20_000)])
+    busy.start()
+    while busy.is_alive():
+        Client("b").close(60)
+    assert len({it.run_id for it in logged()}) == 20_000
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
