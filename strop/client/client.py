@@ -82,6 +82,7 @@ class Client:
     @overload
     def track(
         self,
+        /,
         *,
         task: object = None,
         key: object = None,
