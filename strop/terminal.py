@@ -45,7 +45,9 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH)
     if title:
         console.print(Text(printable(title), style="bold"))
-    console.print(table)
+    with console.capture() as drawn:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 @contextmanager
