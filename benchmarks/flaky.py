@@ -34,7 +34,7 @@ TIMED_RUNS = 500_000
 def trained(labels: list[Label]) -> Fleet:
     """With the model as judge even if it has not earned that, so that it can be measured."""
     fleet = Fleet()
-    fleet.fold(parse_fields(label, agent="a") for label in labels)
+    fleet.fold([parse_fields(label, agent="a") for label in labels])
     changes = [decision.place for decision in fleet["a"].take_decisions() if decision.kind == "flaky_judge_changed"]
     judge = fleet["a"].learner(Flaky).judge
     print(f"\nAfter {len(labels):,} labels the {judge.name} would judge (changes at {changes}).")
@@ -49,8 +49,10 @@ def answers(fleet: Fleet, labels: list[Label]) -> list[bool]:
     for label in labels:
         task, revisions = f"held out {agent.place}", label.get("revisions")
         fleet.fold(
-            Run("a", letter == "P", f"{task}/{at}", task, revision=revisions[at] if revisions else None)
-            for at, letter in enumerate(label["history"])
+            [
+                Run("a", letter == "P", f"{task}/{at}", task, revision=revisions[at] if revisions else None)
+                for at, letter in enumerate(label["history"])
+            ]
         )
         history = learner.tasks.by_name[task].history
         flaky = history.verdict == FLAKY or history.confidence >= learner.judge.threshold(agent.policy)

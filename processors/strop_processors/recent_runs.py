@@ -21,18 +21,21 @@ def newest(entries: dict[str, Value], count: int) -> dict[str, Value]:
 class RecentRuns:
     """Knows at least the last IDS run ids, and the last WHOLE_RUNS runs unless they exceed WHOLE_RUN_BYTES."""
 
-    __slots__ = ("encoded", "encoded_bytes", "older_ids")
+    __slots__ = ("encoded", "encoded_bytes", "ids", "older_ids")
 
     def __init__(self) -> None:
         self.encoded: dict[str, bytes] = {}
         self.encoded_bytes = 0
-        self.older_ids: dict[str, None] = {}
+        # Sets, because a lookup in a large dict of strings reads several places in memory.
+        self.ids: set[str] = set()
+        self.older_ids: set[str] = set()
 
     def add(self, run: Run) -> bytes | None:
         """Remember the run and return its canonical bytes, or None if it is a repeat."""
-        run_id, encoded = run.run_id, self.encoded
-        if run_id in encoded or run_id in self.older_ids:
+        run_id, encoded, ids = run.run_id, self.encoded, self.ids
+        if run_id in ids or run_id in self.older_ids:
             return None
+        ids.add(run_id)
         encoded[run_id] = canonical = encode_run(run)
         self.encoded_bytes += len(canonical)
         if len(encoded) == 2 * WHOLE_RUNS or self.encoded_bytes > 2 * WHOLE_RUN_BYTES:
@@ -48,12 +51,10 @@ class RecentRuns:
             self.encoded[run.run_id] = encode_run(run)
 
     def footprint(self) -> int:
-        return self.encoded_bytes + 170 * len(self.encoded) + 120 * len(self.older_ids)
+        return self.encoded_bytes + 100 * len(self.encoded) + 130 * (len(self.ids) + len(self.older_ids))
 
     def _forget_older_half(self) -> None:
-        kept = len(self.encoded) // 2
-        self.older_ids.update(dict.fromkeys(islice(self.encoded, len(self.encoded) - kept)))
-        self.encoded = newest(self.encoded, kept)
+        self.encoded = newest(self.encoded, len(self.encoded) // 2)
         self.encoded_bytes = sum(map(len, self.encoded.values()))
-        if len(self.older_ids) > 2 * IDS:
-            self.older_ids = newest(self.older_ids, IDS)
+        if len(self.ids) >= IDS:
+            self.ids, self.older_ids = set(), self.ids

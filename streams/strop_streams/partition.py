@@ -114,7 +114,7 @@ class Partition:
     def _fold(self, events: Sequence[AnyEvent], successions: Mapping[str, Succession]) -> list[Outcome]:
         if not successions:
             return self._fleet.fold(events)
-        others = iter(self._fleet.fold(it for it in events if it.agent not in successions))
+        others = iter(self._fleet.fold([it for it in events if it.agent not in successions]))
         return [successions[it.agent].fold(it) if it.agent in successions else next(others) for it in events]
 
     def _load(self, names: set[str]) -> None:

@@ -26,7 +26,7 @@ from strop_streams.snapshots import BadSnapshot
 
 logger = logging.getLogger(__name__)
 
-_WAITING_ROW_BYTES = 100 * 2**20
+_WAITING_ROW_BYTES = 32 * 2**20
 
 
 class _Cadence:

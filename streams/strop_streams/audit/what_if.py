@@ -65,8 +65,8 @@ class _PinnedFleet(Fleet):
         self[name] = agent = Agent(name, self._policy)
         return agent
 
-    def fold(self, events: Iterable[AnyEvent]) -> list[Outcome]:
-        return super().fold(self._pinned(it) if type(it) is PolicySet else it for it in events)
+    def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
+        return super().fold([self._pinned(it) if type(it) is PolicySet else it for it in events])
 
     def _pinned(self, event: PolicySet) -> PolicySet:
         return event.model_copy(update={name: self._settings[name] for name in event.changes if name in self._settings})

@@ -19,6 +19,8 @@ from strop_schemas.run_columns import to_columns
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.log import Batch
 
+# Enough to spread a conversion's fixed cost, and few enough to be in the processor's cache still.
+_RUNS_A_TABLE = 1_000
 _COLUMN_TYPES = {
     "log_partition": pa.uint16(),
     "log_offset": pa.uint64(),
@@ -45,6 +47,7 @@ class Projections:
     def __init__(self) -> None:
         self._runs: list[Run] = []
         self._run_columns: defaultdict[str, list[Any]] = defaultdict(list)
+        self._run_tables: list[pa.Table] = []
         self._rows: defaultdict[str, list[Row]] = defaultdict(list)
         self.waiting_bytes = 0
 
@@ -62,12 +65,13 @@ class Projections:
             offsets, logged_at = [offsets[index] for index in kept], [logged_at[index] for index in kept]
         runs, columns = cast(Sequence[Run], events), self._run_columns
         self._runs += runs
-        self.waiting_bytes += 1_000 * len(runs) + sum(map(len, filter(None, map(attrgetter("error"), runs))))
         columns["log_partition"] += [batch.partition] * len(runs)
         columns["log_offset"] += offsets
         columns["logged_at"] += logged_at
         for name in Findings.__struct_fields__:
             columns[name] += map(attrgetter(name), outcomes)
+        if len(self._runs) >= _RUNS_A_TABLE:
+            self._tabulate_runs()
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
@@ -80,17 +84,23 @@ class Projections:
             self._add("report_rows", {"kind": kind, "agent": agent, "key": key, "place": place, "body": text}, text)
 
     def write(self, database: Database) -> None:
-        if self._runs:
-            table = pa.Table.from_batches([to_columns(self._runs)])
-            for name, values in self._run_columns.items():
-                table = table.append_column(name, _column(name, values))
-            database.insert("run_rows", table)
-            self._runs.clear()
-            self._run_columns.clear()
+        self._tabulate_runs()
+        if self._run_tables:
+            database.insert("run_rows", pa.concat_tables(self._run_tables))
+            self._run_tables.clear()
         for name in list(self._rows):
             database.insert(name, to_table(self._rows[name]))
             del self._rows[name]
         self.waiting_bytes = 0
+
+    def _tabulate_runs(self) -> None:
+        if self._runs:
+            runs, more = to_columns(self._runs), self._run_columns
+            columns = [*runs.columns, *(_column(name, values) for name, values in more.items())]
+            self._run_tables.append(table := pa.table(columns, [*runs.schema.names, *more]))
+            self.waiting_bytes += table.get_total_buffer_size()
+            self._runs.clear()
+            more.clear()
 
     def _add(self, table: str, row: Row, text: bytes | str) -> None:
         self._rows[table].append(row)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_POLL_SECONDS = 0.02
+_POLL_SECONDS = 0.04
 
 
 class Lease:
@@ -16,11 +16,15 @@ class Lease:
 
     def __init__(self, home: Path, on_acquire: Callable[[], None], on_release: Callable[[], None]) -> None:
         self._lock = FileLock(home / "store.lock", thread_local=False)
-        # Whoever waits for the lock holds this one, which is how the holder knows.
+        # Waiting processes line up behind this lock, so that the holder cannot take the lease straight back.
         self._queue = FileLock(home / "queue.lock", thread_local=False)
+        # The first in line keeps this file in being. The holder looks for it, which is far cheaper than a lock.
+        self._request = home / "wanted"
         self._on_acquire, self._on_release = on_acquire, on_release
         self._changed = threading.Condition()
         self._users = 0
+        # Counts releases, by which the thread that watches for requests knows when to end.
+        self._tenure = 0
         self._is_wanted = False
 
     @contextmanager
@@ -46,13 +50,19 @@ class Lease:
                     self._on_release()
             finally:
                 self._lock.release()
+                self._tenure += 1
                 self._is_wanted = False
                 self._changed.notify_all()
 
     def _acquire(self, wait: bool) -> bool:
         try:
             with self._queue.acquire(blocking=wait, poll_interval=_POLL_SECONDS):
-                self._lock.acquire(blocking=wait, poll_interval=_POLL_SECONDS)
+                while not self._try_lock():
+                    if not wait:
+                        return False
+                    self._request.touch()
+                    time.sleep(_POLL_SECONDS)
+                self._request.unlink(missing_ok=True)
         except Timeout:
             return False
         try:
@@ -60,20 +70,20 @@ class Lease:
         except BaseException:
             self._lock.release()
             raise
-        threading.Thread(target=self._release_when_wanted, name="strop-lease", daemon=True).start()
+        threading.Thread(
+            target=self._release_when_wanted, args=(self._tenure,), name="strop-lease", daemon=True
+        ).start()
         return True
 
-    def _release_when_wanted(self) -> None:
-        # Twice in a row, because a process that tries without waiting holds the queue for an instant too.
-        sightings = 0
-        while sightings < 2:
+    def _try_lock(self) -> bool:
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            return False
+        return True
+
+    def _release_when_wanted(self, tenure: int) -> None:
+        while self._tenure == tenure:
             time.sleep(_POLL_SECONDS)
-            with self._changed:
-                if not self._lock.is_locked:
-                    return
-                try:
-                    with self._queue.acquire(blocking=False):
-                        sightings = 0
-                except Timeout:
-                    sightings += 1
-        self.release()
+            if self._request.exists() and self._tenure == tenure:
+                self.release()
