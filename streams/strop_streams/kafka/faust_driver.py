@@ -14,6 +14,7 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from aiokafka.structs import ConsumerRecord
 from faust.transport.drivers import aiokafka as driver
@@ -29,6 +30,10 @@ from strop_streams.settings import Settings
 SESSION_SECONDS = 10
 _IDLE_SECONDS = 0.2
 _RECORDS_A_FETCH = 20_000
+
+# aiokafka copies each record from its C reader into a dataclass, at a tenth of the worker's whole cost. The reader's own
+# record has every field that Strop reads.
+PartitionRecords._consumer_record = lambda _, __, record: record
 
 
 @dataclass
