@@ -6,6 +6,7 @@ from strop_processors.experiments.learner import Experiments
 from strop_processors.flaky.learner import Flaky
 from strop_processors.gate.learner import Gate
 from strop_processors.learner import Learner
+from strop_processors.lessons.learner import Lessons
 from strop_processors.opportunities.learner import Opportunities
 from strop_processors.patterns.learner import Patterns
 from strop_processors.quarantine.learner import Quarantine
@@ -20,6 +21,7 @@ LEARNERS: tuple[type[Learner], ...] = (
     Experiments,
     Gate,
     # What to tell the agent.
+    Lessons,
     # How the agent is doing.
     Opportunities,
     Cycles,

@@ -1,0 +1,1 @@
+"""What to tell the agent next time: lessons, their checks and the trust in them."""

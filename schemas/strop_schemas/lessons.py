@@ -1,0 +1,62 @@
+"""What a brief may hold: the contract between the fold and whoever serves briefs.
+
+Every decision about a lesson carries its whole new state in `evidence["lesson"]`, so a reader needs only the one with
+the highest `seq` for each lesson. The client imports this module, so it stays light.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from strop_schemas.decision import Decision
+
+LESSON = "lesson"
+LESSON_CHARS = 500
+
+Kind = Literal["fact", "caution", "procedure"]
+Source = Literal["pattern", "win", "mark", "agent", "operator"]
+Status = Literal["candidate", "proposed", "canary", "active", "retired", "rejected", "rolled_back", "forgotten"]
+
+IN_BRIEFS = ("canary", "active")
+OPEN = ("candidate", "proposed", *IN_BRIEFS)
+
+
+class LessonState(Struct, frozen=True):
+    """`text` is Strop's wording or an operator vouched for it. `quote` is error text, which nobody vouched for."""
+
+    lesson_id: str
+    kind: Kind
+    text: str
+    source: Source
+    quote: str | None = None
+    task: str | None = None
+    context: dict[str, str] = {}
+    # What it was learned from, such as {"pattern_id": ...}.
+    origin: dict[str, str] = {}
+    status: Status = "candidate"
+    trust: float = 0.5
+    # The chance that a brief with room for it carries it, while it is a canary.
+    share: float | None = None
+    # The cycle in which it last entered briefs.
+    batch: int | None = None
+    approved: bool = False
+
+    def applies_to(self, task: str | None, context: Mapping[str, str] | None) -> bool:
+        return self.task in (None, task) and self.context.items() <= (context or {}).items()
+
+
+def lesson_state_of(decision: "Decision") -> LessonState | None:
+    """The state that a decision puts in force, if it is about a lesson."""
+    return msgspec.convert(decision.evidence[LESSON], LessonState) if decision.kind.startswith("lesson_") else None
+
+
+def visible_line(text: str) -> str:
+    r"""One line with nothing hidden in it, so that an operator reads exactly what a model will.
+
+    >>> visible_line("Retry\n\nonce.\u200b\x1b")
+    'Retry once.'
+    """
+    return " ".join((text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)).split())
