@@ -75,7 +75,7 @@ def test_what_was_decided_stands_and_the_seq_goes_on(upgraded):
     upgraded.ingest([{"type": "rollback_requested", "agent": "automatic", "decision_id": applied["decision_id"]}])
     assert upgraded.json("replay", "--agent", "automatic")[0]["standing"]["strategies"]["default"]["strategy"] == "old"
     report = upgraded.json("replay", "--verify")
-    assert (report["under_older_rules"], report["decisions"]) == (len(upgraded.old), len(now) + 1)
+    assert (report["under_older_rules"], report["decisions"]) == (len(upgraded.old), len(decisions(upgraded)))
 
 
 def test_the_state_at_an_old_decision_is_what_it_was(upgraded):

@@ -65,6 +65,13 @@ def test_diff_lists_a_quarantine_and_its_release(strop):
     assert "- quarantines: login" in strop.output("diff", "2026-03-20", "now")
 
 
+def test_diff_lists_a_lesson(strop):
+    strop.ingest([{"type": "lesson_added", "text": "Ask before deleting."}])
+    (change,) = strop.json("diff", "start", "now")
+    assert (change["topic"], change["before"], change["after"]["text"]) == ("lessons", None, "Ask before deleting.")
+    assert "text Ask before deleting." in strop.output("diff", "start", "now")
+
+
 def test_the_policy_in_force_changes_nothing(strop, export):
     for agent in what_if(strop, export, "auto_apply = true"):
         assert (agent["differences"], agent["parts_at"], agent["same"] > 10) == ([], None, True)
