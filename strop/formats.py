@@ -1,5 +1,9 @@
 """How numbers read, in the terminal and on the dashboard."""
 
+from typing import Any
+
+_ITEMS_SHOWN = 8
+
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
@@ -24,3 +28,21 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def one_line(text: str, most_chars: int = 100) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most_chars else line[: most_chars - 1] + "…"
+
+
+def in_words(value: Any) -> str:
+    """Any JSON value."""
+    match value:
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case float():
+            return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
+        case dict():
+            filled = [f"{name} {in_words(it)}" for name, it in value.items() if it not in (None, [], {})]
+            return f"({in_words(filled)})"
+        case list():
+            more = f", and {len(value) - _ITEMS_SHOWN:,} more" if len(value) > _ITEMS_SHOWN else ""
+            return ", ".join(map(in_words, value[:_ITEMS_SHOWN])) + more if value else "none"
+    return "-" if value is None else str(value)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from strop.commands import AsJson, current_store
-from strop.formats import counted, dollars, duration, one_line, percent
+from strop.formats import counted, dollars, duration, in_words, one_line, percent
 from strop.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from strop.explanation.thresholds import Threshold
 
 app = typer.Typer()
-
-_ITEMS_SHOWN = 8
 
 
 @app.command()
@@ -70,9 +68,9 @@ def _print_thresholds(thresholds: Sequence["Threshold"]) -> None:
     rows = [
         (
             it.meaning,
-            _value(it.value),
-            _value(it.threshold) if it.relation == "is" else f"{it.relation} {_value(it.threshold)}",
-            None if it.margin is None else f"{'+' * (it.margin >= 0)}{_value(it.margin)}",
+            in_words(it.value),
+            in_words(it.threshold) if it.relation == "is" else f"{it.relation} {in_words(it.threshold)}",
+            None if it.margin is None else f"{'+' * (it.margin >= 0)}{in_words(it.margin)}",
             "yes" if it.passed else "NO",
         )
         for it in thresholds
@@ -108,7 +106,7 @@ def _print_section(title: str, lines: Sequence[str]) -> None:
 def _facts(facts: Mapping[str, Any]) -> Iterator[str]:
     for name, value in facts.items():
         if value not in (None, "", [], {}):
-            yield f"{one_line(name.replace('_', ' '))}: {one_line(_value(value), 300)}"
+            yield f"{one_line(name.replace('_', ' '))}: {one_line(in_words(value), 300)}"
 
 
 def _policy(settings: Sequence["Setting"]) -> Iterator[str]:
@@ -116,8 +114,8 @@ def _policy(settings: Sequence["Setting"]) -> Iterator[str]:
     for it in relevant:
         if it.set_at:
             who = one_line(it.set_by) if it.set_by else "an operator who gave no name"
-            yield f"{it.name} = {one_line(_value(it.value))}, set by {who} at {_when(it.set_at)}"
-    if defaults := [f"{it.name} = {_value(it.value)}" for it in relevant if not it.set_at]:
+            yield f"{it.name} = {one_line(in_words(it.value))}, set by {who} at {_when(it.set_at)}"
+    if defaults := [f"{it.name} = {in_words(it.value)}" for it in relevant if not it.set_at]:
         yield f"By default: {', '.join(defaults)}"
 
 
@@ -141,20 +139,3 @@ def _related(row: Mapping[str, Any]) -> str:
 
 def _when(time: str) -> str:
     return f"{time[:10]} {time[11:19]} UTC"
-
-
-def _value(value: Any) -> str:
-    match value:
-        case bool():
-            return "yes" if value else "no"
-        case int():
-            return f"{value:,}"
-        case float():
-            return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
-        case dict():
-            filled = [f"{name} {_value(it)}" for name, it in value.items() if it not in (None, [], {})]
-            return f"({_value(filled)})"
-        case list():
-            more = f", and {len(value) - _ITEMS_SHOWN:,} more" if len(value) > _ITEMS_SHOWN else ""
-            return ", ".join(map(_value, value[:_ITEMS_SHOWN])) + more if value else "none"
-    return "-" if value is None else str(value)

@@ -11,7 +11,7 @@ Values = Sequence[float | None]
 
 
 def points(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:+.1f} pts"
+    return "-" if share is None else f"{100 * share:+z.1f} pts"
 
 
 _FORMATS: dict[Unit, Callable[[float | None], str]] = {

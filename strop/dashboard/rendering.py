@@ -10,7 +10,6 @@ from markupsafe import Markup
 from xxhash import xxh3_64_hexdigest
 
 from strop import formats
-from strop.commands.explain import _value as in_words
 from strop.dashboard.charts import points
 from strop.dashboard.tones import tone_of
 from strop.dashboard.visit import Visit, url
@@ -71,7 +70,7 @@ _TEMPLATES.filters |= {
     **{it.__name__: it for it in (formats.percent, formats.duration, formats.dollars, formats.counted, points)},
     "one_line": formats.one_line,
     "confidence": _confidence,
-    "in_words": in_words,
+    "in_words": formats.in_words,
     "moment": _moment,
     "number": lambda count: "-" if count is None else f"{count:,}",
     "pretty": _pretty,

@@ -25,6 +25,7 @@ PAGES: dict[str, Page] = {
     "/patterns": patterns.patterns,
     "/pattern": patterns.pattern,
     "/flaky": flaky.flaky,
+    "/quarantine": flaky.quarantine,
     "/convergence": convergence.convergence,
     "/decisions": decisions.decisions,
     "/decision": decisions.decision,

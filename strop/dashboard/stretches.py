@@ -15,7 +15,7 @@ FROM runs
 JOIN (
     SELECT agent, min(place) AS first, max(place) AS last,
         least({most}, greatest(1, toUInt64(sqrt(count()) * 0.7))) AS count
-    FROM runs WHERE agent IN {{agents:Array(String)}} GROUP BY agent
+    FROM run_positions WHERE agent IN {{agents:Array(String)}} GROUP BY agent
 ) AS span USING agent
 GROUP BY agent, stretch ORDER BY agent, stretch
 """

@@ -3,19 +3,19 @@
 _WORDS = {
     "good": """
         improving converged won applied active passed removes falling stopped experiment_won strategy_applied
-        strategy_confirmed flaky_cleared task_released lesson_activated lesson_promoted
+        strategy_confirmed flaky_cleared task_released lesson_promoted
     """,
     "bad": """
-        declining diverging regressing failed broken critical brings rising rolled_back rollback cycle rejected
+        declining regressing failed broken critical brings rising rolled_back rollback cycle rejected
         strategy_rolled_back pattern_spiked pattern_returned win_withdrawn lesson_rolled_back
     """,
     "warn": """
-        held hold stalling churning flaky high failing quarantined new pattern experiment_held pattern_detected
+        held hold stalling flaky high failing quarantined new pattern experiment_held pattern_detected
         flaky_detected task_quarantined drift_detected
     """,
     "info": """
         running testing open proposal proposed canary lesson experiment_started experiment_resumed strategy_proposed
-        lesson_proposed recommendation_changed
+        lesson_proposed lesson_canary_started recommendation_changed
     """,
 }
 _TONES = {word: tone for tone, words in _WORDS.items() for word in words.split()}

@@ -12,7 +12,7 @@ Row = dict[str, Any]
 PAGE_ROWS = 25
 
 _MOST_DIGITS = 9
-_NOT_FILTERS = ("page", "sort", "history", "attention", "quarantine")
+_NOT_FILTERS = ("page", "sort", "history", "attention")
 
 
 class Missing(Exception):

@@ -15,13 +15,11 @@ _DERIVED_VIEWS = {
     name: (files("strop_streams") / "sql" / "views" / f"{name}.sql").read_text("utf-8")
     for name in ("flaky_tasks", "pattern_concentrations", "pattern_effects")
 }
-_EXTENT = """
-SELECT log_partition, min(first_offset) AS first, max(last_offset) AS last,
-    minIfOrNull(first_offset, last_place >= {place:UInt64}) AS near
-FROM run_extents WHERE agent = {agent:String} GROUP BY log_partition
-"""
-_FLEET_EXTENT = "SELECT log_partition, first_offset AS first, last_offset AS last, NULL AS near FROM partition_extents"
-_BEYOND_ANY_PLACE = 2**63
+# Read in the order of the table's key, so it stops at the first row that it finds.
+_EDGE = """(
+    SELECT '{name}' AS edge, log_partition, log_offset FROM run_positions WHERE {where}
+    ORDER BY log_partition {direction}, log_offset {direction} LIMIT 1
+)"""
 
 
 @dataclass
@@ -46,7 +44,7 @@ class Window:
         views = {name: text for name, text in _DERIVED_VIEWS.items() if re.search(rf"\bFROM {name}\b", sql)}
         if not views and not re.search(r"\bFROM runs\b", sql):
             return self.store.query(sql, **parameters)
-        views = {"runs": f"SELECT * FROM runs WHERE {self._condition()}"} | views
+        views = {name: f"SELECT * FROM {name} WHERE {self._condition()}" for name in ("runs", "run_positions")} | views
         shadows = ", ".join(f"{name} AS (\n{text}\n)" for name, text in views.items())
         named = {"window_agent": self.agent} if self.agent else {}
         return self.store.query(f"WITH {shadows} {sql}", **named, **parameters)
@@ -68,18 +66,37 @@ def window_of(visit: Visit, agent: str = "", near_place: int | None = None, afte
 
     In the URL, `older=N` moves it N lengths back, and `history=all` widens it to the whole log.
     """
+    window = Window(visit.store, agent)
     if visit.text("history") == "all":
-        return Window(visit.store, agent)
-    place = _BEYOND_ANY_PLACE if near_place is None else near_place
-    extents = visit.store.query(_EXTENT, agent=agent, place=place) if agent else visit.store.query(_FLEET_EXTENT)
-    length, window = WINDOW_EVENTS // max(1, len(extents)), Window(visit.store, agent)
-    window.bounds = {}
-    for extent in extents:
-        first, last = extent["first"], extent["last"]
-        end = last if extent["near"] is None else max(extent["near"] + round(after * length), first + length - 1)
+        return window
+    partitions: dict[int, dict[str, int]] = {}
+    for row in _edges_of_agent(visit.store, agent, near_place) if agent else _edges_of_fleet(visit.store):
+        partitions.setdefault(row["log_partition"], {})[row["edge"]] = row["log_offset"]
+    window.bounds, length = {}, WINDOW_EVENTS // max(1, len(partitions))
+    for partition, edges in partitions.items():
+        first, last = edges.get("first", 0), edges.get("last", 0)
+        end = max(edges["near"] + round(after * length), first + length - 1) if "near" in edges else last
         end = min(end, last) - visit.number("older") * length
         if end >= first:
-            window.bounds[extent["log_partition"]] = (max(first, end - length + 1), end)
+            window.bounds[partition] = (max(first, end - length + 1), end)
         window.has_older |= end - length >= first
         window.has_newer |= end < last
     return window
+
+
+def _edges_of_agent(store: Store, agent: str, place: int | None) -> list[Row]:
+    mine = "agent = {agent:String}"
+    edges = [("first", mine, "ASC"), ("last", mine, "DESC")]
+    if place is not None:
+        edges.append(("near", f"{mine} AND place >= {place}", "ASC"))
+    return store.query(_union(edges), agent=agent)
+
+
+def _edges_of_fleet(store: Store) -> list[Row]:
+    partitions = store.query("SELECT log_partition FROM run_positions GROUP BY log_partition")
+    edges = [("last", f"log_partition = {row['log_partition']}", "DESC") for row in partitions]
+    return store.query(_union(edges)) if edges else []
+
+
+def _union(edges: list[tuple[str, str, str]]) -> str:
+    return " UNION ALL ".join(_EDGE.format(name=name, where=where, direction=way) for name, where, way in edges)

@@ -29,7 +29,7 @@ def print_experiment(experiment: Row) -> None:
     setup = [f"slot {experiment['slot']}", f"{experiment['allocation']} allocation"]
     setup += ["sticky"] * experiment["sticky"] + ["judged by score"] * (experiment["outcome"] == "score")
     say(f"{experiment['experiment']} of {experiment['agent']} ({', '.join(setup)})")
-    say(_progress(experiment))
+    say(progress(experiment))
     say()
     print_table(
         ("Strategy", "Status", "Runs", "Success", "Duration", "Cost", "Gain in points", "Confidence", "Runs to go"),
@@ -83,7 +83,7 @@ def print_proposals(proposals: list[Row]) -> None:
     )
 
 
-def _progress(experiment: Row) -> str:
+def progress(experiment: Row) -> str:
     runs = counted(experiment["runs"], "run")
     if experiment["sample"] != experiment["runs"]:
         runs += f" (a sample of {experiment['sample']:,}, {experiment['settling']:,} settling)"

@@ -31,6 +31,10 @@ ORDER BY seq DESC LIMIT 9
 _LISTS = {
     "cycles": ("SELECT * EXCEPT opportunities FROM cycles", "cycle DESC"),
     "opportunities": ("SELECT * FROM opportunities", "context_key != '', gain DESC, slot, context_key, context_value"),
+    "lessons": (
+        "SELECT * FROM (SELECT * EXCEPT (checks, run_ids, origin) FROM lessons WHERE status != 'candidate')",
+        "indexOf(['active', 'canary', 'proposed'], status) DESC, trust DESC, lesson_id",
+    ),
     "strategies": ("SELECT * FROM strategies", "slot != 'default', slot"),
     "rankings": ("SELECT * FROM (SELECT * FROM rankings WHERE context_key = '')", "slot, rank, runs DESC, strategy"),
 }

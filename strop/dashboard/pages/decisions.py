@@ -7,7 +7,7 @@ from strop_schemas.decision_ids import the_decision
 from strop_schemas.errors import StropError
 
 _TIMELINE = "SELECT decision_id, agent, seq, kind, summary, time FROM decisions WHERE {where}"
-_KINDS = "SELECT kind, count() AS count FROM decisions WHERE {where} GROUP BY kind ORDER BY kind"
+_KINDS = "SELECT kind FROM decisions WHERE {where} GROUP BY kind ORDER BY kind"
 _FIND = "SELECT decision_id, agent, place FROM decisions WHERE startsWith(decision_id, {id:String}) LIMIT 3"
 
 

@@ -4,7 +4,7 @@ from strop.dashboard.charts import Chart, Series
 from strop.dashboard.visit import Missing, Row, Visit
 from strop.dashboard.window import window_of
 from strop.experiments import lookup
-from strop.experiments.display import _progress as progress
+from strop.experiments.display import progress
 from strop.explanation.thresholds import thresholds_of
 
 _COLOURS = 6
@@ -59,7 +59,7 @@ def experiment(visit: Visit) -> Row:
         "experiment": row,
         "progress": progress(row),
         "checks": checks,
-        "needed": needed,
+        "end_place": end["place"],
         "charts": _charts(row, visit.store.query(_HISTORY, **which), needed),
         "decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS),
         "window": window,

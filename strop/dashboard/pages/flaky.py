@@ -5,7 +5,6 @@ from strop.dashboard.window import window_of
 
 VERDICTS = ["flaky", "broken", "suspect", "failing", "stable"]
 
-_QUARANTINE_ROWS = 5
 _ORDER = f"indexOf({VERDICTS}, verdict), failure_rate DESC, agent, task, strategy, other_slots"
 
 
@@ -15,8 +14,9 @@ def flaky(visit: Visit) -> Row:
     shown = "true" if visit.text("verdict") else "verdict != 'stable'"
     in_window = Visit(visit.path, visit.parameters, window.as_store())
     tasks = in_window.listing(f"SELECT * FROM flaky_tasks WHERE {where} AND {shown}", values, _ORDER)
+    return {"tasks": tasks, "verdicts": VERDICTS, "window": window}
+
+
+def quarantine(visit: Visit) -> Row:
     where, values = visit.where("agent", searched="task")
-    quarantines = visit.listing(
-        f"SELECT * FROM quarantines WHERE {where}", values, "since DESC, agent, task", "quarantine", _QUARANTINE_ROWS
-    )
-    return {"tasks": tasks, "quarantines": quarantines, "verdicts": VERDICTS, "window": window}
+    return {"tasks": visit.listing(f"SELECT * FROM quarantines WHERE {where}", values, "since DESC, agent, task")}

@@ -17,11 +17,9 @@ _PATTERNS = "SELECT * EXCEPT (first_seen, last_seen) FROM patterns"
 _COUNTS = "sumMapIf(map(assumeNotNull(pattern_id), 1), pattern_id IS NOT NULL AND NOT success) AS counts"
 _ONE = "agent = {agent:String} AND pattern_id = {id:String}"
 # A link to a pattern that was merged leads to the one that took it in.
-_FIND = f"""
-{_PATTERNS} WHERE agent = {{agent:String}} AND (pattern_id = {{id:String}} OR pattern_id IN (
-    SELECT JSONExtractString(body, 'into') FROM reports
-    WHERE kind = 'pattern_merge' AND agent = {{agent:String}} AND key = {{id:String}}
-))
+_SURVIVOR = """
+SELECT JSONExtractString(body, 'into') AS id FROM reports
+WHERE kind = 'pattern_merge' AND agent = {agent:String} AND key = {id:String}
 """
 _CONCENTRATIONS = f"""
 SELECT * FROM pattern_concentrations WHERE {_ONE} ORDER BY dimension, evidence DESC, value LIMIT 5 BY dimension
@@ -43,8 +41,9 @@ def patterns(visit: Visit) -> Row:
 
 def pattern(visit: Visit) -> Row:
     missing = f"The agent “{visit.agent}” has no pattern with the id “{visit.text('id')}”."
-    row = visit.one(_FIND, missing, agent=visit.agent, id=visit.text("id"))
-    which = {"agent": row["agent"], "id": row["pattern_id"]}
+    which = {"agent": visit.agent, "id": visit.text("id")}
+    which |= next(iter(visit.store.query(_SURVIVOR, **which)), {})
+    row = visit.one(f"{_PATTERNS} WHERE {_ONE}", missing, **which)
     window = window_of(visit, row["agent"])
     trend = _add_trends(window, [row], _CHART_POINTS)[row["agent"]]
     names = [f"{it['counts'].get(row['pattern_id'], 0):,} of {it['run_count']:,} runs" for it in trend]

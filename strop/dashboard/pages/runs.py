@@ -22,7 +22,7 @@ FROM rejected_events
 
 
 def runs(visit: Visit) -> Row:
-    window = window_of(visit, visit.agent)
+    window = window_of(visit, visit.agent, visit.number("near") or None, after=0.1)
     where, values = visit.where(*FILTERS, searched="error task run_id")
     where += f" AND {_OUTCOMES[visit.choice('outcome', _OUTCOMES)]}"
     in_window = Visit(visit.path, visit.parameters, window.as_store())

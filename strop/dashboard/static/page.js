@@ -4,6 +4,7 @@ import { drawCharts } from "./charts.js";
 const PAUSE_MS = 5000;
 // A page that is slow to make is asked for less often.
 const PAUSE_PER_MS_TAKEN = 10;
+const LONGEST_PAUSE_MS = 60000;
 const PATIENCE_MS = 120000;
 
 const main = document.getElementById("main");
@@ -41,7 +42,8 @@ async function update() {
     showState("the server does not answer");
   }
   isUpdating = false;
-  schedule(Math.max(PAUSE_MS, PAUSE_PER_MS_TAKEN * (performance.now() - started)));
+  const earned = PAUSE_PER_MS_TAKEN * (performance.now() - started);
+  schedule(Math.min(Math.max(PAUSE_MS, earned), LONGEST_PAUSE_MS));
 }
 
 function replaceContent(page) {

@@ -1,0 +1,115 @@
+"""How long each page of the dashboard takes on a full store, while runs keep coming in."""
+
+import json
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import httpx
+
+from benchmarks import workload
+from benchmarks.measure import Bench, Process, show
+from strop.dashboard.visit import url
+from strop.server.listening import listen, url_of
+from strop_streams.store import open_store
+
+TARGET_MS = 500
+ROUNDS = 10
+RUNS_A_SECOND = 2_000
+
+_POSTS_A_SECOND = 4
+_LAST_DECISION = "SELECT decision_id FROM decisions ORDER BY kind = 'strategy_applied' DESC, time DESC LIMIT 1"
+
+
+def main(bench: Bench) -> None:
+    """The store must hold the usual workload. This adds runs to it."""
+    stored, pages = _pages(bench)
+    milliseconds: dict[str, list[float]] = {name: [] for name in pages}
+    with _serving(bench) as client, _inflow(client, seed=stored) as posted:
+        # The fold loads its libraries and its snapshot with the first runs: that is start-up, not a page's cost.
+        while f"{stored:,} runs" in client.get("/").text:
+            time.sleep(0.2)
+        started, posted_before = time.monotonic(), sum(posted)
+        for _ in range(ROUNDS):
+            for name, address in pages.items():
+                milliseconds[name].append(1_000 * client.get(address).raise_for_status().elapsed.total_seconds())
+        rate = (sum(posted) - posted_before) / (time.monotonic() - started)
+    show(f"Pages: {stored:,} runs, {rate:,.0f} more a second", "median ms", "worst ms", f"within {TARGET_MS} ms")
+    for name, times in milliseconds.items():
+        within = sum(it <= TARGET_MS for it in times)
+        show(f"  {name}", f"{statistics.median(times):,.0f}", f"{max(times):,.0f}", f"{within} of {ROUNDS}")
+
+
+def _pages(bench: Bench) -> tuple[int, dict[str, str]]:
+    with open_store(bench.settings) as store:
+        store.refresh()
+        (fleet,) = store.query("SELECT sum(runs) AS stored FROM agents")
+        (pattern,) = store.query("SELECT agent, pattern_id FROM patterns ORDER BY count DESC LIMIT 1")
+        (experiment,) = store.query("SELECT agent, experiment FROM experiments ORDER BY runs DESC LIMIT 1")
+        (decision,) = store.query(_LAST_DECISION)
+    return fleet["stored"], {
+        "fleet": "/",
+        "agent": url("/agent", agent=pattern["agent"]),
+        "experiments": "/experiments",
+        "experiment": url("/experiment", agent=experiment["agent"], name=experiment["experiment"]),
+        "patterns": "/patterns",
+        "pattern": url("/pattern", agent=pattern["agent"], id=pattern["pattern_id"]),
+        "flaky": "/flaky",
+        "quarantine": "/quarantine",
+        "convergence": "/convergence",
+        "convergence of one agent": url("/convergence", agent=pattern["agent"]),
+        "decisions": "/decisions",
+        "decision": url("/decision", id=decision["decision_id"]),
+        "runs": "/runs",
+        "runs, searched": url("/runs", q="hung up", outcome="failed"),
+        "rejected events": "/rejected",
+    }
+
+
+@contextmanager
+def _serving(bench: Bench) -> Iterator[httpx.Client]:
+    with listen("127.0.0.1", 0) as free:
+        address, port = url_of(free), free.getsockname()[1]
+    server = bench.start("serve", "--port", port)
+    try:
+        with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
+            _wait_for(server, client)
+            yield client
+    finally:
+        server.stop()
+
+
+def _wait_for(server: Process, client: httpx.Client) -> None:
+    while server.is_running():
+        try:
+            client.get("/healthz")
+            return
+        except httpx.ConnectError:
+            time.sleep(0.1)
+
+
+@contextmanager
+def _inflow(client: httpx.Client, seed: int) -> Iterator[list[int]]:
+    """Yields the sizes of the posts so far."""
+    stop, posted = threading.Event(), []
+    runs, size = workload.runs(10**9, seed=seed), RUNS_A_SECOND // _POSTS_A_SECOND
+
+    def post() -> None:
+        started = time.monotonic()
+        while not stop.wait(started + len(posted) / _POSTS_A_SECOND - time.monotonic()):
+            lines = "".join(json.dumps(run | {"timestamp": None}) + "\n" for run in islice(runs, size))
+            client.post(
+                "/v1/events", content=lines, headers={"content-type": "application/x-ndjson"}
+            ).raise_for_status()
+            posted.append(size)
+
+    thread = threading.Thread(target=post)
+    thread.start()
+    try:
+        yield posted
+    finally:
+        stop.set()
+        thread.join()
