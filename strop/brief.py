@@ -69,10 +69,10 @@ class Briefs:
         self._seqs: dict[str, int] = {}
         self._ranked: list[_Entry] = []
 
-    def hear(self, decision: "Decision") -> bool:
-        """Whether the decision changed anything. The highest `seq` stands, in whatever order they come."""
+    def hear(self, decision: "Decision") -> str | None:
+        """Returns the lesson that the decision changed, if any. The highest `seq` stands, in whatever order they come."""
         state = lesson_state_of(decision)
-        return state is not None and self.put(state, decision.seq)
+        return state.lesson_id if state and self.put(state, decision.seq) else None
 
     def put(self, state: LessonState, seq: int) -> bool:
         if seq <= self._seqs.get(state.lesson_id, 0):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from msgspec import to_builtins
 
 from strop.assignment import Assignment, Strategies
+from strop.brief import BUDGET, Brief, Briefs
 from strop.client.delivery import Delivery
 from strop.client.destination import Destination
 from strop.client.runs import Draft, OpenRun, RunFields, detach_context, new_id
@@ -19,6 +20,7 @@ from strop.client.tracking import Function, Tracker
 from strop.recommendation import Recommendation, Recommendations
 from strop_schemas import limits
 from strop_schemas.errors import StropError
+from strop_schemas.lessons import Kind
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
 
@@ -151,10 +153,32 @@ class Client:
         self, context: Mapping[str, object] | None = None, default: str | None = None, *, slot: str = DEFAULT_SLOT
     ) -> Recommendation:
         """The strategy that does best on ordinary traffic in this context, or `default` while none is clearly ahead."""
+        return self.following(Recommendations).recommend(self._as_logged(context), slot, default)
+
+    def brief(self, task: object = None, context: Mapping[str, object] | None = None, budget: int = BUDGET) -> Brief:
+        """The lessons for one run, in at most `budget` characters. `OpenRun.brief` also reports them with the run."""
+        return self.following(Briefs).brief(None if task is None else str(task), self._as_logged(context), budget)
+
+    def propose_lesson(
+        self,
+        text: str,
+        kind: Kind = "fact",
+        *,
+        task: object = None,
+        context: Mapping[str, object] | None = None,
+        run_ids: Sequence[str] = (),
+    ) -> None:
+        """Proposes a lesson that these runs support. No brief carries it until an operator approves it."""
         from strop_schemas.run_model import context_as_text  # Loaded by the constructor.
 
-        given = context_as_text({**self.defaults.get("context", {}), **(context or {})}) or {}
-        return self.following(Recommendations).recommend(given, slot, default)
+        scope = {"task": None if task is None else str(task), "context": context_as_text(dict(context or {})) or {}}
+        cited = [run_ids] if isinstance(run_ids, str) else list(run_ids)
+        self.send({"type": "lesson_suggested", "text": text, "kind": kind, "run_ids": cited, **scope})
+
+    def _as_logged(self, context: Mapping[str, object] | None) -> dict[str, str]:
+        from strop_schemas.run_model import context_as_text  # Loaded by the constructor.
+
+        return context_as_text({**self.defaults.get("context", {}), **(context or {})}) or {}
 
     def following(self, kind: type[SomeFollower]) -> SomeFollower:
         """The follower of this kind, as of the latest decision. Ask each time: a reconnection replaces it."""

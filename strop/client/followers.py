@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from strop.assignment import Strategies
+from strop.brief import Briefs
 from strop.recommendation import Recommendations
 from strop_schemas.decision import Decision
 
@@ -21,5 +22,6 @@ class Follower(Protocol):
 FOLLOWERS: tuple[type[Follower], ...] = (
     Strategies,
     Recommendations,
+    Briefs,
     # A new follower needs only its line here.
 )

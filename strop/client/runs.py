@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 from msgspec import Struct
 
 from strop.assignment import Assignment
+from strop.brief import BUDGET, Brief
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
 
@@ -81,7 +82,7 @@ class OpenRun:
     """
 
     # The run's fields are the instance's `__dict__`, so what the agent never sets costs nothing and is not logged.
-    __slots__ = ("__dict__", "_assignments", "_client", "_clock", "_key", "_outer", "_time", "is_open")
+    __slots__ = ("__dict__", "_assignments", "_brief", "_client", "_clock", "_key", "_outer", "_time", "is_open")
 
     run_id: str
     task: object = None
@@ -129,6 +130,17 @@ class OpenRun:
         """`assign`, without holding up the event loop during the first read of the decisions."""
         await self._client.aready()
         return self.assign(default, config, slot=slot)
+
+    def brief(self, budget: int = BUDGET) -> Brief:
+        """The lessons for this run's task and context. They are logged with it, so asking again gives the same."""
+        if not hasattr(self, "_brief"):
+            self._brief: Brief = self._client.brief(self.task, self.__dict__.get("context"), budget)
+            self.lessons, self.withheld_lessons = self._brief.lessons or None, self._brief.withheld_lessons or None
+        return self._brief
+
+    async def abrief(self, budget: int = BUDGET) -> Brief:
+        await self._client.aready()
+        return self.brief(budget)
 
     def fail(self, error: str | BaseException | None = None) -> None:
         """Marks the run as failed without raising."""

@@ -14,7 +14,7 @@ from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
 from strop.dashboard import routes as dashboard
-from strop.server import api, monitoring, otlp_api, recommendation_api
+from strop.server import api, brief_api, monitoring, otlp_api, recommendation_api
 from strop.server.browsers import BrowserGuard
 from strop.server.openapi import add_docs
 from strop.server.services import Services
@@ -23,7 +23,14 @@ from strop_streams.store import Store
 
 logger = logging.getLogger(__name__)
 
-ROUTERS = [api.router, recommendation_api.router, otlp_api.router, monitoring.router, dashboard.router]
+ROUTERS = [
+    api.router,
+    recommendation_api.router,
+    brief_api.router,
+    otlp_api.router,
+    monitoring.router,
+    dashboard.router,
+]
 
 _OTLP_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics")
 _SECONDS_BETWEEN_WARNINGS = 10

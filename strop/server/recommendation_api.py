@@ -1,7 +1,6 @@
 """The route by which an agent asks for the best strategy in a context."""
 
 from typing import Annotated
-from weakref import WeakKeyDictionary
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Query
@@ -9,10 +8,9 @@ from pydantic import BaseModel, Field
 
 from strop.recommendation import Recommendations, context_of
 from strop.server.access import Caller
-from strop.server.decision_feed import DecisionFeed
+from strop.server.following import Following
 from strop.server.services import TheServices
 from strop_schemas import limits
-from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.recommendations import RECOMMENDATION_CHANGED
 from strop_schemas.run import DEFAULT_SLOT
@@ -21,8 +19,7 @@ router = APIRouter(prefix="/v1", tags=["agents"])
 
 _OptionalName = Annotated[str | None, Query(max_length=limits.NAME_CHARS)]
 
-# For each agent that has decisions and was asked about: how far they have been read, and what they recommend.
-_known: WeakKeyDictionary[DecisionFeed, dict[str, tuple[str, Recommendations]]] = WeakKeyDictionary()
+_recommendations = Following(Recommendations, RECOMMENDATION_CHANGED)
 
 
 class Recommended(BaseModel):
@@ -49,18 +46,6 @@ async def recommend_strategy(
         given = context_of(context or ())
     except StropError as error:
         raise HTTPException(400, str(error)) from None
-    recommendations = await _up_to_date(services.feed, agent)
+    recommendations = await _recommendations.up_to_date(services.feed, agent)
     answer = recommendations.recommend(given, slot or DEFAULT_SLOT, default or None)
     return Recommended(**msgspec.structs.asdict(answer))
-
-
-async def _up_to_date(feed: DecisionFeed, agent: str) -> Recommendations:
-    known = _known.setdefault(feed, {})
-    cursor, recommendations = known.get(agent) or ("", Recommendations())
-    while (page := await feed.page(agent, cursor, wait=0)).decisions:
-        for text in page.decisions:
-            if RECOMMENDATION_CHANGED in text:
-                recommendations.hear(Decision.model_validate_json(text))
-        cursor = page.cursor
-        known[agent] = cursor, recommendations
-    return recommendations
