@@ -70,7 +70,7 @@ class Briefs:
         self._ranked: list[_Entry] = []
 
     def hear(self, decision: "Decision") -> str | None:
-        """Returns the lesson that the decision changed, if any. The highest `seq` stands, in whatever order they come."""
+        """Returns the lesson that it changed, if any. The highest `seq` stands, in whatever order they come."""
         state = lesson_state_of(decision)
         return state.lesson_id if state and self.put(state, decision.seq) else None
 

@@ -72,9 +72,8 @@ def status(file: File = _FILE, complexity: Level = None, as_json: AsJson = False
     print_table(["Strategy", "Executions", "Success", "Score", "Duration", "Moving average", "Trend"], map(_line, rows))
     say(f"Current strategy: {current}")
     if latest:
-        say(
-            f"Experiment {latest['experiment']}: {latest['summary'] or '; '.join([latest['status'], *latest['blockers']])}"
-        )
+        state = latest["summary"] or "; ".join([latest["status"], *latest["blockers"]])
+        say(f"Experiment {latest['experiment']}: {state}")
 
 
 @train.command()

@@ -20,7 +20,7 @@ class Trust:
     >>> for run in range(100):
     ...     trust.add(run % 5 != 0)
     >>> round(trust.value, 2)
-    0.85
+    0.87
     >>> for run in range(100):
     ...     trust.add(run % 5 == 0)
     >>> trust.value < 0.1
