@@ -92,7 +92,7 @@ def validate(
     if not (tasks := [task for task in plan.tasks_of(complexity) if task.name in record]):
         raise StropError(f"{strategy.name} has no training runs on these tasks to compare with: use strop train run")
     runs = _run_all(plan, file, schedule(tasks, [strategy], iterations, Random()), iterations * len(tasks), jobs, None)
-    comparison = {"strategy": strategy.name} | results.compare(record, runs)
+    comparison: dict[str, Any] = {"strategy": strategy.name, **results.compare(record, runs)}
     if as_json:
         print_json(comparison)
     else:

@@ -36,8 +36,9 @@ _RECORD = f"""
 def status(store: Store, plan: Plan, complexity: Complexity | None) -> list[Row]:
     """A run without a score counts as 1 if it succeeded and 0 if not."""
     found = store.query(_STATUS, agent=plan.agent, name=plan.name, complexity=complexity or "")
-    none_yet = {"executions": 0, "success_rate": None, "score": None, "duration_ms": None, "latest": []}
-    rows = {it.name: {"strategy": it.name, **none_yet} for it in plan.strategies} | {it["strategy"]: it for it in found}
+    none_yet: Row = {"executions": 0, "success_rate": None, "score": None, "duration_ms": None, "latest": []}
+    rows: dict[str, Row] = {it.name: {"strategy": it.name, **none_yet} for it in plan.strategies}
+    rows |= {it["strategy"]: it for it in found}
     for row in rows.values():
         latest, average = row.pop("latest"), EWMean(NEWEST_WEIGHT)
         for score in latest:
