@@ -64,7 +64,7 @@ class Stream:
         for count, (task, arm, success) in enumerate(zip(*(column.tolist() for column in drawn), strict=True), 1):
             self.runs += 1
             name = str(task) if self.repeats else None
-            self.agent.learn(Run("agent", success, str(self.runs), name, "abcde"[arm], **fields))
+            self.agent.learn([Run("agent", success, str(self.runs), name, "abcde"[arm], **fields)])
             if decisions := self.agent.take_decisions():
                 self.decisions += decisions
                 if any(decision.kind == until for decision in decisions):
@@ -188,7 +188,7 @@ def cost(seeds: list[list[int]]) -> Rows:
         stream = Stream(seeds[0], tie_margin=0, min_confidence=0.9999)
         agent, started = (stream.start() if live else stream).agent, time.process_time()
         for run in runs:
-            agent.learn(run)
+            agent.learn([run])
         return 1e6 * (time.process_time() - started) / len(runs)
 
     bare = min(microseconds((), False) for _ in range(3))

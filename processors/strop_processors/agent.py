@@ -1,7 +1,7 @@
 """One agent's state: a pure fold of its events."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, TypeVar, cast
@@ -13,7 +13,9 @@ from pydantic import ValidationError
 from strop_processors import registry, versions
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS, RecentRuns, newest
-from strop_schemas.canonical import encode_event
+from strop_processors.run_ids import RunIds
+from strop_processors.running_hash import RunningHash
+from strop_schemas.canonical import encode_event, encode_run
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
@@ -44,11 +46,12 @@ class Agent:
         self.name = name
         self.place = 0
         self.seq = 0
-        self.events_hash = b""
+        self._running_hash = RunningHash()
         self.policy = policy
         self.last_run_id: str | None = None
         self.timestamp: datetime | None = None
         self.recent_runs = RecentRuns()
+        self.run_ids = RunIds()
         self._settings = _DEFAULT_SETTINGS if policy is DEFAULT_POLICY else policy.model_dump(mode="json")
         self._refused: dict[str, None] = {}
         self._event_ids: dict[str, None] = {}
@@ -64,24 +67,33 @@ class Agent:
     def learner(self, kind: type[SomeLearner]) -> SomeLearner:
         return cast(SomeLearner, self.learners[kind])
 
-    def learn(self, run: Run) -> Findings | None:
-        """Fold one run; None if it is a duplicate."""
-        canonical = self.recent_runs.add(run)
-        if canonical is None:
-            return None
-        self.events_hash = sha256(self.events_hash + canonical).digest()
-        self.place += 1
-        self.last_run_id = run.run_id
-        self.timestamp = run.timestamp
-        if self._early_scores and run.run_id in self._early_scores:
-            run = replace(run, score=self._early_scores.pop(run.run_id))
-            self.recent_runs.amend(run)
-        findings = Findings(self.place)
-        for hook in self._success_hooks if run.success else self._failure_hooks:
-            hook(run, findings)
-        if self._unheard:
-            self.announce()
-        return findings
+    @property
+    def events_hash(self) -> bytes:
+        return self._running_hash.digest()
+
+    def learn(self, runs: Sequence[Run]) -> list[Findings | None]:
+        """Fold runs in order; None for each duplicate."""
+        outcomes: list[Findings | None] = []
+        remember, add_to_hash = self.recent_runs.remember, self._running_hash.add
+        # What needs no learner is done for all the runs first: short loops run from the processor's cache.
+        for run, canonical, is_new in zip(runs, list(map(encode_run, runs)), self.run_ids.admit(runs), strict=True):
+            if not is_new:
+                outcomes.append(None)
+                continue
+            remember(run.run_id, canonical)
+            add_to_hash(canonical)
+            self.place += 1
+            self.last_run_id = run.run_id
+            self.timestamp = run.timestamp
+            if self._early_scores and run.run_id in self._early_scores:
+                run = replace(run, score=self._early_scores.pop(run.run_id))
+                self.recent_runs.amend(run)
+            outcomes.append(findings := Findings(self.place))
+            for hook in self._success_hooks if run.success else self._failure_hooks:
+                hook(run, findings)
+            if self._unheard:
+                self.announce()
+        return outcomes
 
     def handle(self, event: Event) -> Findings | None:
         """Fold any other event; None if it is a duplicate. Raises BadEvent, having only noted the refusal."""
@@ -119,14 +131,14 @@ class Agent:
             self._event_ids[event.event_id] = None
             if len(self._event_ids) > 2 * WHOLE_RUNS:
                 self._event_ids = newest(self._event_ids, WHOLE_RUNS)
-        self.events_hash = self._hash_after(event)
+        self._running_hash.add(encode_event(event))
         self.place += 1
         self.timestamp = event.timestamp
         return Findings(self.place)
 
     def mark_of(self, event: Event) -> str:
         """Names this event at this place."""
-        return self._hash_after(event)[:8].hex()
+        return self._running_hash.digest(encode_event(event))[:8].hex()
 
     def decide(self, kind: str, subject: str, summary: str, evidence: Mapping[str, Any], **about: Any) -> Decision:
         """Emit a decision: at most one of a kind about a subject per event.
@@ -165,7 +177,7 @@ class Agent:
         """Let every learner hear the decisions just made."""
         while self._unheard:
             decision = self._unheard.popleft()
-            for hear in self._hooks("hear"):
+            for hear in self._hear_hooks:
                 hear(decision)
         self._unheard = None
 
@@ -191,12 +203,14 @@ class Agent:
 
     def footprint(self) -> int:
         held = sum(learner.footprint() for learner in self.learners.values())
-        return _EMPTY_AGENT_BYTES + held + self.recent_runs.footprint() + 130 * len(self._event_ids)
+        remembered = self.recent_runs.footprint() + self.run_ids.footprint() + 130 * len(self._event_ids)
+        return _EMPTY_AGENT_BYTES + held + remembered
 
     def bind_hooks(self) -> None:
-        """Look the per-run hooks up once. A snapshot holds no bound methods, so loading one calls this again."""
+        """Look the frequent hooks up once. A snapshot holds no bound methods, so loading one calls this again."""
         self._success_hooks = self._hooks("learn")
         self._failure_hooks = self._hooks("learn_failure") + self._success_hooks
+        self._hear_hooks = self._hooks("hear")
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.endswith("_hooks")}
@@ -204,9 +218,6 @@ class Agent:
     def _hooks(self, name: str) -> list[Callable[..., Any]]:
         unused = getattr(Learner, name)
         return [getattr(it, name) for kind, it in self.learners.items() if getattr(kind, name) is not unused]
-
-    def _hash_after(self, event: Event) -> bytes:
-        return sha256(self.events_hash + encode_event(event)).digest()
 
     def _changed_policy(self, event: PolicySet) -> Policy:
         try:

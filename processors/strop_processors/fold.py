@@ -1,7 +1,9 @@
 """The fold that every driver runs: embedded, Faust and replay."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
+from itertools import groupby
+from typing import cast
 
 from strop_processors.agent import Agent
 from strop_processors.learner import Findings
@@ -26,11 +28,16 @@ class Fleet(dict[str, Agent]):
         Decisions and reports wait in each agent until they are taken.
         """
         outcomes: list[Outcome] = [None] * len(events)
-        names = list(map(attrgetter("agent"), events))
-        # An agent at a time keeps its state in the processor's cache. The sort is stable, so its order holds.
-        for index in sorted(range(len(events)), key=names.__getitem__):
-            event = events[index]
-            outcomes[index] = self[event.agent].learn(event) if type(event) is Run else self._handle(event)
+        # An agent at a time keeps its state in the processor's cache.
+        places: defaultdict[str, list[int]] = defaultdict(list)
+        for index, event in enumerate(events):
+            places[event.agent].append(index)
+        for name, indexes in places.items():
+            own: list[Outcome] = []
+            for kind, stretch in groupby(map(events.__getitem__, indexes), type):
+                own += self[name].learn(cast(list[Run], list(stretch))) if kind is Run else map(self._handle, stretch)
+            for index, outcome in zip(indexes, own, strict=True):
+                outcomes[index] = outcome
         return outcomes
 
     def _handle(self, event: AnyEvent) -> Outcome:

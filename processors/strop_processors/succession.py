@@ -48,7 +48,7 @@ class Succession:
             return BadEvent(event.cause)
         agent, seq = self._agent, self._agent.seq
         try:
-            outcome = agent.learn(event) if isinstance(event, Run) else self._handle(event)
+            outcome = agent.learn([event])[0] if isinstance(event, Run) else self._handle(event)
         except BadEvent as refusal:
             return refusal
         if self._next is None:

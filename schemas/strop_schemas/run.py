@@ -12,6 +12,8 @@ from strop_schemas import limits
 
 DEFAULT_SLOT = "default"
 CI_SOURCE = "ci"
+# The context key that names a CI build.
+BUILD_KEY = "build"
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.NAME_CHARS)]
 Text = Annotated[str, Meta(min_length=1, max_length=limits.TEXT_CHARS)]

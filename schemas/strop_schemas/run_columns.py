@@ -1,7 +1,6 @@
 """Runs a batch at a time: as Arrow columns, and through those to and from Avro."""
 
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -15,15 +14,22 @@ from strop_schemas.json_codec import admit, parse_fields
 from strop_schemas.run import Run
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
+_FIELDS = list(RUN_COLUMNS)
+# Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
+_RUNS_A_CHUNK = 1_000
 
 # msgspec checks a run's limits only as it converts another type into one.
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, gc=False)
 
 
-def to_columns(runs: Sequence[Run]) -> pa.RecordBatch:
+def to_columns(runs: Sequence[Run]) -> pa.Table:
+    starts = range(0, len(runs), _RUNS_A_CHUNK)
+    return pa.Table.from_batches((_to_chunk(runs[start : start + _RUNS_A_CHUNK]) for start in starts), RUN_COLUMNS)
+
+
+def _to_chunk(runs: Sequence[Run]) -> pa.RecordBatch:
     columns = []
-    for field in RUN_COLUMNS:
-        values = list(map(attrgetter(field.name), runs))
+    for field, values in zip(_FIELDS, zip(*map(msgspec.structs.astuple, runs), strict=True), strict=True):
         if field.name == "other_slots" and any(values):
             values = msgspec.to_builtins(values)
         columns.append(pa.array(values, field.type, from_pandas=False))
@@ -32,10 +38,8 @@ def to_columns(runs: Sequence[Run]) -> pa.RecordBatch:
 
 def encode_runs(runs: Sequence[Run]) -> list[bytes]:
     """Each run as one Avro record in single-object encoding."""
-    if not runs:
-        return []
-    (records,) = pyruhvro.serialize_record_batch(to_columns(runs), RUN_SCHEMA.text, 1)
-    return [RUN_SCHEMA.header + record for record in records.to_pylist()]
+    chunks = (pyruhvro.serialize_record_batch(it, RUN_SCHEMA.text, 1)[0] for it in to_columns(runs).to_batches())
+    return [RUN_SCHEMA.header + record for records in chunks for record in records.to_pylist()]
 
 
 def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:

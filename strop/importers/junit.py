@@ -16,11 +16,11 @@ from strop.importers.ci import with_ci_defaults
 from strop.importers.dates import Dates
 from strop.importers.input_file import CHUNK_BYTES, InputFile, Unreadable, name_of, open_input
 from strop.importers.junit_xml import FAILURES, FLAKY_FAILURES, RERUN_FAILURES, Case, Result, Suite, read_cases
-from strop.importers.options import BUILD_KEY, ReadOptions, RepeatedNames
+from strop.importers.options import ReadOptions, RepeatedNames
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 from strop_schemas.redaction import redact, redact_context_value
-from strop_schemas.run import Run
+from strop_schemas.run import BUILD_KEY, Run
 
 _BROWSER = re.compile(r"(?i)(?:mobile |google )?(?:chromium|chrome|firefox|webkit|safari|msedge)")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")

@@ -11,7 +11,6 @@ DecimalMark = Literal["point", "comma"]
 RepeatedNames = Literal["cases", "attempts", "pytest"]
 
 # The context key by which quarantine tells builds apart.
-BUILD_KEY = "build"
 
 
 @dataclass(frozen=True)

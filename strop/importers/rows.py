@@ -8,13 +8,13 @@ from xxhash import xxh3_128, xxh3_128_hexdigest
 from strop.importers.ambiguity import Ambiguous
 from strop.importers.fields import FieldReader
 from strop.importers.input_file import InputFile, Unreadable
-from strop.importers.options import BUILD_KEY, ReadOptions
+from strop.importers.options import ReadOptions
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
-from strop_schemas.run import Run
+from strop_schemas.run import BUILD_KEY, Run
 
 # What a reader made of a row: an event, a run's fields as written, what is wrong with it, or nothing to read.
 Content = AnyEvent | dict[str, Any] | BadEvent | None

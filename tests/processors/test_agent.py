@@ -5,7 +5,7 @@ import pytest
 
 from strop_processors import registry
 from strop_processors.learner import Learner
-from strop_processors.recent_runs import IDS
+from strop_processors.run_ids import IDS
 from strop_processors.snapshot import load_agent
 from strop_schemas.errors import BadEvent
 from tests.support.folding import Folding
@@ -60,7 +60,7 @@ def test_the_hash_ignores_spelling_but_not_content_or_order():
 def test_a_repeat_is_dropped_up_to_the_stated_window(witnessed):
     agent = witnessed(*[PASS] * (3 * IDS), PASS | {"run_id": str(2 * IDS + 1)}).agent
     assert agent.place == 3 * IDS
-    assert agent.recent_runs.footprint() < 8 * 2**20
+    assert agent.footprint() < 3 * 2**20
 
 
 def test_a_score_joins_its_run_whichever_comes_first(witnessed):

@@ -11,7 +11,7 @@ from strop_processors.convergence.reading import ADVICE
 KIND_KEY, TARGET_KEY = "change_kind", "change_target"
 MOST_TASKS = 100_000
 _NAMED_TASKS = 20
-_MOST_PENDING = 1024
+_MOST_PENDING = 128
 
 
 class Revision(Struct, gc=False):

@@ -6,9 +6,8 @@ from msgspec import Struct
 
 from strop_processors.flaky.history import Setup
 from strop_schemas.policy import Policy
-from strop_schemas.run import Run
+from strop_schemas.run import BUILD_KEY, Run
 
-BUILD_KEY = "build"
 _SPARE_FAILURES = 16
 _RUNS_A_SYMPTOM = 3
 _FAILURES_A_BUILD = 8

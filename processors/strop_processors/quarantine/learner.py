@@ -10,14 +10,14 @@ from strop_processors.flaky.history import FLAKY, setup_of
 from strop_processors.flaky.learner import ENVIRONMENT_CAUSE, FLAKE_CAUSE, Flaky
 from strop_processors.flaky.task import Task
 from strop_processors.learner import Findings, Learner, Report
-from strop_processors.quarantine.builds import BUILD_KEY, Builds, Failure, Symptom, build_of
+from strop_processors.quarantine.builds import Builds, Failure, Symptom, build_of
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked, RunScored
 from strop_schemas.events.cycles import Tick
 from strop_schemas.events.flaky import QuarantineReleased
 from strop_schemas.events.policy import PolicySet
-from strop_schemas.run import Run
+from strop_schemas.run import BUILD_KEY, Run
 
 if TYPE_CHECKING:
     from strop_processors.agent import Agent

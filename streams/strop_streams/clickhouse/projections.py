@@ -19,7 +19,7 @@ from strop_schemas.run_columns import to_columns
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.log import Batch
 
-# Enough to spread a conversion's fixed cost, and few enough to be in the processor's cache still.
+# As columns, runs take a fifth of the memory.
 _RUNS_A_TABLE = 1_000
 _COLUMN_TYPES = {
     "log_partition": pa.uint16(),
@@ -86,7 +86,7 @@ class Projections:
     def write(self, database: Database) -> None:
         self._tabulate_runs()
         if self._run_tables:
-            database.insert("run_rows", pa.concat_tables(self._run_tables))
+            database.insert("run_rows", pa.concat_tables(self._run_tables).combine_chunks())
             self._run_tables.clear()
         for name in list(self._rows):
             database.insert(name, to_table(self._rows[name]))

@@ -31,8 +31,8 @@ SESSION_SECONDS = 10
 _IDLE_SECONDS = 0.2
 _RECORDS_A_FETCH = 20_000
 
-# aiokafka copies each record from its C reader into a dataclass, at a tenth of the worker's whole cost. The reader's own
-# record has every field that Strop reads.
+# aiokafka copies each record from its C reader into a dataclass, which costs as much as decoding it. The reader's
+# own record has every field that Strop reads.
 PartitionRecords._consumer_record = lambda _, __, record: record
 
 

@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 from strop_streams.clickhouse.database import Database
-from strop_streams.clickhouse.snapshots import BadSnapshot, Manifest, Snapshots
+from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.log import Positions
+from strop_streams.snapshots import BadSnapshot, Manifest
 
 
 def saved_admissions(log: KafkaLog, database: Database) -> tuple[dict[int, Admission], Positions]:

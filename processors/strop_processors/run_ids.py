@@ -1,0 +1,71 @@
+"""The ids of an agent's latest runs, by which repeats are dropped."""
+
+from array import array
+from collections.abc import Iterable
+
+from xxhash import xxh3_64_intdigest
+
+from strop_schemas.run import Run
+
+IDS = 20_000
+_FIRST_SLOTS = 16
+_MOST_SLOTS = 2**16
+
+
+def _empty(slots: int) -> "array[int]":
+    return array("Q", bytes(8 * slots))
+
+
+def _slot_of(table: "array[int]", key: int) -> int:
+    """Where the key is, or else the free slot where it belongs."""
+    slot = key & len(table) - 1
+    while table[slot] and table[slot] != key:
+        slot = slot + 1 & len(table) - 1
+    return slot
+
+
+class RunIds:
+    """Knows at least the last IDS ids, and at most twice as many, as 64-bit hashes in two open-addressed tables.
+
+    Sets of the ids themselves take six times the memory, and most of a snapshot's time.
+    """
+
+    __slots__ = ("count", "newer", "older")
+
+    def __init__(self) -> None:
+        self.newer, self.older = _empty(_FIRST_SLOTS), _empty(1)
+        self.count = 0
+
+    def admit(self, runs: Iterable[Run]) -> list[bool]:
+        """Whether each run is new, which it then no longer is."""
+        verdicts = []
+        newer, older = self.newer, self.older
+        mask, older_mask, room = len(newer) - 1, len(older) - 1, min(IDS, len(newer) // 2) - self.count
+        for run in runs:
+            key = xxh3_64_intdigest(run.run_id.encode()) or 1
+            slot = key & mask
+            if newer[slot]:
+                slot = _slot_of(newer, key)
+            if newer[slot] or (older[key & older_mask] and older[_slot_of(older, key)]):
+                verdicts.append(False)
+                continue
+            verdicts.append(True)
+            newer[slot] = key
+            self.count += 1
+            room -= 1
+            if not room:
+                self._make_room()
+                newer, older = self.newer, self.older
+                mask, older_mask, room = len(newer) - 1, len(older) - 1, min(IDS, len(newer) // 2) - self.count
+        return verdicts
+
+    def footprint(self) -> int:
+        return 8 * (len(self.newer) + len(self.older))
+
+    def _make_room(self) -> None:
+        if self.count == IDS:
+            self.newer, self.older, self.count = _empty(_MOST_SLOTS), self.newer, 0
+            return
+        keys, self.newer = self.newer, _empty(4 * len(self.newer))
+        for key in filter(None, keys):
+            self.newer[_slot_of(self.newer, key)] = key

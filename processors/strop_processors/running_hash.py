@@ -1,0 +1,28 @@
+"""The hash that ties each decision to every event accepted before it."""
+
+from hashlib import sha256
+
+EVENTS_A_LINK = 32
+
+
+class RunningHash:
+    """SHA-256 of the last link and the events since. Every EVENTS_A_LINK events, that becomes the next link.
+
+    One call for many events costs a quarter of one for each, and hashlib's own running state cannot be saved.
+    """
+
+    __slots__ = ("parts",)
+
+    def __init__(self) -> None:
+        self.parts = [b""]
+
+    def add(self, canonical: bytes) -> None:
+        self.parts.append(canonical)
+        if len(self.parts) > EVENTS_A_LINK:
+            self.parts = [sha256(b"".join(self.parts)).digest()]
+
+    def digest(self, and_then: bytes = b"") -> bytes:
+        """As it is, or as it would be after one more event."""
+        if len(self.parts) == 1 and not and_then:
+            return self.parts[0]
+        return sha256(b"".join((*self.parts, and_then))).digest()
