@@ -29,13 +29,14 @@ class Fleet(dict[str, Agent]):
         """
         outcomes: list[Outcome] = [None] * len(events)
         # An agent at a time keeps its state in the processor's cache.
-        places: defaultdict[str, list[int]] = defaultdict(list)
+        indexes_of: defaultdict[str, list[int]] = defaultdict(list)
         for index, event in enumerate(events):
-            places[event.agent].append(index)
-        for name, indexes in places.items():
+            indexes_of[event.agent].append(index)
+        for name, indexes in indexes_of.items():
             own: list[Outcome] = []
             for kind, stretch in groupby(map(events.__getitem__, indexes), type):
-                own += self[name].learn(cast(list[Run], list(stretch))) if kind is Run else map(self._handle, stretch)
+                alike = list(stretch)
+                own += self[name].learn(cast(list[Run], alike)) if kind is Run else map(self._handle, alike)
             for index, outcome in zip(indexes, own, strict=True):
                 outcomes[index] = outcome
         return outcomes
