@@ -21,6 +21,7 @@ ROUNDS = 10
 RUNS_A_SECOND = 2_000
 
 _POSTS_A_SECOND = 4
+_START_SECONDS = 60
 _LAST_DECISION = "SELECT decision_id FROM decisions ORDER BY kind = 'strategy_applied' DESC, time DESC LIMIT 1"
 
 
@@ -30,7 +31,10 @@ def main(bench: Bench) -> None:
     milliseconds: dict[str, list[float]] = {name: [] for name in pages}
     with _serving(bench) as client, _inflow(client, seed=stored) as posted:
         # The fold loads its libraries and its snapshot with the first runs: that is start-up, not a page's cost.
+        deadline = time.monotonic() + _START_SECONDS
         while f"{stored:,} runs" in client.get("/").text:
+            if time.monotonic() > deadline:
+                raise RuntimeError("the posted runs are not being learned")
             time.sleep(0.2)
         started, posted_before = time.monotonic(), sum(posted)
         for _ in range(ROUNDS):

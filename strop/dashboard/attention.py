@@ -10,8 +10,7 @@ _ROWS = 5
 _ITEMS = """
 SELECT agent, toFloat64(priority) AS rank, kind, subject, detail, count FROM attention WHERE {where}
 UNION ALL
-SELECT agent, 4.5, 'pattern', argMax(d.subject, seq), argMax(JSONExtractString(evidence, 'template'), seq),
-    uniqExact(d.subject)
+SELECT agent, 4.5, 'pattern', argMax(d.subject, seq), argMax(summary, seq), uniqExact(d.subject)
 FROM decisions AS d WHERE {where} AND d.kind = 'pattern_detected' AND time > now() - INTERVAL 1 DAY GROUP BY agent
 """
 _PROPOSALS = """
@@ -33,7 +32,7 @@ def attention(visit: Visit) -> Listing:
 def _advice(item: Row, proposals: list[Row]) -> Row:
     agent, kind, subject = item["agent"], item["kind"], item["subject"]
     if kind == "pattern":
-        text = f"{counted(item['count'], 'new failure pattern')}, the latest: {item['detail']}"
+        text = f"{counted(item['count'], 'new failure pattern')}, the latest: {item['detail'].partition(': ')[2]}"
         return {"text": text, "link": url("/patterns", agent=agent), "command": None}
     text, look_into_it = explain_attention(item)
     for it in proposals if kind == "proposal" else ():

@@ -1,6 +1,7 @@
 """One request for a page: its filters, which live in the URL, and its lists, which come a page at a time."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -38,6 +39,12 @@ class Listing:
 def url(path: str, /, **parameters: object) -> str:
     query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
     return f"{path}?{query}" if query else path
+
+
+def together(*readers: Callable[[], Row]) -> Row:
+    """Runs the parts of a page side by side, since planning a query takes one core, and joins what they return."""
+    with ThreadPoolExecutor(len(readers), "strop-page") as pool:
+        return {name: value for part in pool.map(lambda read: read(), readers) for name, value in part.items()}
 
 
 @dataclass

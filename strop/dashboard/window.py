@@ -1,19 +1,19 @@
 """A stretch of the log that pages read runs from, so that their cost does not grow with the store."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any, cast
 
 from strop.dashboard.visit import Row, Visit
 from strop_streams.store import Store
 
-WINDOW_EVENTS = 250_000
+WINDOW_EVENTS = 200_000
 
-# These work their figures out from `runs`. Under their own SQL, they see the window's runs instead of all.
+# These work their figures out from runs. Under their own SQL, they see the window's runs instead of all.
 _DERIVED_VIEWS = {
     name: (files("strop_streams") / "sql" / "views" / f"{name}.sql").read_text("utf-8")
-    for name in ("flaky_tasks", "pattern_concentrations", "pattern_effects")
+    for name in ("flaky_tasks", "pattern_concentrations", "pattern_effects", "patterns")
 }
 # Read in the order of the table's key, so it stops at the first row that it finds.
 _EDGE = """(
@@ -52,6 +52,10 @@ class Window:
     def as_store(self) -> Store:
         """For readers that are shared with the commands, and call nothing but `query`."""
         return cast(Store, self)
+
+    def visited(self, visit: Visit) -> Visit:
+        """The same request, with its lists read through the window."""
+        return replace(visit, store=self.as_store())
 
     def _condition(self) -> str:
         of_agent = "agent = {window_agent:String}" if self.agent else "true"

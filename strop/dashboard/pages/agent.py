@@ -4,7 +4,7 @@ from strop.dashboard.attention import attention
 from strop.dashboard.charts import Chart, Mark, Series, Unit
 from strop.dashboard.stretches import stretches
 from strop.dashboard.tones import tone_of
-from strop.dashboard.visit import Row, Visit
+from strop.dashboard.visit import Row, Visit, together
 from strop.dashboard.window import window_of
 
 _POINTS = 60
@@ -33,7 +33,7 @@ _LISTS = {
     "opportunities": ("SELECT * FROM opportunities", "context_key != '', gain DESC, slot, context_key, context_value"),
     "lessons": (
         "SELECT * FROM (SELECT * EXCEPT (checks, run_ids, origin) FROM lessons WHERE status != 'candidate')",
-        "indexOf(['active', 'canary', 'proposed'], status) DESC, trust DESC, lesson_id",
+        "indexOf(['canary', 'active', 'proposed'], status) DESC, trust DESC, lesson_id",
     ),
     "strategies": ("SELECT * FROM strategies", "slot != 'default', slot"),
     "rankings": ("SELECT * FROM (SELECT * FROM rankings WHERE context_key = '')", "slot, rank, runs DESC, strategy"),
@@ -41,18 +41,24 @@ _LISTS = {
 
 
 def agent(visit: Visit) -> Row:
+    return together(lambda: _trends(visit), lambda: _lists(visit), lambda: {"attention": attention(visit)})
+
+
+def _lists(visit: Visit) -> Row:
+    return {
+        part: visit.listing(f"{sql} WHERE {_MINE}", {"agent": visit.agent}, order, part, _ROWS)
+        for part, (sql, order) in _LISTS.items()
+    }
+
+
+def _trends(visit: Visit) -> Row:
     name = visit.agent
     row = visit.one(f"SELECT * FROM agents WHERE {_MINE}", f"No agent is named “{name}”.", agent=name)
     window = window_of(visit, name)
     trend = stretches(window, [name], _POINTS, _MEANS)[name]
     first = trend[0]["last_place"] - trend[0]["run_count"] if trend and window.has_older else 0
     marked = visit.store.query(_MARKED, agent=name, first=max(0, first))[::-1]
-    lists = {
-        part: visit.listing(f"{sql} WHERE {_MINE}", {"agent": name}, order, part, _ROWS)
-        for part, (sql, order) in _LISTS.items()
-    }
-    charts = _charts(row, trend, marked)
-    return lists | {"agent": row, "attention": attention(visit), "charts": charts, "marked": marked, "window": window}
+    return {"agent": row, "charts": _charts(row, trend, marked), "marked": marked, "window": window}
 
 
 def _charts(agent: Row, trend: list[Row], marked: list[Row]) -> list[Chart]:

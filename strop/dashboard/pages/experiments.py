@@ -1,7 +1,7 @@
 """The list of experiments, and one in detail."""
 
 from strop.dashboard.charts import Chart, Series
-from strop.dashboard.visit import Missing, Row, Visit
+from strop.dashboard.visit import Missing, Row, Visit, together
 from strop.dashboard.window import window_of
 from strop.experiments import lookup
 from strop.experiments.display import progress
@@ -50,18 +50,21 @@ def experiment(visit: Visit) -> Row:
     if not end["found"]:
         raise Missing(f"The agent “{visit.agent}” has no experiment named “{which['experiment']}”.")
     window = window_of(visit, visit.agent, end["place"], after=0.1)
-    row = lookup.experiment_in_detail(window.as_store(), which["experiment"], visit.agent)
+    found = together(
+        lambda: {"experiment": lookup.experiment_in_detail(window.as_store(), which["experiment"], visit.agent)},
+        lambda: {"history": visit.store.query(_HISTORY, **which)},
+        lambda: {"decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS)},
+    )
+    row = found["experiment"]
     checks = thresholds_of({"kind": ""}, {"checks": row["checks"]})
     needed = next((check.threshold for check in checks if check.name == "score_better"), None)
     for at, arm in enumerate(row["arms"]):
         arm["tone"] = "muted" if arm["strategy"] == row["baseline"] else f"series-{max(0, at - 1) % _COLOURS}"
-    return {
-        "experiment": row,
+    return found | {
         "progress": progress(row),
         "checks": checks,
         "end_place": end["place"],
-        "charts": _charts(row, visit.store.query(_HISTORY, **which), needed),
-        "decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS),
+        "charts": _charts(row, found["history"], needed),
         "window": window,
     }
 

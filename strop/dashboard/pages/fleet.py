@@ -2,7 +2,7 @@
 
 from strop.dashboard.attention import attention
 from strop.dashboard.stretches import stretches
-from strop.dashboard.visit import Row, Visit
+from strop.dashboard.visit import Row, Visit, together
 from strop.dashboard.window import window_of
 
 ORDERS = {
@@ -31,15 +31,24 @@ FROM agents
 
 
 def fleet(visit: Visit) -> Row:
-    (totals,) = visit.store.query(_TOTALS)
+    return together(lambda: _overview(visit), lambda: _agents(visit))
+
+
+def _overview(visit: Visit) -> Row:
+    (row,) = visit.store.query(_TOTALS)
+    return {
+        "totals": {name.removeprefix("fleet_"): value for name, value in row.items()},
+        "attention": attention(visit),
+    }
+
+
+def _agents(visit: Visit) -> Row:
     where, values = visit.where("trend", searched="agent")
     sort = visit.choice("sort", ORDERS) or "runs"
     agents = visit.listing(f"SELECT * FROM agents WHERE {where}", values, f"{ORDERS[sort]}, agent")
     window = window_of(visit)
     names = [row["agent"] for row in agents]
     return {
-        "totals": {name.removeprefix("fleet_"): value for name, value in totals.items()},
-        "attention": attention(visit),
         "agents": agents,
         "sort": sort,
         "sparklines": stretches(window, names, _SPARKLINE_POINTS, "avg(success) AS rate"),

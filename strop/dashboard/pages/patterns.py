@@ -4,7 +4,7 @@ from typing import get_args
 
 from strop.dashboard.charts import Chart, Series
 from strop.dashboard.stretches import stretches
-from strop.dashboard.visit import Row, Visit
+from strop.dashboard.visit import Row, Visit, together
 from strop.dashboard.window import Window, window_of
 from strop_schemas.policy.patterns import Cause
 
@@ -33,8 +33,10 @@ WHERE agent = {agent:String} AND subject = {id:String}
 def patterns(visit: Visit) -> Row:
     where, values = visit.where("agent", "cause", "trend", searched="template category pattern_id")
     shown = "count > 0" if visit.text("show") == "all" else "reported"
-    listing = visit.listing(f"{_PATTERNS} WHERE {where} AND {shown}", values, "count DESC, agent, pattern_id")
     window = window_of(visit, visit.agent)
+    # A trend depends on the agent's latest run, which only that agent's own window is sure to hold.
+    source = window.visited(visit) if visit.agent else visit
+    listing = source.listing(f"{_PATTERNS} WHERE {where} AND {shown}", values, "count DESC, agent, pattern_id")
     _add_trends(window, listing.rows, _SPARKLINE_POINTS)
     return {"patterns": listing, "causes": get_args(Cause), "window": window}
 
@@ -43,17 +45,21 @@ def pattern(visit: Visit) -> Row:
     missing = f"The agent “{visit.agent}” has no pattern with the id “{visit.text('id')}”."
     which = {"agent": visit.agent, "id": visit.text("id")}
     which |= next(iter(visit.store.query(_SURVIVOR, **which)), {})
-    row = visit.one(f"{_PATTERNS} WHERE {_ONE}", missing, **which)
-    window = window_of(visit, row["agent"])
+    window = window_of(visit, visit.agent)
+    return {"window": window} | together(
+        lambda: _with_chart(window, window.visited(visit).one(f"{_PATTERNS} WHERE {_ONE}", missing, **which)),
+        lambda: {"concentrations": window.query(_CONCENTRATIONS, **which)},
+        lambda: {"decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS)},
+    )
+
+
+def _with_chart(window: Window, row: Row) -> Row:
     trend = _add_trends(window, [row], _CHART_POINTS)[row["agent"]]
     names = [f"{it['counts'].get(row['pattern_id'], 0):,} of {it['run_count']:,} runs" for it in trend]
     series = [Series("Share of runs", row["rates"], "bad", "bars")]
     return {
         "pattern": row,
         "chart": Chart("How often it occurs", "percent", "Event", [it["last_place"] for it in trend], names, series),
-        "concentrations": window.query(_CONCENTRATIONS, **which),
-        "decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS),
-        "window": window,
     }
 
 

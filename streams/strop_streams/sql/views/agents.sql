@@ -1,39 +1,38 @@
 -- Each agent's measures over all its runs, its latest ones and its baseline, and where its cycles stand.
-WITH JSONExtract(body, 'Tuple(
-    runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
-    cost_usd Nullable(Float64), score Nullable(Float64),
-    recent Tuple(
+-- Several small tuples, since the time to plan a query grows with a tuple's size for each column that uses it.
+WITH
+    'Tuple(
         runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
         cost_usd Nullable(Float64), score Nullable(Float64)
-    ),
-    baseline Tuple(
-        runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
-        cost_usd Nullable(Float64), score Nullable(Float64)
-    ),
-    improvement Nullable(Float64), trend Nullable(String), cycles_completed UInt64, cycles_failed UInt64,
-    last_cycle_at Nullable(String), cycle_seconds UInt32, retries UInt8,
-    last_failure Tuple(at Nullable(String), cause Nullable(String), cycle UInt64)
-)') AS r
+    )' AS measures,
+    JSONExtract(body, measures) AS own,
+    JSONExtract(body, 'recent', measures) AS recent,
+    JSONExtract(body, 'baseline', measures) AS baseline,
+    JSONExtract(body, 'Tuple(
+        improvement Nullable(Float64), trend Nullable(String), cycles_completed UInt64, cycles_failed UInt64,
+        last_cycle_at Nullable(String), cycle_seconds UInt32, retries UInt8,
+        last_failure Tuple(at Nullable(String), cause Nullable(String), cycle UInt64)
+    )') AS r
 SELECT
     agent,
-    r.runs AS runs,
-    r.success_rate AS success_rate,
-    r.error_rate AS error_rate,
-    r.duration_ms AS duration_ms,
-    r.cost_usd AS cost_usd,
-    r.score AS score,
-    r.recent.runs AS recent_runs,
-    r.recent.success_rate AS recent_success_rate,
-    r.recent.error_rate AS recent_error_rate,
-    r.recent.duration_ms AS recent_duration_ms,
-    r.recent.cost_usd AS recent_cost_usd,
-    r.recent.score AS recent_score,
-    r.baseline.runs AS baseline_runs,
-    r.baseline.success_rate AS baseline_success_rate,
-    r.baseline.error_rate AS baseline_error_rate,
-    r.baseline.duration_ms AS baseline_duration_ms,
-    r.baseline.cost_usd AS baseline_cost_usd,
-    r.baseline.score AS baseline_score,
+    own.runs AS runs,
+    own.success_rate AS success_rate,
+    own.error_rate AS error_rate,
+    own.duration_ms AS duration_ms,
+    own.cost_usd AS cost_usd,
+    own.score AS score,
+    recent.runs AS recent_runs,
+    recent.success_rate AS recent_success_rate,
+    recent.error_rate AS recent_error_rate,
+    recent.duration_ms AS recent_duration_ms,
+    recent.cost_usd AS recent_cost_usd,
+    recent.score AS recent_score,
+    baseline.runs AS baseline_runs,
+    baseline.success_rate AS baseline_success_rate,
+    baseline.error_rate AS baseline_error_rate,
+    baseline.duration_ms AS baseline_duration_ms,
+    baseline.cost_usd AS baseline_cost_usd,
+    baseline.score AS baseline_score,
     r.improvement AS improvement,
     r.trend AS trend,
     r.cycles_completed AS cycles_completed,

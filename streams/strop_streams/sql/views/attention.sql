@@ -3,9 +3,11 @@ SELECT agent, 1 AS priority, 'cycle' AS kind, toString(cycles_completed + 1) AS 
     ifNull(last_failure, '') AS detail, toUInt64(1) AS count
 FROM agents WHERE cycle_is_failing
 UNION ALL
-SELECT agent, 2, 'rollback', subject, summary, 1
-FROM decisions WHERE kind = 'strategy_rolled_back' AND time > now() - INTERVAL 1 DAY
+-- Not from `decisions`, whose FINAL would read the evidence of every decision.
+SELECT agent, 2, 'rollback', any(subject), any(summary), 1
+FROM decision_rows WHERE kind = 'strategy_rolled_back' AND coalesce(timestamp, logged_at) > now() - INTERVAL 1 DAY
     AND JSONExtractString(evidence, 'cause') != 'operator'
+GROUP BY agent, seq
 UNION ALL
 SELECT agent, 3, 'proposal', strategy, summary, 1 FROM proposals WHERE status = 'open'
 UNION ALL

@@ -1,35 +1,37 @@
 -- The report of each closed cycle. Cycle N lies between the agent's ticks N - 1 and N.
-WITH JSONExtract(body, 'Tuple(
-    started_at Nullable(String), ended_at String,
-    runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
-    cost_usd Nullable(Float64), score Nullable(Float64),
-    baseline Tuple(
+-- Several small tuples, since the time to plan a query grows with a tuple's size for each column that uses it.
+WITH
+    'Tuple(
         runs UInt64, success_rate Nullable(Float64), error_rate Nullable(Float64), duration_ms Nullable(Float64),
         cost_usd Nullable(Float64), score Nullable(Float64)
-    ),
-    trend Nullable(String), drifts Array(String), improvement Nullable(Float64), target_improvement Float64,
-    target_days UInt32, days Nullable(Float64), progress Nullable(Float64), on_track Nullable(Bool),
-    patterns_analysed UInt32, patterns_detected UInt32, live_experiments Array(String), applied Array(String),
-    rolled_back Array(String),
-    opportunities Array(Tuple(slot String, strategy String, baseline String, summary String, command String))
-)') AS r
+    )' AS measures,
+    JSONExtract(body, measures) AS own,
+    JSONExtract(body, 'baseline', measures) AS baseline,
+    JSONExtract(body, 'Tuple(
+        started_at Nullable(String), ended_at String,
+        trend Nullable(String), drifts Array(String), improvement Nullable(Float64), target_improvement Float64,
+        target_days UInt32, days Nullable(Float64), progress Nullable(Float64), on_track Nullable(Bool),
+        patterns_analysed UInt32, patterns_detected UInt32, live_experiments Array(String), applied Array(String),
+        rolled_back Array(String),
+        opportunities Array(Tuple(slot String, strategy String, baseline String, summary String, command String))
+    )') AS r
 SELECT
     agent,
     toUInt64OrZero(key) AS cycle,
     parseDateTime64BestEffortOrNull(r.started_at, 6, 'UTC') AS started_at,
     parseDateTime64BestEffortOrZero(r.ended_at, 6, 'UTC') AS ended_at,
-    r.runs AS runs,
-    r.success_rate AS success_rate,
-    r.error_rate AS error_rate,
-    r.duration_ms AS duration_ms,
-    r.cost_usd AS cost_usd,
-    r.score AS score,
-    r.baseline.runs AS baseline_runs,
-    r.baseline.success_rate AS baseline_success_rate,
-    r.baseline.error_rate AS baseline_error_rate,
-    r.baseline.duration_ms AS baseline_duration_ms,
-    r.baseline.cost_usd AS baseline_cost_usd,
-    r.baseline.score AS baseline_score,
+    own.runs AS runs,
+    own.success_rate AS success_rate,
+    own.error_rate AS error_rate,
+    own.duration_ms AS duration_ms,
+    own.cost_usd AS cost_usd,
+    own.score AS score,
+    baseline.runs AS baseline_runs,
+    baseline.success_rate AS baseline_success_rate,
+    baseline.error_rate AS baseline_error_rate,
+    baseline.duration_ms AS baseline_duration_ms,
+    baseline.cost_usd AS baseline_cost_usd,
+    baseline.score AS baseline_score,
     r.trend AS trend,
     r.drifts AS drifts,
     r.improvement AS improvement,

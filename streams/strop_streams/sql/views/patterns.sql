@@ -26,7 +26,7 @@ LEFT ANY JOIN (
     SELECT agent, pattern_id, toNullable(min(time)) AS first, toNullable(max(time)) AS last
     FROM runs WHERE pattern_id IS NOT NULL AND NOT success GROUP BY agent, pattern_id
 ) AS seen ON seen.agent = p.agent AND seen.pattern_id = p.key
-LEFT ANY JOIN (SELECT agent, max(place) AS place FROM run_rows GROUP BY agent) AS latest ON latest.agent = p.agent
+LEFT ANY JOIN (SELECT agent, max(place) AS place FROM run_positions GROUP BY agent) AS latest ON latest.agent = p.agent
 LEFT ANY JOIN (
     SELECT agent, JSONExtractFloat(policy, 'pattern_quiet_runs') AS quiet_runs FROM policies
 ) AS policy ON policy.agent = p.agent
