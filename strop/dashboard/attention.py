@@ -1,4 +1,4 @@
-"""What needs a person: the `attention` view and the day's new patterns, each with a link and a command."""
+"""What needs a person: the `attention` view, the day's new patterns and proposed lessons, each with a link."""
 
 from strop.dashboard.rendering import command
 from strop.dashboard.visit import Listing, Row, Visit, url
@@ -12,6 +12,8 @@ SELECT agent, toFloat64(priority) AS rank, kind, subject, detail, count FROM att
 UNION ALL
 SELECT agent, 4.5, 'pattern', argMax(d.subject, seq), argMax(summary, seq), uniqExact(d.subject)
 FROM decisions AS d WHERE {where} AND d.kind = 'pattern_detected' AND time > now() - INTERVAL 1 DAY GROUP BY agent
+UNION ALL
+SELECT agent, 3.5, 'lesson', '', '', count() FROM lessons WHERE {where} AND status = 'proposed' GROUP BY agent
 """
 _PROPOSALS = """
 SELECT agent, strategy, baseline, summary, experiment, proposal_id FROM proposals
@@ -34,6 +36,9 @@ def _advice(item: Row, proposals: list[Row]) -> Row:
     if kind == "pattern":
         text = f"{counted(item['count'], 'new failure pattern')}, the latest: {item['detail'].partition(': ')[2]}"
         return {"text": text, "link": url("/patterns", agent=agent), "command": None}
+    if kind == "lesson":
+        link = f"{url('/agent', agent=agent)}#lessons"
+        return {"text": f"{counted(item['count'], 'lesson')} to approve or reject", "link": link, "command": None}
     text, look_into_it = explain_attention(item)
     for it in proposals if kind == "proposal" else ():
         if (it["agent"], it["strategy"], it["summary"]) == (agent, subject, item["detail"]):

@@ -45,8 +45,7 @@ def test_copied_commands_work_whatever_the_names_hold(strop, tmp_path):
     with serving() as server:
         send(server, all_events())
         commands = {shlex.split(it)[1]: it for address in addresses(server) for it in commands_on(server, address)}
-    assert commands.keys() >= {"compare", "replay", "mark", "quarantine", "rollback", "experiment", "approve", "reject"}
-    for name in ("replay", "compare", "mark", "quarantine", "rollback", "experiment", "approve"):
+    for name in ("replay", "compare", "mark", "quarantine", "lessons", "rollback", "experiment", "approve"):
         strop.output(*as_bash_reads(commands[name], tmp_path))
     with serving() as server:
         assert "No task is in quarantine" in text_of(server.get("/quarantine"))

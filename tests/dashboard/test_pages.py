@@ -65,6 +65,18 @@ def test_an_experiment_shows_its_gate_and_the_pattern_that_it_removes(server):
     assert f"{NEW} removes" in text_of(response)
 
 
+def test_a_suggested_lesson_waits_on_the_fleet_and_on_its_agent(server):
+    assert "1 lesson to approve or reject" in text_of(server.get("/"))
+    assert f"proposed {marked('advice')}" in text_of(server.get(url("/agent", agent=AGENT)))
+
+
+def test_convergence_lists_agents_once_there_are_several(server):
+    runs = [(revision, f"task {number}") for revision in ("first", "second") for number in range(20)]
+    send(server, [{"agent": "second", "revision": it, "task": task, "success": it == "second"} for it, task in runs])
+    assert "second at second improving 1 20 0 Keep going" in text_of(server.get("/convergence"))
+    assert "20 fixed" in text_of(server.get("/convergence?agent=second"))
+
+
 def test_pages_of_runs_neither_skip_nor_repeat(server):
     seen, links = [], [url("/runs", agent="text-to-sql", strategy="claude-3.7-sonnet")]
     while links:

@@ -60,6 +60,17 @@ function replaceContent(page) {
       beforeAttributeUpdated: (name) => name !== "open",
     },
   });
+  finishContent();
+}
+
+function finishContent() {
+  // On a phone each row becomes a block, and its cells carry their columns' names.
+  for (const table of main.querySelectorAll(".card > .scroll > table")) {
+    table.classList.add("labelled");
+    for (const cell of table.querySelectorAll("td:not(:first-child)")) {
+      cell.dataset.label = table.rows[0].cells[cell.cellIndex].textContent.trim();
+    }
+  }
   drawCharts();
 }
 
@@ -102,5 +113,5 @@ document.addEventListener("formdata", ({ formData }) => {
 });
 
 showState();
-drawCharts();
+finishContent();
 schedule(PAUSE_MS);
