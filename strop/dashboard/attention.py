@@ -52,5 +52,6 @@ def _advice(item: Row, proposals: list[Row]) -> Row:
         "rejected": url("/rejected", agent=agent),
     }
     # Where a page says more, a command that only looks would add nothing.
-    link = links.get(kind)
-    return {"text": text, "link": link or url("/agent", agent=agent), "command": None if link else look_into_it}
+    if kind in links:
+        return {"text": text, "link": links[kind], "command": None}
+    return {"text": text, "link": url("/agent", agent=agent), "command": look_into_it}
