@@ -11,26 +11,27 @@ from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import EVENT_TYPES, AnyEvent, Event
 from strop_schemas.fields import YEARS_RULE, cause_of
-from strop_schemas.redaction import redact, redact_context, redact_context_value
+from strop_schemas.redaction import redact, redact_context
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
 
+_FIRST_YEAR, _LAST_YEAR = limits.YEARS[0], limits.YEARS[-1]
 _RUN_DECODER = msgspec.json.Decoder(Run)
 _ENCODER = msgspec.json.Encoder(enc_hook=Event.to_fields)
 
 
-def admit(run: Run) -> Run:
-    """Finish a strictly decoded run in place: redact it, and check what its type cannot."""
-    if run.timestamp is not None and run.timestamp.year not in limits.YEARS:
-        raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
-    if run.error is not None:
-        run.error = redact(run.error, limits.ERROR_CHARS)
-    if (context := run.context) is not None:
-        for key, value in context.items():
-            if redact_context_value(key, value) != value:
-                run.context = redact_context(context)
-                break
-    return run
+def admit(runs: list[Run]) -> list[Run]:
+    """Finish strictly decoded runs in place: redact them, and check what their type cannot."""
+    harmless: set[tuple[str, str]] = set()
+    for run in runs:
+        if run.timestamp is not None and not _FIRST_YEAR <= run.timestamp.year <= _LAST_YEAR:
+            raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
+        if run.error is not None:
+            run.error = redact(run.error, limits.ERROR_CHARS)
+        if run.context is not None and not harmless.issuperset(run.context.items()):
+            run.context = redact_context(run.context)
+            harmless.update(run.context.items())
+    return runs
 
 
 def parse_fields(fields: Any, agent: str | None = None) -> AnyEvent:
@@ -46,7 +47,7 @@ def parse_fields(fields: Any, agent: str | None = None) -> AnyEvent:
     try:
         if event_type == "run":
             try:
-                return admit(msgspec.convert(fields, Run))
+                return admit([msgspec.convert(fields, Run)])[0]
             except msgspec.ValidationError:
                 return RunModel.model_validate(fields).to_run()
         if not isinstance(event_type, str) or event_type not in EVENT_TYPES:
@@ -69,17 +70,17 @@ def load_json(raw: bytes) -> Any:
         raise BadEvent(f"not valid JSON: {error}") from None
 
 
-def parse_clean_run(raw: bytes) -> Run | None:
-    """The quick way for the usual case: None unless this is a run with nothing to convert, cut or ignore."""
+def parse_clean_runs(values: Sequence[bytes]) -> Sequence[Run | None]:
+    """The quick way for the usual case: None for each value but a run with nothing to convert, cut or ignore."""
     try:
-        return admit(_RUN_DECODER.decode(raw))
+        return admit(list(map(_RUN_DECODER.decode, values)))
     except (ValueError, RecursionError, BadEvent):
-        return None
+        return [None] if len(values) == 1 else [parse_clean_runs([value])[0] for value in values]
 
 
 def parse_json(raw: bytes, agent: str | None = None) -> AnyEvent:
     """Like `parse_fields`, from the bytes of one JSON object."""
-    return parse_clean_run(raw) or parse_fields(load_json(raw), agent)
+    return parse_clean_runs([raw])[0] or parse_fields(load_json(raw), agent)
 
 
 def encode_event(event: AnyEvent) -> bytes:

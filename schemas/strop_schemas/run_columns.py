@@ -14,12 +14,13 @@ from strop_schemas.json_codec import admit, parse_fields
 from strop_schemas.run import Run
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
+_REPEATED_NAMES = {"agent", "task", "strategy", "slot", "experiment", "revision", "source"}
 _FIELDS = list(RUN_COLUMNS)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
 _RUNS_A_CHUNK = 1_000
 
-# msgspec checks a run's limits only as it converts another type into one.
-_UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, gc=False)
+# msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
+_UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
 
 
 def to_columns(runs: Sequence[Run]) -> pa.Table:
@@ -54,9 +55,9 @@ def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
         # One bad record fails its whole batch.
         middle = len(values) // 2
         return [*decode_runs(values[:middle]), *decode_runs(values[middle:])]
-    unchecked = list(map(_UncheckedRun, *map(_values, columns.columns)))
+    unchecked = list(map(_UncheckedRun, *map(_values, columns.column_names, columns.columns)))
     try:
-        return list(map(admit, msgspec.convert(unchecked, list[Run], from_attributes=True)))
+        return admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
     except (msgspec.ValidationError, BadEvent):
         return [_parse(msgspec.structs.asdict(run)) for run in unchecked]
 
@@ -68,9 +69,13 @@ def _parse(fields: dict[str, Any]) -> AnyEvent | BadEvent:
         return error
 
 
-def _values(column: pa.Array) -> list[Any]:
+def _values(name: str, column: pa.Array) -> list[Any]:
     if column.null_count == len(column):
         return [None] * len(column)
+    if name in _REPEATED_NAMES:
+        # One string for each distinct name is quicker to make, to look up and to free.
+        coded = column.dictionary_encode(null_encoding="encode")
+        return list(map(coded.dictionary.to_pylist().__getitem__, coded.indices.to_numpy().tolist()))
     if pa.types.is_timestamp(column.type):
         # Arrow writes the text and msgspec reads it in less time than Arrow takes to make a datetime.
         return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, repeat
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from strop.importers.rows import Content, Rows, fill_in
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import encode_lines, load_json, parse_clean_run, parse_fields
+from strop_schemas.json_codec import encode_lines, load_json, parse_clean_runs, parse_fields
 from strop_schemas.run import Run
 from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
 
@@ -36,7 +36,7 @@ def _may_hold_accents(raw: bytes) -> bool:
     return not raw.isascii() or bool(_ESCAPE.search(raw))
 
 
-def _are_composed(runs: list[Run | None]) -> bool:
+def _are_composed(runs: Sequence[Run | None]) -> bool:
     return unicodedata.is_normalized("NFC", encode_lines(list(filter(None, runs))).decode())
 
 
@@ -56,7 +56,7 @@ class _Events:
     def of(self, lines: Iterable[int], values: list[bytes]) -> list[AnyEvent]:
         runs: Iterable[Run | None] = repeat(None)
         if not self._options.mapping:
-            runs, content = list(map(parse_clean_run, values)), b"".join(values)
+            runs, content = parse_clean_runs(values), b"".join(values)
             if _may_hold_accents(content) and not _are_composed(runs):
                 runs = [None] * len(values)
             if self._rows.whole(runs):
@@ -112,7 +112,7 @@ def _load_document(raw: bytes) -> Any:
 
 
 def _holds_traces(first_value: bytes) -> bool:
-    if parse_clean_run(first_value):
+    if any(parse_clean_runs([first_value])):
         return False
     from strop.otlp.files import is_otlp
 

@@ -10,7 +10,7 @@ from strop_schemas import limits
 from strop_schemas.avro_codec import MARKER, RUN_SCHEMA, Envelope, decode_envelope, encode_envelope, encode_run
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import encode_event, parse_json
+from strop_schemas.json_codec import encode_event, parse_clean_runs, parse_json
 from strop_schemas.run import Run
 from strop_streams.kafka.keyring import KeyChange, parse_key_change
 from strop_streams.kafka.signing import Signer
@@ -53,12 +53,17 @@ def decode_values(values: Sequence[bytes | None]) -> Sequence[Decoded]:
     from strop_schemas.run_columns import decode_runs
 
     header, most = RUN_SCHEMA.header, limits.RECORD_BYTES
-    avro_runs = [value for value in values if value and value.startswith(header) and len(value) <= most]
-    runs = decode_runs(avro_runs) if avro_runs else ()
-    if len(runs) == len(values):
-        return runs
-    rest = iter(runs)
-    return [next(rest) if it and it.startswith(header) and len(it) <= most else _decode_other(it) for it in values]
+    fitting = [value if value and len(value) <= most else b"" for value in values]
+    avro = [value for value in fitting if value.startswith(header)]
+    avro_runs = decode_runs(avro) if avro else ()
+    if len(avro) == len(values):
+        return avro_runs
+    next_avro = iter(avro_runs).__next__
+    next_json = iter(parse_clean_runs([value for value in fitting if value.startswith(b"{")])).__next__
+    return [
+        next_avro() if fit.startswith(header) else (next_json() if fit.startswith(b"{") else None) or _decode_other(it)
+        for it, fit in zip(values, fitting, strict=True)
+    ]
 
 
 def _decode_other(value: bytes | None) -> Decoded:
