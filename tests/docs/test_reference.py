@@ -1,0 +1,99 @@
+"""The manual names all that the product has, and its links lead somewhere."""
+
+import ast
+import re
+from dataclasses import fields
+
+import pytest
+
+from strop.dashboard.routes import PAGES as DASHBOARD_PAGES
+from strop.server.app import create_app
+from strop_schemas.events import EVENT_TYPES
+from strop_schemas.policy import Policy
+from strop_schemas.run_model import RunModel
+from strop_streams.settings import Settings
+from strop_streams.store import open_store
+from tests.docs.generate import GENERATED
+from tests.docs.pages import DOCS, PAGES, ROOT, links, named, sections
+
+REFERENCE = sections(DOCS / "reference.md")
+
+
+def _section(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return sections(target)[anchor] if anchor else target.read_text("utf-8")
+
+
+def _indexed(section):
+    """Each name in a table of the reference, with the text that its own link, or else its row's, leads to."""
+    found = {}
+    for about, names in re.findall(r"(?m)^\| (.+) \| (.+) \|$", section.split("\n###")[0]):
+        for name, link in re.findall(r"`(\w+)`(?:\]\((\S+?)\))?", names):
+            found[name] = _section(DOCS / "reference.md", link or re.search(r"\((\S+)\)", about)[1])
+    return found
+
+
+def _strings_in(*folders):
+    trees = [ast.parse(path.read_text("utf-8")) for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    constants = [node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)]
+    return {value for value in constants if isinstance(value, str)}
+
+
+@pytest.mark.parametrize("page", GENERATED, ids=lambda page: page.name)
+def test_a_generated_page_is_in_step(page):
+    assert page.read_text("utf-8") == GENERATED[page](), "run `python -m tests.docs.generate`"
+
+
+def test_links_and_anchors_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for link in links(page):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if "://" not in link and not (target.exists() and (not anchor or anchor in sections(target))):
+                broken.append(f"{page.name}: {link}")
+    assert not broken
+
+
+def test_every_field_of_a_run_is_documented():
+    assert RunModel.model_fields.keys() - named(sections(DOCS / "wire-format.md")["a-run"]) == {"type"}
+
+
+def test_every_view_and_column_is_documented(strop):
+    documented = _indexed(REFERENCE["views"])
+    assert documented.keys() == {path.stem for path in (ROOT / "streams/strop_streams/sql/views").glob("*.sql")}
+    columns = strop.sql("SELECT table, name FROM system.columns WHERE database = currentDatabase()")
+    assert documented.keys() <= {column["table"] for column in columns}
+    missing = []
+    for view, text in documented.items():
+        # `recent_…` stands for each measure with that prefix.
+        names = {prefix + name for name in named(text) for prefix in ("", *re.findall(r"`(\w+_)…`", text))}
+        wanted = {view} | {column["name"] for column in columns if column["table"] == view}
+        missing += [f"{view}.{name}" for name in sorted(wanted - names)]
+    assert not missing
+
+
+def test_every_decision_kind_is_documented():
+    documented, strings = _indexed(REFERENCE["decision-kinds"]), _strings_in("processors")
+    assert not [kind for kind, text in documented.items() if kind not in named(text) or kind not in strings]
+    # A kind is a noun and what happened to it.
+    kinds = {it for it in strings if re.fullmatch(r"[a-z]+_[a-z_]*([a-z]{3}ed|won|held|withdrawn|forgotten|back)", it)}
+    assert not kinds - documented.keys() - EVENT_TYPES.keys() - Policy.model_fields.keys() - NOT_KINDS
+
+
+NOT_KINDS = set()
+
+
+def test_every_environment_variable_is_documented():
+    variables = {f"STROP_{field.name.upper()}" for field in fields(Settings)}
+    variables |= {text for text in _strings_in("strop", "streams") if re.fullmatch(r"STROP_[A-Z_]+", text)}
+    assert {name for name in named(REFERENCE["environment-variables"]) if name.startswith("STROP_")} == variables
+
+
+def test_every_route_is_documented():
+    with open_store() as store:
+        routes = create_app(store, True).openapi()["paths"].keys()
+    for page, paths in (("http.md", routes), ("dashboard.md", DASHBOARD_PAGES.keys())):
+        first_cells = " ".join(re.findall(r"(?m)^\| (.+?) \|", (DOCS / page).read_text("utf-8")))
+        assert not paths - set(re.findall(r"/[\w/]*", first_cells))
