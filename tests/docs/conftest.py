@@ -19,6 +19,7 @@ def _events():
     for history in ("PPFPPFPPPFPP", "PFPPPPFPPPPP"):
         for outcome in history:
             yield {"task": "tests.shop::test_checkout", "success": outcome == "P", "revision": "v4"}
+    yield {"run_id": "refund-17-a", "success": False, "revision": "v4"}
     yield {"type": "run_marked", "run_id": "r3", "mark": "confirmed-bug", "by": "maria"}
     yield {"success": "perhaps"}
     yield tick()

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from importlib.util import find_spec
+from unittest.mock import patch
 
 from typer.main import get_command
 
@@ -21,7 +22,7 @@ set -eo pipefail
 python() { "$PYTHON" "$@"; }
 pytest() { python -m pytest "$@"; }
 strop() {
-  printf '%s\\0' "$@" > "$EXCHANGE/arguments"
+  printf '%s\\0' "$STROP_HOME" "$@" > "$EXCHANGE/arguments"
   echo >&$CALLS
   read -r -u $ANSWERS code
   cat "$EXCHANGE/out"
@@ -70,6 +71,7 @@ NOT_RUN = {
     r"docker (build|compose up) ": _syntax_only,
     r"printf .*\| +kafka-console-producer.sh ": _syntax_only,
     # The tests already run in the environment that these make.
+    r"git clone |cd strop$|python3? -m venv |(\.venv/bin/)?pip install ": _syntax_only,
     r"(source|\.) \.venv/bin/activate$": _syntax_only,
 }
 
@@ -104,7 +106,9 @@ def run_in_bash(script, strop):
     os.close(from_answers)
     with bash, os.fdopen(calls) as waiting, os.fdopen(answers, "w", buffering=1) as answering:
         for _ in waiting:
-            result = strop.call(*(exchange / "arguments").read_text().split("\0")[:-1])
+            home, *arguments = (exchange / "arguments").read_text().split("\0")[:-1]
+            with patch.dict(os.environ, STROP_HOME=home):
+                result = strop.call(*arguments)
             errors.append(result.err)
             (exchange / "out").write_text(result.out, "utf-8")
             print(result.code, file=answering)

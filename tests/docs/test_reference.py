@@ -8,13 +8,12 @@ import pytest
 
 from strop.dashboard.routes import PAGES as DASHBOARD_PAGES
 from strop.server.app import create_app
-from strop_schemas.events import EVENT_TYPES
-from strop_schemas.policy import Policy
 from strop_schemas.run_model import RunModel
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
 from tests.docs.generate import GENERATED
 from tests.docs.pages import DOCS, PAGES, ROOT, links, named, sections
+from tests.fixtures.make_store import FIXTURES, read_export
 
 REFERENCE = sections(DOCS / "reference.md")
 
@@ -34,10 +33,13 @@ def _indexed(section):
     return found
 
 
-def _strings_in(*folders):
-    trees = [ast.parse(path.read_text("utf-8")) for folder in folders for path in (ROOT / folder).rglob("*.py")]
-    constants = [node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)]
-    return {value for value in constants if isinstance(value, str)}
+def _nodes_in(*folders):
+    paths = [path for folder in folders for path in (ROOT / folder).rglob("*.py")]
+    return [node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+
+
+def _strings(nodes):
+    return {node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)}
 
 
 @pytest.mark.parametrize("page", GENERATED, ids=lambda page: page.name)
@@ -75,19 +77,19 @@ def test_every_view_and_column_is_documented(strop):
 
 
 def test_every_decision_kind_is_documented():
-    documented, strings = _indexed(REFERENCE["decision-kinds"]), _strings_in("processors")
-    assert not [kind for kind, text in documented.items() if kind not in named(text) or kind not in strings]
-    # A kind is a noun and what happened to it.
-    kinds = {it for it in strings if re.fullmatch(r"[a-z]+_[a-z_]*([a-z]{3}ed|won|held|withdrawn|forgotten|back)", it)}
-    assert not kinds - documented.keys() - EVENT_TYPES.keys() - Policy.model_fields.keys() - NOT_KINDS
-
-
-NOT_KINDS = set()
+    documented, nodes = _indexed(REFERENCE["decision-kinds"]), _nodes_in("processors", "schemas")
+    assert not [kind for kind, text in documented.items() if kind not in named(text)]
+    assert not documented.keys() - _strings(nodes)
+    # Some kinds reach `decide` through a variable, so the fixtures' decisions count too.
+    calls = [it for it in nodes if isinstance(it, ast.Call) and ast.unparse(it.func).endswith("decide")]
+    kinds = _strings(call.args[0] for call in calls if call.args)
+    kinds |= {decision.kind for store in FIXTURES.glob("store-*") for decision in read_export(store)[1]}
+    assert not kinds - documented.keys()
 
 
 def test_every_environment_variable_is_documented():
     variables = {f"STROP_{field.name.upper()}" for field in fields(Settings)}
-    variables |= {text for text in _strings_in("strop", "streams") if re.fullmatch(r"STROP_[A-Z_]+", text)}
+    variables |= {text for text in _strings(_nodes_in("strop", "streams")) if re.fullmatch(r"STROP_[A-Z_]+", text)}
     assert {name for name in named(REFERENCE["environment-variables"]) if name.startswith("STROP_")} == variables
 
 
