@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from strop.formats import one_line
-from strop.terminal import progress, warn
+from strop.stores import settings_of_existing_store
+from strop.terminal import progress, warn, write
 
 if TYPE_CHECKING:
     from strop_streams.audit.replay import Audit
@@ -27,7 +28,7 @@ def auditing(export: Path | None) -> Iterator["Audit"]:
     from strop_streams.audit.replay import Audit
     from strop_streams.settings import Settings
 
-    settings = Settings.from_environment()
+    settings = Settings.from_environment() if export else settings_of_existing_store()
     with open_history(settings, export) as history, progress("Replaying", history.size) as advance:
         yield Audit(history, settings.state_memory_mb, advance)
 
@@ -45,16 +46,16 @@ def print_json_list(items: Iterable[Any]) -> None:
 
     opening = "["
     for item in items:
-        print(opening, textwrap.indent(json.dumps(msgspec.to_builtins(item), indent=2), "  "), sep="\n", end="")
+        write(opening + "\n" + textwrap.indent(json.dumps(msgspec.to_builtins(item), indent=2), "  "))
         opening = ","
-    print("[]" if opening == "[" else "\n]")
+    write("[]\n" if opening == "[" else "\n]\n")
 
 
-def in_words(value: Any) -> str:
+def entry_in_words(value: Any) -> str:
     """An entry of what stands, on one line."""
     if isinstance(value, dict):
         filled = {name: it for name, it in value.items() if it not in (None, {}, [])}
         if len(filled) == 1 and isinstance(only := next(iter(filled.values())), str):
             return one_line(only)
-        return ", ".join(f"{name} {in_words(it)}" for name, it in filled.items())
+        return ", ".join(f"{name} {entry_in_words(it)}" for name, it in filled.items())
     return one_line(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -10,11 +10,14 @@ from typing import Annotated
 import typer
 
 from strop import commands
-from strop.terminal import warn
+from strop.root_command import RootCommand
+from strop.terminal import until_output_closes, warn
 from strop_schemas.errors import StropError
 
 app = typer.Typer(
     help="Learn from the runs of AI agents: which strategy wins, what keeps failing, what to apply.",
+    epilog="`strop COMMAND --help` says more. The store is in STROP_HOME, or ./.strop.",
+    cls=RootCommand,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -52,7 +55,11 @@ def main(arguments: list[str] | None = None) -> None:
     for name in ("clickhouse_connect", "urllib3"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
-        app(arguments, prog_name="strop")
+        try:
+            app(arguments, prog_name="strop")
+        finally:
+            with until_output_closes():
+                sys.stdout.flush()
     except (StropError, OSError) as error:
         warn(f"strop: {error}")
         sys.exit(2)

@@ -1,8 +1,13 @@
 """How numbers read, in the terminal and on the dashboard."""
 
+from collections.abc import Sequence
 from typing import Any
 
+# Of a view, as JSON values.
+Row = dict[str, Any]
+
 _ITEMS_SHOWN = 8
+_CHOICES_SHOWN = 5
 
 
 def percent(share: float | None) -> str:
@@ -28,6 +33,15 @@ def counted(count: int, noun: str, plural: str | None = None) -> str:
 def one_line(text: str, most_chars: int = 100) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most_chars else line[: most_chars - 1] + "…"
+
+
+def quoted(text: str) -> str:
+    """A name from the user, for a message."""
+    return repr(one_line(text, 60))
+
+
+def first_few(choices: Sequence[str]) -> str:
+    return ", ".join(choices[:_CHOICES_SHOWN]) + ", ..." * (len(choices) > _CHOICES_SHOWN)
 
 
 def in_words(value: Any) -> str:

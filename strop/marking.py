@@ -2,7 +2,7 @@
 
 from typing import Literal, cast
 
-from strop.formats import one_line
+from strop.formats import first_few, quoted
 from strop_schemas.errors import StropError
 from strop_schemas.events.corrections import RunMarked
 from strop_schemas.json_codec import parse_fields
@@ -20,20 +20,20 @@ _FIND = """
 
 def mark_event(store: Store, run_id: str, mark: Mark, agent: str | None, note: str | None) -> RunMarked | None:
     """None if the run already has this mark. The event carries the run, so the fold need not remember it."""
-    name = one_line(run_id, 60)
+    name = quoted(run_id)
     found = store.query(_FIND, run_id=run_id, agent=agent or "")
     if not found:
-        raise StropError(f"{f'agent {agent} has no run with' if agent else 'no run has'} the id {name!r}")
+        raise StropError(f"{f'agent {agent} has no run with' if agent else 'no run has'} the id {name}")
     if len(found) > 1:
-        agents = ", ".join(row["agent"] for row in found[:5]) + ", ..." * (len(found) > 5)
-        raise StropError(f"several agents have a run {name!r}; name one with --agent: {agents}")
+        agents = first_few([row["agent"] for row in found])
+        raise StropError(f"several agents have a run {name}; name one with --agent: {agents}")
     (row,) = found
     if row["mark"] == mark:
         return None
     # A mark may replace another, which is how one is taken back.
     if row["mark"] is None and row["success"] != (mark == "false-pass"):
         fitting = "false-pass" if row["success"] else "false-fail or confirmed-bug"
-        raise StropError(f"run {name!r} {'passed' if row['success'] else 'failed'}, so its mark can be {fitting}")
+        raise StropError(f"run {name} {'passed' if row['success'] else 'failed'}, so its mark can be {fitting}")
     run = RunModel.model_validate(row | {"slot": None if row["slot"] == DEFAULT_SLOT else row["slot"]})
     fields = {"type": "run_marked", "run_id": run_id, "mark": mark, "note": note or None, "run": run}
     return cast(RunMarked, parse_fields(fields, row["agent"]))

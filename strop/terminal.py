@@ -1,6 +1,7 @@
 """What commands print. Users' text stays text: no markup is read in it and no control character gets through."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,8 +17,25 @@ def printable(text: object) -> str:
     return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], str(text))
 
 
+@contextmanager
+def until_output_closes(on_close: Callable[[], None] = lambda: None) -> Iterator[None]:
+    """A reader such as `head` may leave early. That ends the block quietly, and the command keeps its exit code."""
+    try:
+        yield
+    except BrokenPipeError:
+        # Later writes, and Python's flush at exit, would fail too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        on_close()
+
+
+def write(text: str) -> None:
+    """As it is, so only for text that holds no control character of a user's."""
+    with until_output_closes():
+        sys.stdout.write(text)
+
+
 def say(text: str = "") -> None:
-    print(printable(text))
+    write(printable(text) + "\n")
 
 
 def warn(text: str) -> None:
@@ -25,7 +43,7 @@ def warn(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    print(json.dumps(value, indent=2, default=str))
+    write(json.dumps(value, indent=2, default=str) + "\n")
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
@@ -43,11 +61,14 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     for row in cells:
         table.add_row(*map(Text, row))
     console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH)
-    if title:
-        console.print(Text(printable(title), style="bold"))
+    with until_output_closes():
+        # Or Rich would, and it exits 1 if the reader has left.
+        sys.stdout.flush()
     with console.capture() as drawn:
+        if title:
+            console.print(Text(printable(title), style="bold"))
         console.print(table)
-    print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    write("".join(line.rstrip() + "\n" for line in drawn.get().splitlines()))
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """`strop cycle`."""
 
 import json
-import signal
 import sys
 import threading
 from collections.abc import Sequence
@@ -9,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from strop.commands import AgentFilter, AsJson, current_store
+from strop.commands import AgentFilter, AsJson
 from strop.overview.cycle_report import print_cycles, read_last_cycles
-from strop.terminal import print_json, say, warn
+from strop.stopping import stopped_by_signals
+from strop.stores import current_store, store_to_add_to
+from strop.terminal import print_json, say, until_output_closes, warn, write
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def cycle(
 
     if watch + last + new_baseline > 1:
         raise StropError("give only one of --watch, --last and --new-baseline")
-    with current_store() as store:
+    with (store_to_add_to if watch else current_store)(agent) as store:
         if not last:
             scheduler.check_can_tick(store)
         if watch:
@@ -44,8 +45,6 @@ def cycle(
             return
         ticker = scheduler.Scheduler(store, threading.Event(), agent)
         schedules = ticker.read()
-        if agent and not schedules:
-            raise StropError(f"no agent is named {agent!r}")
         if not last and ticker.close(schedules, new_baseline) != schedules:
             # The scheduler has said why.
             raise typer.Exit(2)
@@ -64,14 +63,14 @@ def _watch(store: "Store", agent: str | None, as_json: bool) -> None:
     def show(closed: Sequence["Schedule"]) -> None:
         reports = read_last_cycles(store, {it.agent for it in closed})
         if as_json:
-            sys.stdout.writelines(json.dumps(report) + "\n" for report in reports)
+            write("".join(json.dumps(report) + "\n" for report in reports))
         else:
             print_cycles(reports)
             say()
-        sys.stdout.flush()
+        with until_output_closes(stop.set):
+            sys.stdout.flush()
 
     stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-    warn("Closing cycles as they fall due. Ctrl-C stops.")
-    scheduler.watch(store, stop, agent, show)
+    with stopped_by_signals(stop):
+        warn("Closing cycles as they fall due. Ctrl-C stops.")
+        scheduler.watch(store, stop, agent, show)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from strop.auditing import MOMENTS, ExportFile, auditing, in_words, print_json_list, stop_if_damaged
+from strop.auditing import MOMENTS, ExportFile, auditing, entry_in_words, print_json_list, stop_if_damaged
 from strop.commands import AgentFilter, AsJson
 from strop.formats import one_line
 from strop.terminal import say
@@ -24,7 +24,7 @@ def diff(
     agent: AgentFilter = None,
     as_json: AsJson = False,
 ) -> None:
-    """List what changed between two moments in strategies, lessons, quarantines and policy."""
+    """List what changed between two moments. That covers strategies, lessons, quarantines and policy."""
     from strop_streams.audit.moments import parse_moment
     from strop_streams.audit.states import changes
 
@@ -47,6 +47,6 @@ def diff(
 def _line(change: "Change") -> str:
     entry = f"{change.topic}: {one_line(change.name)}"
     if change.before is not None and change.after is not None:
-        return f"~ {entry}: {in_words(change.before)} -> {in_words(change.after)}"
+        return f"~ {entry}: {entry_in_words(change.before)} -> {entry_in_words(change.after)}"
     sign, value = ("+", change.after) if change.before is None else ("-", change.before)
-    return f"{sign} {entry}" + ("" if value is True else f" = {in_words(value)}")
+    return f"{sign} {entry}" + ("" if value is True else f" = {entry_in_words(value)}")

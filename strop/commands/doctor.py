@@ -5,6 +5,7 @@ from dataclasses import asdict
 import typer
 
 from strop.commands import AsJson
+from strop.stores import store_or_stand_in
 from strop.terminal import print_json, print_table
 
 app = typer.Typer()
@@ -14,9 +15,8 @@ app = typer.Typer()
 def doctor(as_json: AsJson = False) -> None:
     """Check connections, topic settings, versions and lag."""
     from strop_streams.doctor import examine
-    from strop_streams.store import open_store
 
-    with open_store() as store:
+    with store_or_stand_in() as store:
         checks = list(examine(store))
     if as_json:
         print_json([asdict(check) for check in checks])

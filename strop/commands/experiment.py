@@ -5,10 +5,12 @@ from typing import Annotated, Any
 
 import typer
 
-from strop.commands import AgentFilter, AgentName, AsJson, current_store, the_agent
+from strop.commands import AgentFilter, AgentName, AsJson, Note
 from strop.experiments import display, lookup
-from strop.experiments.submit import Note, submit
-from strop.formats import one_line
+from strop.formats import one_line, quoted
+from strop.lookup import the_agent
+from strop.steering import submit
+from strop.stores import current_store, store_to_add_to
 from strop.terminal import print_json, say
 from strop_schemas.errors import BadEvent, StropError
 
@@ -43,7 +45,7 @@ def start(
 ) -> None:
     """Start drawing the agent's strategy at random."""
     configs, weights = _by_strategy("--config", config), _by_strategy("--weight", weight)
-    with current_store() as store:
+    with store_to_add_to(agent) as store:
         submit(
             store,
             as_json,
@@ -71,7 +73,7 @@ def list_experiments(
     as_json: AsJson = False,
 ) -> None:
     """List experiments, live ones first."""
-    with current_store() as store:
+    with current_store(agent) as store:
         rows = lookup.experiments(store, agent, live)
     if as_json:
         print_json(rows)
@@ -84,7 +86,7 @@ def list_experiments(
 @experiment.command()
 def show(name: Name, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show each strategy's figures, and what blocks a decision."""
-    with current_store() as store:
+    with current_store(agent) as store:
         row = lookup.experiment_in_detail(store, name, agent)
     (print_json if as_json else display.print_experiment)(row)
 
@@ -92,7 +94,7 @@ def show(name: Name, agent: AgentFilter = None, as_json: AsJson = False) -> None
 @experiment.command()
 def stop(name: Name, agent: AgentFilter = None, note: Note = None, as_json: AsJson = False) -> None:
     """End an experiment. Its slot goes back to the baseline."""
-    with current_store() as store:
+    with current_store(agent) as store:
         row = lookup.find_experiment(store, name, agent)
         if row["result"]:
             raise StropError(f"{one_line(name)} has already ended: {row['summary']}")
@@ -107,7 +109,7 @@ def _by_strategy(option: str, pairs: list[str] | None) -> dict[str, Any] | None:
     for pair in pairs or ():
         strategy, equals, text = pair.partition("=")
         if not equals or strategy in values:
-            raise StropError(f"{option} takes STRATEGY=VALUE, once for each strategy: got {one_line(pair, 60)!r}")
+            raise StropError(f"{option} takes STRATEGY=VALUE, once for each strategy: got {quoted(pair)}")
         raw = text.encode(errors="surrogateescape")
         if text.startswith("@"):
             with Path(text[1:]).open("rb") as file:

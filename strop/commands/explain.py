@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from strop.commands import AsJson, current_store
+from strop.commands import AsJson
 from strop.formats import counted, dollars, duration, in_words, one_line, percent
+from strop.stores import current_store
 from strop.terminal import print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def explain(
     decision: Annotated[str, typer.Argument(help="A decision's id, or enough of its start to be unique.")],
     as_json: AsJson = False,
 ) -> None:
-    """Say why a decision was made: its evidence, thresholds, policy and runs, and what happened next."""
+    """Say why a decision was made. Shows its evidence, thresholds, policy and runs, and what happened next."""
     from strop import explanation
 
     with current_store() as store:

@@ -4,17 +4,19 @@ import sys
 
 import typer
 
+from strop.stores import settings_of_existing_store
+from strop.terminal import until_output_closes
+
 app = typer.Typer()
 
 
 @app.command()
 def export() -> None:
-    """Write the events and decisions as JSON Lines, for `replay --verify` and `ingest --operator` to read."""
+    """Write the events and decisions as JSON Lines. `replay --verify` and `ingest --operator` read them."""
     from contextlib import closing
 
     from strop_streams.audit.opening import open_log
     from strop_streams.export import export_lines
-    from strop_streams.settings import Settings
 
-    with closing(open_log(Settings.from_environment())) as log:
+    with closing(open_log(settings_of_existing_store())) as log, until_output_closes():
         sys.stdout.buffer.writelines(export_lines(log))

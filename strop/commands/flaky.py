@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from strop.commands import AgentFilter, AgentName, AsJson, current_store, the_agent
+from strop.commands import AgentFilter, AgentName, AsJson, refuse_early_options
 from strop.formats import counted, one_line, percent
+from strop.lookup import the_agent
+from strop.stores import current_store, store_to_add_to
 from strop.terminal import print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -44,11 +46,10 @@ def list_(
 ) -> None:
     """Tell flaky tasks from broken ones."""
     if context.invoked_subcommand:
-        if agent or task or everything or as_json:
-            raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")
+        refuse_early_options(context, agent, task, everything, as_json)
         return
     filters = {"agent": agent or "", "task": task or ""}
-    with current_store() as store:
+    with current_store(agent) as store:
         rows = store.query(_LISTED, all=everything or bool(task), limit=limit, **filters)
         counts = None if rows or as_json else store.query(_COUNTS, **filters)[0]
     total = max((row.pop("total") for row in rows), default=0)
@@ -74,7 +75,7 @@ def train(
     from strop.importers.labels import read_labels
     from strop_schemas.errors import BadEvent
 
-    with current_store() as store:
+    with store_to_add_to(agent) if files else current_store(agent, may_be_new=True) as store:
         agent = the_agent(store, agent)
         labels = {label.event_id: label for path in files or () for label in read_labels(path, agent)}
         learned_before = _model(store, agent)["labels"]

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from strop.commands import AsJson
+from strop.formats import quoted
 from strop.importers.options import DateOrder, DecimalMark, Format, ReadOptions, RepeatedNames
+from strop.lookup import did_you_mean
 from strop.terminal import print_json, progress, warn
 from strop_schemas import limits
 from strop_schemas.errors import StropError
@@ -47,7 +49,7 @@ def ingest(
     wait: Annotated[bool, typer.Option(help="Return only when the events are learned and queryable.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Add the runs in JSON, CSV, JUnit and OTLP files to the log, and learn from them.
+    """Learn from the runs in JSON, CSV, JUnit and OTLP files.
 
     Exits 1 if rows were rejected, and 2 if a file could not be read.
     """
@@ -140,3 +142,6 @@ def _learn(store: "Store", ingestion: "Ingestion") -> None:
     with progress("Learning", report.read) as advance:
         store.learn(lambda left: advance(max(0, report.read - left)))
     ingestion.count_results(store)
+    for agent in ingestion.steered_without_runs(store):
+        if other := did_you_mean(store, agent):
+            warn(f"strop: the agent {quoted(agent)} has no runs{other}")

@@ -7,12 +7,13 @@ import msgspec
 import typer
 
 from strop.brief import BUDGET, MOST_BUDGET, Briefs
-from strop.commands import AgentFilter, AgentName, AsJson, current_store, the_agent
-from strop.experiments.submit import Note, submit
-from strop.formats import counted, one_line, percent
+from strop.commands import AgentFilter, AgentName, AsJson, Note, refuse_early_options
+from strop.formats import Row, counted, one_line, percent, quoted
+from strop.lookup import the_agent, the_only
 from strop.recommendation import context_of
+from strop.steering import submit
+from strop.stores import current_store, store_to_add_to
 from strop.terminal import print_json, print_table, say, warn
-from strop_schemas.errors import StropError
 from strop_schemas.lessons import OPEN, Kind, LessonState
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ app = typer.Typer()
 lessons = typer.Typer(help="List and steer what agents are told before a run.")
 app.add_typer(lessons, name="lessons")
 
-Row = dict[str, Any]
 LessonId = Annotated[str, typer.Argument(help="A lesson's id, or its start.")]
 Context = Annotated[list[str] | None, typer.Option("--context", metavar="KEY=VALUE", help="Once for each key.")]
 Everything = Annotated[bool, typer.Option("--all", help="Also those that are retired, rejected or rolled back.")]
@@ -47,7 +47,7 @@ def brief(
 ) -> None:
     """Print the lessons for an agent's prompt. Only --json draws canaries, since the run must report them."""
     briefs, given = Briefs(), context_of(context or ())
-    with current_store() as store:
+    with current_store(agent, may_be_new=True) as store:
         for row in store.query(_IN_FORCE, agent=the_agent(store, agent)):
             briefs.put(msgspec.json.decode(row["state"], type=LessonState), seq=1)
     answer = briefs.brief(task, given, budget, canaries=as_json)
@@ -66,16 +66,15 @@ def brief(
 def _bare(
     call: typer.Context, agent: AgentFilter = None, everything: Everything = False, as_json: AsJson = False
 ) -> None:
+    refuse_early_options(call, agent, everything, as_json)
     if call.invoked_subcommand is None:
         list_lessons(agent, everything, as_json)
-    elif agent or everything or as_json:
-        raise StropError(f"put the options after {call.invoked_subcommand}")
 
 
 @lessons.command("list")
 def list_lessons(agent: AgentFilter = None, everything: Everything = False, as_json: AsJson = False) -> None:
     """List lessons, first those that wait for an approval."""
-    with current_store() as store:
+    with current_store(agent) as store:
         rows = [row for row in _rows(store, agent) if everything or row["status"] in OPEN]
     if as_json:
         print_json(rows)
@@ -89,7 +88,7 @@ def list_lessons(agent: AgentFilter = None, everything: Everything = False, as_j
 @lessons.command()
 def show(lesson: LessonId, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show a lesson in full, with its checks and how its runs fared."""
-    with current_store() as store:
+    with current_store(agent) as store:
         row = _find(store, lesson, agent)
     if as_json:
         print_json(row)
@@ -123,7 +122,7 @@ def add(
 ) -> None:
     """Add a lesson of your own."""
     fields = {"text": text, "kind": kind, "task": task, "context": context_of(context or ()), "canary": canary}
-    with current_store() as store:
+    with store_to_add_to(agent) as store:
         submit(store, as_json, type="lesson_added", agent=the_agent(store, agent), **fields)
 
 
@@ -159,12 +158,12 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Take out every lesson that entered briefs in one cycle."""
-    with current_store() as store:
+    with current_store(agent) as store:
         submit(store, as_json, type="lessons_rolled_back", agent=the_agent(store, agent), batch=batch, note=note)
 
 
 def _answer(prefix: str, agent: str | None, as_json: bool, **fields: Any) -> None:
-    with current_store() as store:
+    with current_store(agent) as store:
         row = _find(store, prefix, agent)
         submit(store, as_json, agent=row["agent"], lesson_id=row["lesson_id"], **fields)
 
@@ -175,11 +174,8 @@ def _rows(store: "Store", agent: str | None, prefix: str = "") -> list[Row]:
 
 def _find(store: "Store", prefix: str, agent: str | None) -> Row:
     found = _rows(store, agent, prefix) if len(prefix) >= 4 else []
-    if not found:
-        raise StropError(f"no lesson has the id {one_line(prefix, 60)!r}: see strop lessons --all")
-    if len(found) > 1:
-        raise StropError(f"give more of the id: it could be {', '.join(row['lesson_id'] for row in found[:5])}")
-    return found[0]
+    missing = f"no lesson has the id {quoted(prefix)}: see strop lessons --all"
+    return the_only(found, missing, "give more of the id", lambda it: it["lesson_id"])
 
 
 def _scope(row: Row) -> str:

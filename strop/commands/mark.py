@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
-from strop.commands import AsJson, current_store
+from strop.commands import AgentFilter, AsJson, Note
 from strop.formats import one_line
+from strop.steering import as_json_values
+from strop.stores import current_store
 from strop.terminal import print_json, say
 
 app = typer.Typer()
@@ -22,18 +24,18 @@ class Mark(Enum):
 def mark(
     run_id: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
     verdict: Annotated[Mark, typer.Argument(help="What was really so.")],
-    agent: Annotated[str | None, typer.Option(help="The run's agent, if several have a run with this id.")] = None,
-    note: Annotated[str | None, typer.Option(help="Why, for whoever reads the mark.")] = None,
+    agent: AgentFilter = None,
+    note: Note = None,
     as_json: AsJson = False,
 ) -> None:
-    """Correct a run's outcome for every learner, or confirm a bug. The original stays visible."""
+    """Correct a run's outcome, or confirm a bug. Every learner follows, and the original stays visible."""
     from strop.marking import mark_event
 
-    with current_store() as store:
+    with current_store(agent) as store:
         event = mark_event(store, run_id, verdict.value, agent, note)
         decisions = store.submit([event]) if event else []
     if as_json:
-        led_to = [decision.model_dump(mode="json") for decision in decisions]
+        led_to = as_json_values(decisions)
         print_json({"run_id": run_id, "mark": verdict.value, "changed": event is not None, "decisions": led_to})
         return
     say(f"Run {one_line(run_id, 60)} {'is' if event else 'was already'} marked {verdict.value}.")

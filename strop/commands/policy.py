@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import tomllib
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,17 +9,20 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from strop.commands import AgentName, AsJson, current_store, the_agent
-from strop.formats import counted, one_line
+from strop.commands import AgentName, AsJson
+from strop.formats import counted
+from strop.lookup import the_agent
+from strop.policy_input import checked, read_toml
+from strop.steering import as_json_values
+from strop.stores import current_store, store_to_add_to
 from strop.terminal import print_json, print_table, say
-from strop_schemas import limits
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
     from strop_streams.store import Store
 
 app = typer.Typer()
-policy = typer.Typer(help="Show and change the thresholds and switches of an agent.", no_args_is_help=True)
+policy = typer.Typer(help="Show and change an agent's thresholds and switches.", no_args_is_help=True)
 app.add_typer(policy, name="policy")
 
 AllAgents = Annotated[bool, typer.Option("--all", help="Every agent that the store knows now.")]
@@ -70,7 +72,7 @@ def show(agent: AgentName = None, all_agents: AllAgents = False, as_json: AsJson
     from strop_schemas.policy import DEFAULT_POLICY
 
     defaults = DEFAULT_POLICY.model_dump(mode="json")
-    with current_store() as store:
+    with current_store(agent) as store:
         if all_agents or agent or store.query("SELECT 1 FROM policies LIMIT 1"):
             policies = _policies(store, _one_or_all(store, agent, all_agents))
         else:
@@ -79,8 +81,6 @@ def show(agent: AgentName = None, all_agents: AllAgents = False, as_json: AsJson
         print_json(policies)
     elif all_agents:
         print_table(("agent", "departures"), [(name, _changes(defaults, it)) for name, it in policies.items()])
-    elif not policies:
-        raise StropError(f"no agent is named {agent!r}")
     else:
         ((name, settings),) = policies.items()
         if as_json:
@@ -106,8 +106,8 @@ def set_policy(
     from strop_schemas.events.policy import PolicySet
     from strop_schemas.json_codec import parse_fields
 
-    settings = _checked((_read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
-    with current_store() as store:
+    settings = checked((read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
+    with (store_to_add_to if agent else current_store)(agent) as store:
         only = _one_or_all(store, agent, all_agents)
         known = _policies(store, only)
         if not (agents := [only] if only else list(known)):
@@ -115,7 +115,7 @@ def set_policy(
         events = [parse_fields({"type": "policy_set", "agent": name} | settings) for name in agents]
         decisions = store.submit([event for event in events if isinstance(event, PolicySet)])
     if as_json:
-        print_json([decision.model_dump(mode="json") for decision in decisions])
+        print_json(as_json_values(decisions))
         return
     if only and not known:
         say(f"{only} is a new agent.")
@@ -140,37 +140,3 @@ def _policies(store: "Store", agent: str | None) -> dict[str, dict[str, Any]]:
 def _changes(defaults: dict[str, Any], settings: dict[str, Any]) -> str:
     changes = [f"{name} = {json.dumps(value)}" for name, value in settings.items() if value != defaults.get(name)]
     return ", ".join(changes) or "none"
-
-
-def read_policy(path: Path) -> dict[str, Any]:
-    """The checked settings in a TOML file."""
-    return _checked(_read_toml(path), {})
-
-
-def _read_toml(path: Path) -> dict[str, Any]:
-    with path.open("rb") as file:
-        content = file.read(limits.EVENT_BYTES + 1)
-    if len(content) > limits.EVENT_BYTES:
-        raise StropError(f"{path} is over the limit of {limits.EVENT_BYTES:,} bytes")
-    try:
-        return tomllib.loads(content.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise StropError(f"{path} is not TOML in UTF-8: {one_line(str(error), 200)}") from None
-
-
-def _checked(settings: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
-    from strop_schemas.policy import Policy
-    from strop_schemas.policy.profiles import expand_profile
-    from strop_schemas.policy.ranges import checked_settings
-
-    for name, value in flags.items():
-        try:
-            settings[name] = json.loads(value) if isinstance(Policy.model_fields[name].default, tuple) else value
-        except (ValueError, RecursionError):
-            raise StropError(f"--{name.replace('_', '-')} must be a list in JSON") from None
-    if not settings:
-        raise StropError("give a setting, a profile or a file: see `strop policy set --help`")
-    try:
-        return checked_settings(expand_profile(settings))
-    except ValueError as error:
-        raise StropError(str(error)) from None

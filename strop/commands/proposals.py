@@ -4,9 +4,11 @@ from typing import Annotated
 
 import typer
 
-from strop.commands import AgentFilter, AsJson, current_store, the_agent
+from strop.commands import AgentFilter, AsJson, Note
 from strop.experiments import display, lookup
-from strop.experiments.submit import Note, submit
+from strop.lookup import the_agent
+from strop.steering import submit
+from strop.stores import current_store
 from strop.terminal import print_json, say
 from strop_schemas.errors import StropError
 
@@ -22,7 +24,7 @@ def proposals(
     as_json: AsJson = False,
 ) -> None:
     """List the strategies that wait for an approval, and why."""
-    with current_store() as store:
+    with current_store(agent) as store:
         rows = lookup.proposals(store, agent, everything)
     if as_json:
         print_json(rows)
@@ -40,7 +42,7 @@ def approve(proposal: Proposal, agent: AgentFilter = None, note: Note = None, as
 
 @app.command()
 def reject(proposal: Proposal, agent: AgentFilter = None, note: Note = None, as_json: AsJson = False) -> None:
-    """Close a proposal, and take its strategy out of the experiment."""
+    """Close a proposal. Its strategy leaves the experiment."""
     _answer("proposal_rejected", proposal, agent, note, as_json)
 
 
@@ -55,7 +57,7 @@ def rollback(
     """Undo an application, or all of a cycle's."""
     if (decision is None) == (cycle is None):
         raise StropError("name either a decision or a --cycle: strop proposals --all shows what was applied")
-    with current_store() as store:
+    with current_store(agent) as store:
         if decision is not None:
             found = lookup.find_application(store, decision, agent)
             agent, decision = found["agent"], found["decision_id"]
@@ -66,7 +68,7 @@ def rollback(
 
 
 def _answer(event_type: str, reference: str, agent: str | None, note: str | None, as_json: bool) -> None:
-    with current_store() as store:
+    with current_store(agent) as store:
         proposal = lookup.find_proposal(store, reference, agent)
         which = {name: proposal[name] for name in ("agent", "experiment", "strategy")}
         submit(store, as_json, type=event_type, note=note, **which)

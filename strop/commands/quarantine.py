@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
-from strop.commands import AgentFilter, AgentName, AsJson, current_store, the_agent
+from strop.commands import AgentFilter, AgentName, AsJson, Note, refuse_early_options
 from strop.formats import counted, one_line
+from strop.lookup import the_agent
+from strop.steering import as_json_values
+from strop.stores import current_store
 from strop.terminal import print_json, print_table, printable, say, warn
 
 if TYPE_CHECKING:
@@ -21,17 +24,16 @@ _NAMED_TASKS = 50
 
 @quarantine.callback(invoke_without_command=True)
 def _without_command(context: typer.Context, agent: AgentFilter = None, as_json: AsJson = False) -> None:
-    """List, export, release and apply the tasks whose failures should not block a build."""
+    """Keep flaky and environmental failures from blocking a build."""
+    refuse_early_options(context, agent, as_json)
     if context.invoked_subcommand is None:
         list_(agent, as_json)
-    elif agent or as_json:
-        raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")
 
 
 @quarantine.command("list")
 def list_(agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show the tasks in quarantine."""
-    with current_store() as store:
+    with current_store(agent) as store:
         rows = _quarantines(store, agent)
     if as_json:
         print_json(rows)
@@ -53,8 +55,8 @@ def list_(agent: AgentFilter = None, as_json: AsJson = False) -> None:
 
 @quarantine.command()
 def export(agent: AgentName = None, as_json: AsJson = False) -> None:
-    """Print an agent's quarantined tasks, one a line, for CI and for `check --list`."""
-    with current_store() as store:
+    """Print an agent's quarantined tasks, one a line. CI and `check --list` read that."""
+    with current_store(agent, may_be_new=True) as store:
         tasks = [row["task"] for row in _quarantines_of_one(store, agent)]
     if as_json:
         print_json(tasks)
@@ -69,8 +71,8 @@ def export(agent: AgentName = None, as_json: AsJson = False) -> None:
 @quarantine.command()
 def release(
     tasks: Annotated[list[str], typer.Argument(help="The tasks to release.")],
-    agent: Annotated[str | None, typer.Option(help="Their agent, if several have quarantined them.")] = None,
-    note: Annotated[str | None, typer.Option(help="Why, for the decision.")] = None,
+    agent: AgentFilter = None,
+    note: Note = None,
     as_json: AsJson = False,
 ) -> None:
     """Free tasks from quarantine. They return only if they fail in the same way again."""
@@ -78,7 +80,7 @@ def release(
     from strop_schemas.events.flaky import QuarantineReleased
     from strop_schemas.json_codec import parse_fields
 
-    with current_store() as store:
+    with current_store(agent) as store:
         rows, events = _quarantines(store, agent), []
         for task in dict.fromkeys(tasks):
             agents = [row["agent"] for row in rows if row["task"] == task]
@@ -91,7 +93,7 @@ def release(
             events.append(cast(QuarantineReleased, parse_fields(fields, agents[0])))
         decisions = store.submit(events)
     if as_json:
-        print_json([decision.model_dump(mode="json") for decision in decisions])
+        print_json(as_json_values(decisions))
         return
     for decision in decisions:
         say(one_line(decision.summary, 300))
@@ -113,7 +115,7 @@ def check(
     if exported:
         quarantined = read_exported(exported)
     else:
-        with current_store() as store:
+        with current_store(agent, may_be_new=True) as store:
             rows = _quarantines_of_one(store, agent)
         quarantined, broken = {row["task"] for row in rows}, {row["task"] for row in rows if row["broken"]}
     result = check_reports(reports, quarantined)

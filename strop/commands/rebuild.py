@@ -4,6 +4,7 @@ import typer
 
 from strop.commands import AsJson
 from strop.formats import counted
+from strop.stores import settings_of_existing_store
 from strop.terminal import print_json, progress, say
 
 app = typer.Typer()
@@ -13,7 +14,7 @@ _COUNTS = "SELECT (SELECT count() FROM runs) AS runs, (SELECT count() FROM decis
 
 @app.command()
 def rebuild(as_json: AsJson = False) -> None:
-    """Delete the tables and snapshots, and make them again from the two logs. No decision is sent twice.
+    """Make the tables and snapshots again from the two logs. No decision is sent twice.
 
     On Kafka, stop the workers first. The embedded store may stay in use.
     """
@@ -21,7 +22,7 @@ def rebuild(as_json: AsJson = False) -> None:
     from strop_streams.kafka.store import KafkaStore
     from strop_streams.store import open_store
 
-    with open_store() as store:
+    with open_store(settings_of_existing_store()) as store:
         with progress("Rebuilding", total := sum(store.log.ends().values())) as advance:
             if isinstance(store, KafkaStore):
                 from strop_streams.kafka.rebuild import rebuild_on_kafka

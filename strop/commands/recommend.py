@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 import typer
 
-from strop.commands import AgentName, AsJson, current_store, the_agent
+from strop.commands import AgentName, AsJson
 from strop.formats import one_line
+from strop.lookup import the_agent
+from strop.stores import current_store
 from strop.terminal import print_json, say
-from strop_schemas.errors import StropError
 
 app = typer.Typer()
 
@@ -21,17 +22,15 @@ def recommend(
     slot: Annotated[str, typer.Option(help="Which of the agent's slots.")] = "default",
     as_json: AsJson = False,
 ) -> None:
-    """Name the strategy that does best on ordinary traffic, overall or in a context."""
+    """Name the strategy that does best on ordinary traffic. That is overall, or in a context."""
     import msgspec
 
     from strop.recommendation import context_of, recommendation_of
     from strop_schemas.recommendations import Advice
 
     given = context_of(context or ())
-    with current_store() as store:
+    with current_store(agent) as store:
         name = the_agent(store, agent)
-        if not store.query("SELECT 1 FROM policies WHERE agent = {agent:String}", agent=name):
-            raise StropError(f"no agent is named {name!r}")
 
         def rows(view: str, order: str) -> list[dict[str, Any]]:
             query = f"SELECT * FROM {view} WHERE agent = {{agent:String}} AND slot = {{slot:String}} ORDER BY {order}"

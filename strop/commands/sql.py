@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -13,8 +12,8 @@ from typing import Annotated, Any, cast
 
 import typer
 
-from strop.commands import current_store
-from strop.terminal import print_table, printable, warn
+from strop.stores import current_store
+from strop.terminal import print_table, printable, until_output_closes, warn
 
 app = typer.Typer()
 
@@ -35,20 +34,15 @@ def sql(
     output_format: Annotated[OutputFormat, typer.Option("--format", help="How to print rows.")] = OutputFormat.table,
 ) -> None:
     """Query the views, read-only."""
-    with closing(_result_lines(query, output_format)) as lines:
-        try:
-            if output_format is OutputFormat.table:
-                _print_rows(map(json.loads, lines))
-            elif output_format is OutputFormat.csv:
-                _print_csv(map(json.loads, lines))
-            elif sys.stdout.isatty():
-                sys.stdout.writelines(printable(line.decode()) for line in lines)
-            else:
-                sys.stdout.buffer.writelines(lines)
-            sys.stdout.flush()
-        except BrokenPipeError:
-            # The reader has all that it wants. Python would flush again at exit, and complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    with closing(_result_lines(query, output_format)) as lines, until_output_closes():
+        if output_format is OutputFormat.table:
+            _print_rows(map(json.loads, lines))
+        elif output_format is OutputFormat.csv:
+            _print_csv(map(json.loads, lines))
+        elif sys.stdout.isatty():
+            sys.stdout.writelines(printable(line.decode()) for line in lines)
+        else:
+            sys.stdout.buffer.writelines(lines)
 
 
 def _result_lines(query: str, output_format: OutputFormat) -> Generator[bytes]:

@@ -2,7 +2,8 @@
 
 import typer
 
-from strop.commands import AgentFilter, AsJson, current_store
+from strop.commands import AgentFilter, AsJson
+from strop.stores import current_store
 from strop.terminal import print_json
 
 app = typer.Typer()
@@ -10,10 +11,10 @@ app = typer.Typer()
 
 @app.command()
 def status(agent: AgentFilter = None, as_json: AsJson = False) -> None:
-    """Show on one screen how the agents are doing, and what needs a person."""
+    """Show how the agents are doing, and what needs a person."""
     from strop.overview.status import read_status
     from strop.overview.status_screen import print_status
 
-    with current_store() as store:
+    with current_store(agent) as store:
         found = read_status(store, agent)
     (print_json if as_json else print_status)(found)

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from strop.commands import AsJson, current_store
+from strop.commands import AsJson
 from strop.formats import counted, duration, percent
+from strop.root_command import INTERRUPTED
+from strop.stores import current_store, store_to_add_to
 from strop.terminal import print_json, print_table, progress, say, warn
 from strop_schemas.errors import StropError
 
@@ -27,7 +29,6 @@ Iterations = Annotated[int, typer.Option(min=1, max=100_000, help="Passes over t
 Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=256, help="Commands to run at once.")]
 
 _FILE = Path("training.toml")
-_INTERRUPTED = 130
 
 
 @train.command()
@@ -45,7 +46,7 @@ def run(
 
     plan = read_plan(file)
     tasks = plan.tasks_of(complexity)
-    with current_store() as store:
+    with store_to_add_to(plan.agent) as store:
         experiment = join_experiment(store, plan)
     trials = schedule(tasks, plan.strategies, iterations, Random(seed))
     runs = _run_all(plan, file, trials, iterations * len(tasks) * len(plan.strategies), jobs, experiment)
@@ -123,7 +124,7 @@ def _run_all(
         is_complete = run_trials(plan, file.resolve().parent, trials, jobs, experiment, keep)
     if not is_complete:
         warn(f"strop: interrupted, with {len(runs):,} of {counted(total, 'run')} logged")
-        raise typer.Exit(_INTERRUPTED)
+        raise typer.Exit(INTERRUPTED)
     with current_store() as store:
         store.learn()
     return runs

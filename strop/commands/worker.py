@@ -1,11 +1,12 @@
 """`strop worker`."""
 
-import signal
 import threading
 from contextlib import ExitStack
 from typing import Annotated
 
 import typer
+
+from strop.stopping import stopped_by_signals
 
 app = typer.Typer()
 
@@ -36,6 +37,5 @@ def worker(
 
             run_worker(store)
         elif isinstance(store, EmbeddedStore):
-            for number in (signal.SIGINT, signal.SIGTERM):
-                signal.signal(number, lambda *_: stop.set())
+            stack.enter_context(stopped_by_signals(stop))
             store.follow(stop)

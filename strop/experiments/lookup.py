@@ -1,21 +1,19 @@
 """Reads experiments, proposals and applications from the views."""
 
 import json
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from strop.formats import one_line
+from strop.formats import Row, quoted
+from strop.lookup import the_only
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
     from strop_streams.store import Store
 
-Row = dict[str, Any]
 
 _OF_AGENT = "{agent:String} IN ('', agent)"
 _OF_EXPERIMENT = "agent = {agent:String} AND experiment = {experiment:String}"
 _JSON_COLUMNS = ("checks", "config")
-_CHOICES = 5
 
 
 def experiments(store: "Store", agent: str | None, live: bool = False) -> list[Row]:
@@ -32,8 +30,8 @@ def experiments(store: "Store", agent: str | None, live: bool = False) -> list[R
 def find_experiment(store: "Store", name: str, agent: str | None) -> Row:
     sql = f"SELECT * FROM experiments WHERE {_OF_AGENT} AND experiment = {{name:String}} ORDER BY agent"
     found = _rows(store, sql, agent=agent or "", name=name)
-    return _only(
-        found, f"no experiment is named {_quoted(name)}", "name the agent with --agent", lambda it: it["agent"]
+    return the_only(
+        found, f"no experiment is named {quoted(name)}", "name the agent with --agent", lambda it: it["agent"]
     )
 
 
@@ -67,9 +65,9 @@ def find_proposal(store: "Store", reference: str, agent: str | None) -> Row:
     found = [row for row in found if row["experiment"] == reference] or found
     # A win that was withdrawn and then regained has two proposals, and the later one stands.
     found = list({(row["agent"], row["experiment"], row["strategy"]): row for row in reversed(found)}.values())
-    return _only(
+    return the_only(
         [row for row in found if row["status"] == "open"] or found,
-        f"no proposal has the id or the experiment {_quoted(reference)}: see strop proposals --all",
+        f"no proposal has the id or the experiment {quoted(reference)}: see strop proposals --all",
         "give the proposal's id",
         lambda it: f"{it['proposal_id']} ({it['strategy']} for {it['agent']})",
     )
@@ -79,11 +77,11 @@ def find_application(store: "Store", decision_id: str, agent: str | None) -> Row
     """The `strategy_applied` decision with this id, or with an id that starts so."""
     sql = (
         f"SELECT agent, decision_id, kind FROM decisions WHERE {_OF_AGENT} AND startsWith(decision_id, {{id:String}}) "
-        f"AND length({{id:String}}) >= 4 ORDER BY decision_id LIMIT {_CHOICES + 1}"
+        "AND length({id:String}) >= 4 ORDER BY decision_id LIMIT 6"
     )
     found = store.query(sql, agent=agent or "", id=decision_id)
-    missing = f"no decision has the id {_quoted(decision_id)}: see strop proposals --all"
-    decision = _only(found, missing, "give more of the id", lambda it: it["decision_id"])
+    missing = f"no decision has the id {quoted(decision_id)}: see strop proposals --all"
+    decision = the_only(found, missing, "give more of the id", lambda it: it["decision_id"])
     if decision["kind"] != "strategy_applied":
         raise StropError(f"{decision['decision_id']} is {decision['kind']}: only strategy_applied can be rolled back")
     return decision
@@ -94,16 +92,3 @@ def _rows(store: "Store", sql: str, **parameters: Any) -> list[Row]:
         row | {name: json.loads(row[name]) for name in _JSON_COLUMNS if name in row}
         for row in store.query(sql, **parameters)
     ]
-
-
-def _only(found: list[Row], missing: str, advice: str, describe: Callable[[Row], str]) -> Row:
-    if not found:
-        raise StropError(missing)
-    if len(found) > 1:
-        choices = ", ".join(map(describe, found[:_CHOICES])) + ", ..." * (len(found) > _CHOICES)
-        raise StropError(f"{advice}: it could be {choices}")
-    return found[0]
-
-
-def _quoted(text: str) -> str:
-    return repr(one_line(text, 60))

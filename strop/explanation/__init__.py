@@ -1,19 +1,19 @@
 """Why a decision was made, from the public views alone, as plain data for the terminal and the dashboard."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from strop.explanation.runs import Runs, runs_around
 from strop.explanation.settings import Setting, settings_of
 from strop.explanation.thresholds import Threshold, thresholds_of
+from strop.formats import Row
 from strop_schemas.decision_ids import the_decision
 
 if TYPE_CHECKING:
     from strop_streams.store import Store
 
-Row = dict[str, Any]
 
 RELATED_SHOWN = 10
 

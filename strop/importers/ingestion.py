@@ -12,13 +12,15 @@ from strop.importers.options import ReadOptions
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
-from strop_streams.audit.moving import carry_over
+from strop_streams.audit.moving import carry_over, is_export
 from strop_streams.store import Store
 
 SAMPLE_EVENTS = 10
 KEPT_REJECTIONS = 100
 # Small files are logged together, since each append waits for the disk.
 _EVENTS_AN_APPEND = 1_000
+_AGENTS_CHECKED = 200
+_WITH_RUNS = "SELECT agent FROM agents WHERE agent IN {names:Array(String)} AND runs > 0"
 _DECIDED = """
 SELECT kind, uniqExact(decision_id) AS n FROM decision_rows
 WHERE logged_at >= fromUnixTimestamp64Milli({since:Int64}) GROUP BY kind ORDER BY n DESC, kind
@@ -71,16 +73,19 @@ class Ingestion:
         # Operator events, which the fold may yet refuse: the file of each, and whether that is an export.
         self._steering: dict[str, tuple[FileReport, bool]] = {}
         self._new_steering: set[str] = set()
+        self._steered: set[str] = set()
         self._started_ms = time.time_ns() // 10**6
         self.report = Report()
 
     def read(self, found: Found, on_read: Callable[[int], None]) -> None:
         """A file that cannot be read stops no other. What was read of it before the fault stays."""
         report = FileReport(name_of(found.path))
-        if self._store and self._options.operator and found.path != STANDARD_INPUT:
+        is_export_file = self._options.operator and found.path != STANDARD_INPUT and is_export(found.path)
+        if self._store and is_export_file:
             carry_over(self._store.log, found.path)
         try:
             with open_input(found.path, self._options.encoding, on_read) as file:
+                file.loses_decisions = self._options.operator and not is_export_file
                 try:
                     for events in read_events(file, self._options):
                         self._add(events, file, report)
@@ -102,6 +107,8 @@ class Ingestion:
             if not isinstance(event, Rejection):
                 if event.operator_only:
                     self._steering[event.event_id] = report, file.is_export
+                    if not file.is_export and len(self._steered) < _AGENTS_CHECKED:
+                        self._steered.add(event.agent)
             elif event.event_id in file.carried_over:
                 self.report.carried_over += 1
             else:
@@ -133,15 +140,20 @@ class Ingestion:
         if self.report.new:
             self.report.decisions = {row["kind"]: row["n"] for row in store.query(_DECIDED, since=self._started_ms)}
 
+    def steered_without_runs(self, store: Store) -> list[str]:
+        """A few agents that only operator events name, which may be misspelt. Call once the events are learned."""
+        with_runs = store.query(_WITH_RUNS, names=list(self._steered)) if self._steered else []
+        return sorted(self._steered - {row["agent"] for row in with_runs})[:3]
+
     def _count_refusals(self, store: Store) -> None:
         """What an export's own store refused is history, and no new finding."""
         for event_id, cause in {row["event_id"]: row["cause"] for row in store.refusals(list(self._steering))}.items():
-            file, is_export = self._steering[event_id]
+            file, was_exported = self._steering[event_id]
             if event_id in self._new_steering:
                 self.report.new -= 1
             else:
                 self.report.duplicates -= 1
-            if is_export:
+            if was_exported:
                 self.report.carried_over += 1
             else:
                 file.rejected += 1

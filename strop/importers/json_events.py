@@ -19,6 +19,7 @@ from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import encode_lines, load_json, parse_clean_runs, parse_fields
 from strop_schemas.run import Run
+from strop_streams.audit.moving import needs_carrying_over
 from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
 
 # On a whole batch this is several times quicker than `in`.
@@ -103,6 +104,12 @@ class _Events:
                     f"the export has format {str(version)[:20]}, and this Strop reads up to {EXPORT_VERSION}: upgrade"
                 )
             self._file.is_export = True
+        elif self._file.loses_decisions and needs_carrying_over(fields):
+            # An export's decisions stand before its events, so none of those is stored.
+            raise Unreadable(
+                "it holds decisions of other rules, which can be carried over only from a file: "
+                "save it as `strop export` wrote it, named .gz if gzipped, and ingest that"
+            )
 
 
 def _load_document(raw: bytes) -> Any:

@@ -1,15 +1,14 @@
 """Reads and prints the reports of cycles."""
 
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from strop.formats import counted, dollars, duration, one_line, percent
+from strop.formats import Row, counted, dollars, duration, one_line, percent
 from strop.terminal import print_table, say
 
 if TYPE_CHECKING:
     from strop_streams.store import Store
 
-Row = dict[str, Any]
 
 _LISTED_AGENTS = 20
 _AGENTS_A_QUERY = 200

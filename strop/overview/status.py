@@ -1,15 +1,13 @@
 """What `strop status` shows. It comes from the learners' reports, so its cost does not grow with the runs."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from strop.formats import counted
-from strop_schemas.errors import StropError
+from strop.formats import Row, counted
 from strop_schemas.shell import command_line
 
 if TYPE_CHECKING:
     from strop_streams.store import Store
 
-Row = dict[str, Any]
 
 _MOST_ROWS = 50
 
@@ -49,8 +47,6 @@ def read_status(store: "Store", agent: str | None) -> Row:
     """Each list holds its first rows, and `totals` says how long it is in full."""
     mine, named = ("agent = {agent:String}", {"agent": agent}) if agent else ("true", {})
     (status,) = store.query(_FLEET.format(mine=mine), **named)
-    if agent and not status["agents"]:
-        raise StropError(f"no agent is named {agent!r}")
     status["totals"] = {}
     for name, query in _LISTS.items():
         rows = status[name] = store.query(f"{query.format(mine=mine)} LIMIT {_MOST_ROWS}", **named)

@@ -3,17 +3,14 @@
 import shutil
 import sys
 from datetime import UTC, datetime
-from typing import Any
 
 import typer
 from rich.cells import cell_len
 
-from strop.formats import counted, duration, percent
+from strop.formats import Row, counted, duration, percent
 from strop.overview.screen import Section, aligned, clipped, fitted
-from strop.terminal import say
+from strop.terminal import say, write
 from strop_schemas.run import DEFAULT_SLOT
-
-Row = dict[str, Any]
 
 _INDENT = "  "
 _SIZE_OF_A_PIPE = (120, 40)
@@ -52,7 +49,7 @@ def print_status(status: Row) -> None:
         footer.append("One agent: strop status --agent NAME")
     # The command and the next prompt take a line each.
     for line, is_heading in fitted(sections, width, max(height, 24) - len(footer) - 2):
-        print(typer.style(line, bold=True) if is_heading and is_terminal else line)
+        write((typer.style(line, bold=True) if is_heading and is_terminal else line) + "\n")
     for line in footer:
         say(clipped(line, width))
 

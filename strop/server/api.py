@@ -25,7 +25,7 @@ RECEIVED = Counter("strop_received_total", "Events, spans and evaluations posted
 
 DefaultAgent = Annotated[str | None, Query(max_length=limits.NAME_CHARS, description="For what names no agent.")]
 _Name = Annotated[str, Query(min_length=1, max_length=limits.NAME_CHARS)]
-_OptionalName = Annotated[str | None, Query(max_length=limits.NAME_CHARS)]
+OptionalName = Annotated[str | None, Query(max_length=limits.NAME_CHARS)]
 _LINES = ("application/x-ndjson", "application/jsonl", "application/jsonlines", "application/x-jsonlines")
 
 
@@ -86,7 +86,7 @@ async def post_events(
 async def follow_decisions(
     caller: Caller,
     services: TheServices,
-    agent: _OptionalName = None,
+    agent: OptionalName = None,
     after: Annotated[str, Query(max_length=20_000, description="The last reply's cursor.")] = "",
     wait: Annotated[float, Query(ge=0, description=f"Seconds; {LONGEST_WAIT_SECONDS} at most are used.")] = 0,
 ) -> Response:
@@ -104,9 +104,9 @@ async def assign_strategy(
     _: Caller,
     services: TheServices,
     agent: _Name,
-    slot: _OptionalName = None,
+    slot: OptionalName = None,
     key: Annotated[str | None, Query(description="In a sticky experiment, one key keeps one strategy.")] = None,
-    default: _OptionalName = None,
+    default: OptionalName = None,
 ) -> Response:
     """The strategy for one run. While an experiment is live, each request is a new draw."""
     assignment = await services.feed.assign(agent, slot or DEFAULT_SLOT, key, default or None)

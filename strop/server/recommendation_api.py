@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from strop.recommendation import Recommendations, context_of
 from strop.server.access import Caller
+from strop.server.api import OptionalName
 from strop.server.following import Following
 from strop.server.services import TheServices
 from strop_schemas import limits
@@ -17,7 +18,6 @@ from strop_schemas.run import DEFAULT_SLOT
 
 router = APIRouter(prefix="/v1", tags=["agents"])
 
-_OptionalName = Annotated[str | None, Query(max_length=limits.NAME_CHARS)]
 
 _recommendations = Following(Recommendations, RECOMMENDATION_CHANGED)
 
@@ -38,8 +38,8 @@ async def recommend_strategy(
     services: TheServices,
     agent: Annotated[str, Query(min_length=1, max_length=limits.NAME_CHARS)],
     context: Annotated[list[str] | None, Query(description="KEY=VALUE, once for each key.")] = None,
-    slot: _OptionalName = None,
-    default: _OptionalName = None,
+    slot: OptionalName = None,
+    default: OptionalName = None,
 ) -> Recommended:
     """The strategy that does best on ordinary, unrandomised traffic in this context."""
     try:

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from math import comb, sqrt
 from statistics import fmean, variance
-from typing import Any
 
 from river.stats import EWMean
 
+from strop.formats import Row
 from strop.training.plan import Complexity, Plan
 from strop_schemas.run import Run
 from strop_streams.store import Store
-
-Row = dict[str, Any]
 
 NEWEST_WEIGHT = 0.4
 TREND_RUNS = 20

@@ -7,7 +7,6 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import Any, cast
 
 from strop.importers.ci import with_ci_defaults
 from strop.importers.options import ReadOptions
+from strop.stopping import stopped_by_signals
 from strop.training.execution import execute
 from strop.training.plan import Plan, Strategy, Task
 from strop_schemas.errors import StropError
@@ -86,7 +86,9 @@ def run_trials(
         outcome = execute(plan.arguments(task, strategy), folder, env, task.timeout or plan.timeout, stop)
         return None if outcome is None else cast(Run, parse_fields(fields | outcome, plan.agent))
 
-    with open_store() as store, _stopped_by_signals(stop), ThreadPoolExecutor(jobs) as pool:
+    # Commands have sessions of their own, so no signal from the terminal reaches them.
+    heeded = [it for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(it) != signal.SIG_IGN]
+    with open_store() as store, stopped_by_signals(stop, heeded), ThreadPoolExecutor(jobs) as pool:
         pending: deque[Future[Run | None]] = deque()
 
         def log_down_to(left: int) -> None:
@@ -105,15 +107,3 @@ def run_trials(
             return not stop.is_set()
         finally:
             stop.set()
-
-
-@contextmanager
-def _stopped_by_signals(stop: threading.Event) -> Iterator[None]:
-    """Commands have sessions of their own, so no signal from the terminal reaches them."""
-    heeded = [it for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(it) != signal.SIG_IGN]
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

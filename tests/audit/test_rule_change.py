@@ -126,6 +126,17 @@ def test_history_survives_a_rebuild_a_move_and_a_second_change(upgraded, monkeyp
     assert (refusal.code, "only a store with no events" in refusal.err) == (2, True)
 
 
+def test_an_export_with_older_decisions_is_refused_from_a_pipe(upgraded, monkeypatch, tmp_path):
+    export = upgraded.write(exported(upgraded), "export.jsonl")
+    monkeypatch.setenv("STROP_HOME", str(tmp_path / "moved"))
+    with export.open() as pipe:
+        monkeypatch.setattr("sys.stdin", pipe)
+        refusal = upgraded.call("ingest", "--operator")
+    assert (refusal.code, "only from a file" in refusal.err) == (2, True)
+    upgraded.output("ingest", "--operator", export)
+    assert all(row in decisions(upgraded) for row in upgraded.old)
+
+
 def test_edits_from_before_the_change_are_still_found(upgraded):
     upgraded.ingest(AFTER[:50])
     original = exported(upgraded)

@@ -104,7 +104,8 @@ def test_error_text_stays_text_and_wrong_calls_are_explained(strop):
         assert "[bold]Lost[/bold]" in page
         assert "\x1b" not in page
     assert "1 more" in listed.err
-    assert strop.json("patterns", "--agent", "' OR 1=1 --") == []
+    assert "no agent is named" in strop.call("patterns", "--agent", "' OR 1=1 --").err
+    assert strop.json("patterns", "--category", "' OR 1=1 --") == []
     for arguments, cause in ([pattern_id], "--agent"), (["'"], "no pattern"), (["--cause", "luck"], "product_bug"):
         result = strop.call("patterns", *arguments)
         assert (result.code, cause in result.err) == (2, True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from strop_processors import versions
 from strop_schemas import limits
@@ -43,6 +44,17 @@ def carry_over(log: Log, path: Path) -> int:
             log.append_decisions(decisions)
             added += len(decisions)
     return added
+
+
+def is_export(path: Path) -> bool:
+    """Whether `carry_over` can read it as one."""
+    return _rules_version_of(path) is not None
+
+
+def needs_carrying_over(decision: dict[str, Any]) -> bool:
+    """Whether a line of an export holds a decision that other rules made, which its events would not make again."""
+    rules_version = evidence.get("rules_version") if isinstance(evidence := decision.get("evidence"), dict) else None
+    return rules_version not in (None, versions.RULES_VERSION)
 
 
 def _rules_version_of(path: Path) -> int | None:

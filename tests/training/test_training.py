@@ -10,7 +10,7 @@ import pytest
 from strop.training.results import trend
 from strop.training.session import schedule
 
-EXAMPLE = Path(__file__).parents[1] / "examples/training/training.toml"
+EXAMPLE = Path(__file__).parents[2] / "examples/training/training.toml"
 
 
 def plan(strop, script, tasks=("t",), timeout=60):

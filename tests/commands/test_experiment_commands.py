@@ -86,7 +86,7 @@ def test_names_stay_text(strop):
         ("rollback", "either a decision or a --cycle"),
         ("rollback 0123abcd", "no decision has the id"),
         ("rollback --cycle 1", "cycle 1"),
-        ("rollback --cycle 1 --agent typo", "nothing was ever applied"),
+        ("rollback --cycle 1 --agent typo", "no agent is named 'typo'"),
     ],
 )
 def test_a_wrong_call_gets_one_line(strop, command, cause):

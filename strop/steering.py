@@ -1,15 +1,13 @@
 """Sends an operator's event and prints what was decided."""
 
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from strop.terminal import print_json, say
 
 if TYPE_CHECKING:
+    from strop_schemas.decision import Decision
     from strop_streams.store import Store
-
-Note = Annotated[str | None, typer.Option("--note", help="Why, for the record.")]
 
 
 def submit(store: "Store", as_json: bool, **fields: Any) -> None:
@@ -21,7 +19,11 @@ def submit(store: "Store", as_json: bool, **fields: Any) -> None:
     assert isinstance(event, Event)
     decisions = store.submit([event])
     if as_json:
-        print_json([decision.model_dump(mode="json") for decision in decisions])
+        print_json(as_json_values(decisions))
         return
     for decision in decisions:
         say(f"{decision.decision_id}  {decision.summary}")
+
+
+def as_json_values(decisions: Iterable["Decision"]) -> list[dict[str, Any]]:
+    return [decision.model_dump(mode="json") for decision in decisions]

@@ -1,0 +1,1 @@
+"""How answers read in the terminal, one module a topic."""

@@ -1,0 +1,75 @@
+"""What a new user meets, whichever command they try."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+import typer
+
+from strop.cli import app
+from strop.root_command import SECTIONS
+
+RUN = {"agent": "support", "task": "t", "success": False, "error": "Timeout"}
+ROOT = typer.main.get_command(app)
+
+
+def test_the_help_places_every_command_and_describes_it_whole_on_one_line(strop):
+    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(ROOT.commands)
+    lines = [line.split(maxsplit=1) for line in strop.output("--help").splitlines()]
+    for name, command in ROOT.commands.items():
+        assert [name, command.short_help] in lines
+        assert command.help.startswith(command.short_help)
+
+
+def test_reading_creates_no_store(strop, embedded_home):
+    for call in (["status"], ["sql", "SELECT count() FROM runs"], ["doctor"]):
+        result = strop.call(*call)
+        assert (result.code, "there is no store" in result.err) == (0, True)
+    for call in (["export"], ["replay", "--verify"], ["diff", "start", "now"], ["rebuild"]):
+        result = strop.call(*call)
+        assert (result.code, result.out, "`strop ingest FILE`" in result.err) == (2, "", True)
+    strop.output("token", "list")
+    assert not embedded_home.exists()
+
+
+def test_a_misspelt_agent_is_pointed_out(strop):
+    strop.ingest([RUN])
+    for call in (["patterns"], ["experiment", "list"], ["lessons", "rollback", "1"]):
+        refusal = "strop: no agent is named 'Suport': did you mean 'support'?\n"
+        assert strop.call(*call, "--agent", "Suport") == (2, "", refusal)
+    assert strop.call("cycle", "--agent", "").code == 2
+
+    # These may be a new agent's first steps.
+    for call in (["quarantine", "export"], ["experiment", "start", "e", "a", "b"]):
+        warning = "strop: 'suport' is a new agent: did you mean 'support'?\n"
+        assert strop.call(*call, "--agent", "suport")[::2] == (0, warning)
+    assert strop.call("policy", "set", "--auto-apply", "--agent", "billing")[::2] == (0, "")
+    policy = strop.write([{"type": "policy_set", "agent": "biling", "auto_apply": True}])
+    assert "'biling' has no runs: did you mean 'billing'?" in strop.call("ingest", "--operator", policy).err
+
+
+def test_only_the_name_of_a_file_may_be_other_than_utf8(strop):
+    name = os.fsdecode(b"caf\xe9")
+    assert strop.call("status", "--agent", name) == (2, "", "strop: the argument 'caf\ufffd' is not UTF-8 text\n")
+    assert strop.json("ingest", "--dry-run", strop.write([RUN], name))["read"] == 1
+
+
+@pytest.mark.parametrize(("call", "code"), [(["export"], 0), (["ingest", "--json", "bad.jsonl"], 1)])
+def test_a_closed_pipe_changes_no_exit_code(strop, call, code):
+    strop.ingest([RUN | {"run_id": str(number)} for number in range(200)])
+    strop.write([{"success": "perhaps", "agent": "a"}] * 100, "bad.jsonl")
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "strop", *call]
+    result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, cwd=strop.folder, text=True)
+    os.close(writing)
+    assert (result.returncode, "pipe" in result.stderr.lower()) == (code, False)
+
+
+def test_ctrl_c_says_so(strop, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("strop.server.tokens.Tokens.all", interrupt)
+    assert strop.call("token", "list") == (130, "", "strop: interrupted\n")
