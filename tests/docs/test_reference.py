@@ -5,7 +5,9 @@ import re
 from dataclasses import fields
 
 import pytest
+from typer.main import get_command
 
+from strop.cli import app
 from strop.dashboard.routes import PAGES as DASHBOARD_PAGES
 from strop.server.app import create_app
 from strop_schemas.run_model import RunModel
@@ -56,6 +58,26 @@ def test_links_and_anchors_lead_somewhere():
             if "://" not in link and not (target.exists() and (not anchor or anchor in sections(target))):
                 broken.append(f"{page.name}: {link}")
     assert not broken
+
+
+def test_commands_and_options_named_in_the_text_exist():
+    root, wrong = get_command(app), []
+    for page in PAGES:
+        for line in re.findall(r"`strop ([a-z][^`|]*)", page.read_text("utf-8")):
+            command, words = root, line.split()
+            while words and hasattr(command, "commands") and words[0].isalpha() and words[0].islower():
+                command = command.commands.get(words.pop(0))
+            parameters = command.get_params(command.context_class(command)) if command else []
+            options = {name for it in parameters for name in it.opts + it.secondary_opts}
+            if not command or set(re.findall(r"--[a-z-]+", line)) - options:
+                wrong.append(f"{page.name}: strop {line}")
+    assert not wrong
+
+
+def test_files_named_in_the_text_exist():
+    folders = ("benchmarks/", "examples/", "infra/", "processors/", "schemas/", "streams/", "strop/", "tests/")
+    paths = {name for page in PAGES for name in named(page.read_text("utf-8")) if name.startswith(folders)}
+    assert {path for path in paths if not (ROOT / path).exists()} == {"processors/strop_processors/appetite/"}
 
 
 def test_every_field_of_a_run_is_documented():

@@ -22,7 +22,7 @@ CONTRIBUTING, TUTORIAL = ROOT / "CONTRIBUTING.md", DOCS / "tutorial.md"
 WITH_CODE = [it for it in PAGES if it not in (CONTRIBUTING, TUTORIAL) and {kind for kind, _ in blocks(it)} - {"text"}]
 SERVER = "http://127.0.0.1:8000"
 
-# It needs Java and starts a broker. tests/infra runs the same calls.
+# It needs Java and starts a broker. The fault tests stop and start servers in this way.
 ONLY_COMPILED = ("from infra.stack import running_stack",)
 # The store has had no change of rules, and the page's experiment has had no runs.
 MAY_FIND_NOTHING = ("kind = 'rules_changed'", "experiment = 'prompt-v2'")
