@@ -114,7 +114,7 @@ def test_posts_reach_a_worker_and_its_decisions_come_back_on_kafka(cluster, tmp_
     with serving() as server, running(tmp_path / "log", "worker", "--metrics-port", "0") as (process, url):
         check_worker(url, lambda: server.post("/v1/events", json=[*FAILURES, {}]).raise_for_status())
         page = server.get("/v1/decisions?wait=50").json()
-        assert [it["kind"] for it in page["decisions"]] == ["pattern_detected"]
+        assert [it["kind"] for it in page["decisions"]] == ["pattern_detected", "lesson_canary_started"]
         operator = server.bearer("operator", "maria")
         server.post("/v1/events", json=START, headers=operator).raise_for_status()
         started = server.get("/v1/decisions", params={"after": page["cursor"], "wait": 50}).json()["decisions"][0]

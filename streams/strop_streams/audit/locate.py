@@ -7,12 +7,12 @@ intact and a decision is at fault. Otherwise the change lies between two decisio
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 from itertools import islice
 from typing import Any
 
 from strop_processors import versions
 from strop_processors.learner import Findings
+from strop_processors.running_hash import RunningHash
 from strop_schemas.canonical import encode_event, encode_run
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
@@ -84,15 +84,13 @@ class _Trace:
         self._wanted = {self._start, *(it.place for it in [*self._later, suspect.derived] if it)}
         self._hashes: dict[int, str] = {}
         self._positions: dict[int, Position] = {}
-        self._hash, self._place, self._position = b"", 0, _NOWHERE
+        self._hash, self._place, self._position = RunningHash(), 0, _NOWHERE
 
     def add(self, event: AnyEvent, place: int, position: Position) -> None:
-        self._hash = sha256(
-            self._hash + (encode_run(event) if isinstance(event, Run) else encode_event(event))
-        ).digest()
+        self._hash.add(encode_run(event) if isinstance(event, Run) else encode_event(event))
         self._place, self._position = place, position
         if place in self._wanted:
-            self._hashes[place], self._positions[place] = self._hash.hex(), position
+            self._hashes[place], self._positions[place] = self._hash.digest().hex(), position
 
     def position(self) -> Position:
         decision = self._later[0] if self._later else self.suspect.derived

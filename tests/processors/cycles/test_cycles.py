@@ -104,7 +104,7 @@ def test_loading_and_learning_do_not_import_the_drift_detector():
     state = dump_agent(Folding(timed_cycles([1000] * 8 + [3000] * 2)).fleet["a"])
     script = (
         "import sys; from strop_processors.snapshot import load_agent; from strop_schemas.run import Run;"
-        "load_agent(sys.stdin.buffer.read()).learn(Run('a', True, 'new')); assert 'river.drift' not in sys.modules"
+        "load_agent(sys.stdin.buffer.read()).learn([Run('a', True, '')]); assert 'river.drift' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], input=state, check=True)
 
