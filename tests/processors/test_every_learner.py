@@ -1,0 +1,62 @@
+"""What must hold for all learners together, whatever the events."""
+
+import os
+import random
+import subprocess
+import sys
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from strop_schemas.events import EVENT_TYPES
+from tests.support.folding import assert_pure_fold
+from tests.support.mixed_events import mixed_events
+
+STEPS = ["runs"] * 12 + ["experiment_started", "policy_set", "tick", "run_marked", "repeat", *sorted(EVENT_TYPES)]
+EXAMPLES = int(os.environ.get("STROP_TEST_EXAMPLES", "15"))
+
+
+def history_of(seed, length):
+    return mixed_events(seed, random.Random(seed).choices(STEPS, k=length))
+
+
+def fingerprint():
+    """Of one long history, with the order of every dict and list."""
+    folding = history_of(1, 300).folding
+    decisions = [decision.model_dump(mode="json") for decision in folding.decisions]
+    return sha256(msgspec.json.encode([decisions, repr(folding.outcomes), sorted(folding.rows.items())])).hexdigest()
+
+
+@settings(max_examples=EXAMPLES)
+@given(seed=st.integers(0, 2**32), length=st.integers(20, 150), shares=st.lists(st.floats(0, 1), max_size=4))
+def test_batches_and_snapshots_change_nothing(seed, length, shares):
+    history = history_of(seed, length)
+    events = history.events
+    cuts = [int(share * len(events)) for share in shares] + random.Random(seed).choices(range(len(events) + 1), k=4)
+    whole = assert_pure_fold(events, cuts)
+    # The history was itself folded a step at a time, with no snapshot.
+    assert (history.folding.decisions, history.folding.rows) == (whole.decisions, whole.rows)
+
+
+def test_the_histories_reach_every_event_type_and_the_main_decisions():
+    accepted, kinds, outcomes = set(), set(), set()
+    for history in (history_of(seed, 200) for seed in range(4)):
+        pairs = zip(history.events, history.folding.outcomes, strict=True)
+        accepted |= {event.get("type") for event, outcome in pairs if outcome and not isinstance(outcome, str)}
+        kinds |= {decision.kind for decision in history.folding.decisions}
+        outcomes |= set(map(type, history.folding.outcomes))
+    assert accepted >= EVENT_TYPES.keys() - {"rejected"}
+    assert kinds >= {"experiment_won", "strategy_applied", "strategy_rolled_back", "pattern_detected"}
+    assert kinds >= {"flaky_detected", "task_quarantined", "convergence_changed", "recommendation_changed"}
+    assert outcomes >= {str, type(None)}, "refusals and duplicates"
+
+
+def test_hash_seeds_change_nothing():
+    script = "from tests.processors.test_every_learner import fingerprint; print(fingerprint())"
+    for seed in ("1", "2"):
+        environment, root = os.environ | {"PYTHONHASHSEED": seed}, Path(__file__).parents[2]
+        printed = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=root, text=True)
+        assert printed.strip() == fingerprint()
