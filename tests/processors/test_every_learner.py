@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import msgspec
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from strop_schemas.events import EVENT_TYPES
@@ -32,6 +32,8 @@ def fingerprint():
 
 @settings(max_examples=EXAMPLES)
 @given(seed=st.integers(0, 2**32), length=st.integers(20, 150), shares=st.lists(st.floats(0, 1), max_size=4))
+# A lesson's row once missed a change in its count of CI runs.
+@example(seed=23, length=94, shares=[])
 def test_batches_and_snapshots_change_nothing(seed, length, shares):
     history = history_of(seed, length)
     events = history.events

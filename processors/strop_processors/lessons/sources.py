@@ -132,6 +132,7 @@ def _follow_pattern(book: Book, lesson: Lesson, pattern: Pattern) -> None:
     if not before.approved:
         lesson.change(text=text, quote=_quote(str(pattern.group)) if is_new else before.quote)
     lesson.ci_runs, is_revised = pattern.ci_runs, lesson.state != before
+    book.touch(lesson)
     review(book, lesson)
     if is_revised and not is_new and lesson.state.status == before.status:
         book.announce(lesson, "lesson_revised", "follows a change in its pattern")
@@ -140,6 +141,7 @@ def _follow_pattern(book: Book, lesson: Lesson, pattern: Pattern) -> None:
 def _follow_win(book: Book, lesson: Lesson) -> None:
     if experiment := book.agent.learner(Experiments).experiments.get(lesson.state.origin["experiment"]):
         lesson.ci_runs = experiment.sample.ci_runs
+        book.touch(lesson)
     review(book, lesson)
 
 
