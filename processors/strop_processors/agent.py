@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from hashlib import sha256
 from typing import Any, TypeVar, cast
 
@@ -37,6 +38,11 @@ _DEFAULT_SETTINGS = DEFAULT_POLICY.model_dump(mode="json")
 
 def decision_id(agent: str, place: int, kind: str, subject: str) -> str:
     return sha256(msgspec.json.encode([agent, place, kind, subject])).hexdigest()[:20]
+
+
+@cache
+def _overriding(kinds: tuple[type[Learner], ...], hook: str) -> list[type[Learner]]:
+    return [kind for kind in kinds if getattr(kind, hook) is not getattr(Learner, hook)]
 
 
 class Agent:
@@ -216,8 +222,7 @@ class Agent:
         return {name: value for name, value in vars(self).items() if not name.endswith("_hooks")}
 
     def _hooks(self, name: str) -> list[Callable[..., Any]]:
-        unused = getattr(Learner, name)
-        return [getattr(it, name) for kind, it in self.learners.items() if getattr(kind, name) is not unused]
+        return [getattr(self.learners[kind], name) for kind in _overriding(tuple(self.learners), name)]
 
     def _changed_policy(self, event: PolicySet) -> Policy:
         try:

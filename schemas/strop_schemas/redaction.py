@@ -53,7 +53,7 @@ _RULES: list[tuple[tuple[str, ...], str]] = [
     # A parser's "unexpected token: identifier" is no secret, so a bare "token" needs a digit in its value.
     (("token",), _named(rf"(?<=[a-z_-])token|token(?={_ASSIGNED}\S{{0,40}}\d)", 8)),
     (("sig",), r"(?i)(?P<keep>[?&](?:sig|signature|x-amz-signature)=)[\w%+/=-]{16,}"),
-    (("sk-", "k_", "whsec_"), _prefixed(r"(?:sk-|[sr]k_(?:live|test)_|gsk_|whsec_)[\w-]{16,}")),
+    (("sk-", "k_live_", "k_test_", "gsk_", "whsec_"), _prefixed(r"(?:sk-|[sr]k_(?:live|test)_|gsk_|whsec_)[\w-]{16,}")),
     (("gh", "github_pat_"), _prefixed(r"(?:gh[pousr]_|github_pat_)\w{20,}")),
     (("glpat-", "xox", "xai-"), _prefixed(r"(?:glpat-|xox[abeprs]-|xai-)[\w-]{16,}")),
     (("hf_", "npm_"), _prefixed(r"(?:hf|npm)_[A-Za-z0-9]{30,}")),

@@ -10,6 +10,8 @@ from strop_schemas.events import AnyEvent
 
 # For each partition, the offset after the last record meant. A missing partition counts as 0.
 Positions = dict[int, int]
+# When agents do not fit in memory, moving them is most of the work. Joining this many batches moves each less often.
+CROWDED_BATCHES = 12
 # Told where a record lies that is no decision, and what is wrong with it.
 OnDamage = Callable[[str, object], None]
 
@@ -31,6 +33,28 @@ class Batch:
     offsets: Sequence[int]
     logged_at_ms: Sequence[int]
     end: int
+
+    def only(self, indexes: Sequence[int]) -> "Batch":
+        return Batch(
+            self.partition,
+            [self.events[index] for index in indexes],
+            [self.offsets[index] for index in indexes],
+            [self.logged_at_ms[index] for index in indexes],
+            self.end,
+        )
+
+
+def joined(batches: Sequence[Batch]) -> Batch:
+    """Consecutive batches of one partition as one."""
+    if len(batches) == 1:
+        return batches[0]
+    return Batch(
+        batches[0].partition,
+        [event for batch in batches for event in batch.events],
+        [offset for batch in batches for offset in batch.offsets],
+        [time_ms for batch in batches for time_ms in batch.logged_at_ms],
+        batches[-1].end,
+    )
 
 
 class Log(Protocol):

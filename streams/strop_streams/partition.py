@@ -15,6 +15,7 @@ from strop_streams.log import Batch
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
 
 _BYTES_AN_INSERT = 32 * 2**20
+_AGENTS_A_PART = 500
 
 Earlier = Mapping[str, Sequence[Decision]]
 
@@ -31,28 +32,43 @@ class Partition:
         self.behind = manifest.behind
         self._saved_at = manifest.agents
         self._fleet = Fleet() if fleet is None else fleet
-        # Agents whose saved state is newer than the manifest, with the offset from which they fold again.
+        # Agents whose state is past the partition's offset, with the offset from which they fold again.
         self._ahead: dict[str, int] = {}
         # Estimated bytes of the agents in memory, the longest idle first.
         self._footprints: dict[str, int] = {}
         self.footprint = 0
         self._unreported: set[str] = set()
-        self._unsaved: set[str] = set()
+        # Each with the offset that its state has reached.
+        self._unsaved: dict[str, int] = {}
+        # Some agent has had to leave memory.
+        self.is_crowded = False
+
+    def parts(self, batch: Batch) -> list[Batch]:
+        """The batch split by agent, so that each part brings only a few agents into memory."""
+        absent = sorted(set(map(attrgetter("agent"), batch.events)) - self._fleet.keys())
+        if len(absent) <= _AGENTS_A_PART:
+            return [batch]
+        part_of = {name: 1 + number // _AGENTS_A_PART for number, name in enumerate(absent)}
+        indexes: list[list[int]] = [[] for _ in range(part_of[absent[-1]] + 1)]
+        for index, event in enumerate(batch.events):
+            indexes[part_of.get(event.agent, 0)].append(index)
+        return [batch.only(part) for part in indexes if part]
 
     def fold(self, batch: Batch, earlier: Earlier) -> tuple[list[Outcome], list[Decision]]:
-        """`earlier` holds the decisions that older rules made. They come out again, in place of this fold's."""
+        """Fold a batch or one of its parts, then `advance` once all are done. Folding a part again does nothing.
+
+        `earlier` holds the decisions that older rules made. They come out again, in place of this fold's.
+        """
         names = set(map(attrgetter("agent"), batch.events))
         self._load({name for name in names if name not in self._fleet and name in self._saved_at})
         successions = {name: Succession(self._fleet[name], earlier[name]) for name in sorted(names) if name in earlier}
         successions = {name: it for name, it in successions.items() if not it.is_over}
-        if self._ahead:
+        if not self._ahead.keys().isdisjoint(names):
             due = [at >= self._ahead.get(it.agent, 0) for it, at in zip(batch.events, batch.offsets, strict=True)]
             folded = iter(self._fold(list(compress(batch.events, due)), successions))
             outcomes = [next(folded) if is_due else None for is_due in due]
-            self._ahead = {name: offset for name, offset in self._ahead.items() if offset > batch.end}
         else:
             outcomes = self._fold(batch.events, successions)
-        self.offset = batch.end
         decisions = [decision for succession in successions.values() for decision in succession.decisions]
         for name in sorted(names & self._fleet.keys()):
             agent = self._fleet[name]
@@ -60,10 +76,14 @@ class Partition:
             footprint = agent.footprint()
             self.footprint += footprint - self._footprints.pop(name, 0)
             self._footprints[name] = footprint
-            if name not in self._ahead:
+            if self._ahead.get(name, 0) < batch.end:
                 self._unreported.add(name)
-                self._unsaved.add(name)
+                self._unsaved[name] = self._ahead[name] = batch.end
         return outcomes, decisions
+
+    def advance(self, offset: int) -> None:
+        self.offset = offset
+        self._ahead = {name: reached for name, reached in self._ahead.items() if reached > offset}
 
     def agents(self) -> Iterator[Agent]:
         """Every agent in order of name, to read only. Those that are not in memory do not stay there."""
@@ -86,21 +106,24 @@ class Partition:
 
     def save(self) -> None:
         """Write a snapshot. The output of every event folded so far must be durable."""
+        self.save_agents()
         if self.offset == self.saved_offset:
             return
-        while self._unsaved:
-            states, size = {}, 0
-            for name in self._unsaved:
-                states[name] = dump_agent(self._fleet[name])
-                if (size := size + len(states[name])) > _BYTES_AN_INSERT:
-                    break
-            self._snapshots.save(self.number, self.offset, states)
-            self._saved_at.update(dict.fromkeys(states, self.offset))
-            self._unsaved.difference_update(states)
         self._snapshots.save_manifest(
             self.number, Manifest(self.offset, self._saved_at, self.reader_state, self.behind)
         )
         self.saved_offset = self.offset
+
+    def save_agents(self) -> None:
+        """As `save`, but it may be called between the parts of a batch."""
+        while self._unsaved:
+            states, size = {}, 0
+            for name, offset in self._unsaved.items():
+                states[name] = offset, dump_agent(self._fleet[name])
+                if (size := size + len(states[name][1])) > _BYTES_AN_INSERT:
+                    break
+            self._snapshots.save(self.number, states)
+            self._saved_at.update((name, self._unsaved.pop(name)) for name in states)
 
     def shrink(self, footprint: float) -> None:
         """Put the longest idle agents out of memory until the rest fit. They must have been saved."""
@@ -108,6 +131,7 @@ class Partition:
             if self.footprint <= footprint:
                 break
             self.footprint -= self._footprints.pop(name)
+            self.is_crowded = True
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.
             vars(self._fleet.pop(name)).clear()
 

@@ -83,29 +83,28 @@ class Pipeline:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
         partition = self.partitions[batch.partition]
         refold = self._refold_of(partition)
-        try:
-            outcomes, decisions = partition.fold(batch, refold.ledger.earlier if refold else {})
-        except BadSnapshot as damage:
-            self._start_over(damage)
-            return False
-        self._projections.add_events(batch, outcomes)
-        if decisions:
-            rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
-            self._projections.add_decisions(rows, batch.logged_at_ms[-1])
-            self._unsent += unsent
-        metrics.count_batch(outcomes, decisions)
+        for number, part in enumerate(partition.parts(batch)):
+            if number:
+                self._fit_in_memory()
+            try:
+                outcomes, decisions = partition.fold(part, refold.ledger.earlier if refold else {})
+            except BadSnapshot as damage:
+                self._start_over(damage)
+                return False
+            self._projections.add_events(part, outcomes)
+            if decisions:
+                rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
+                self._projections.add_decisions(rows, batch.logged_at_ms[-1])
+                self._unsent += unsent
+        partition.advance(batch.end)
         if not partition.behind:
             self._end_refold(partition.number)
         return True
 
     def commit(self, idle: bool = False) -> None:
         """Take the steps that are due. Call it after every batch, and while no events come."""
-        footprint = sum(partition.footprint for partition in self.partitions.values())
-        if footprint > self._memory:
-            self.checkpoint()
-            for partition in self.partitions.values():
-                partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
-        elif self._checkpoints.is_due(idle):
+        self._fit_in_memory()
+        if self._checkpoints.is_due(idle):
             self.checkpoint()
         elif self._flushes.is_due(idle):
             self.flush()
@@ -120,20 +119,34 @@ class Pipeline:
         if positions == self._published:
             return
         with self._flushes.doing(), metrics.ROWS_COMMIT.time():
-            for partition in self.partitions.values():
-                for agent in partition.take_unreported():
-                    self._projections.add_reports(agent.name, agent.place, agent.take_reports())
-                    self._write_rows_if_many()
-            self._projections.write(self._database)
+            self._write_output()
             self._publish(positions)
         self._published = positions
 
     def checkpoint(self) -> None:
         """Steps 1 to 4."""
         self.flush()
+        # A batch that failed between its parts has output, though the offset has not moved.
+        self._write_output()
         with self._checkpoints.doing(), metrics.SNAPSHOT_COMMIT.time():
             for partition in self.partitions.values():
                 partition.save()
+
+    def _write_output(self) -> None:
+        self._send_decisions()
+        for partition in self.partitions.values():
+            for agent in partition.take_unreported():
+                self._projections.add_reports(agent.name, agent.place, agent.take_reports())
+                self._write_rows_if_many()
+        self._projections.write(self._database)
+
+    def _fit_in_memory(self) -> None:
+        footprint = sum(partition.footprint for partition in self.partitions.values())
+        if footprint > self._memory:
+            self._write_output()
+            for partition in self.partitions.values():
+                partition.save_agents()
+                partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
 
     def _refold_of(self, partition: Partition) -> Refold | None:
         # At the first event rather than on resuming, since an ingest may bring decisions to an empty store.

@@ -40,6 +40,7 @@ class SnapshotStore(Protocol):
     def load(self, partition: int, agents: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """The newest saved state of each agent that has one, with its offset."""
 
-    def save(self, partition: int, offset: int, states: Mapping[str, bytes]) -> None: ...
+    def save(self, partition: int, states: Mapping[str, tuple[int, bytes]]) -> None:
+        """Each agent's state, with the offset that it has reached."""
 
     def save_manifest(self, partition: int, manifest: Manifest) -> None: ...

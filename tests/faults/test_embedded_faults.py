@@ -5,7 +5,7 @@ import pytest
 
 from tests.faults import faults
 from tests.faults.crashing import STEPS
-from tests.faults.scenes import EmbeddedScene
+from tests.faults.scenes import AGENTS, EmbeddedScene
 
 
 @pytest.fixture
@@ -35,7 +35,10 @@ def test_eight_processes_ingest_and_query_at_once(scene):
     faults.eight_processes_at_once(scene)
 
 
-def test_agents_that_do_not_fit_in_memory_decide_the_same(scene):
-    scene.environment["STROP_STATE_MEMORY_MB"] = "1"
-    paths = [scene.write(event for _ in range(4) for event in scene.next_piece()) for _ in range(3)]
+def test_agents_that_do_not_fit_in_memory_decide_the_same_even_after_a_kill_within_a_batch(scene):
+    scene.environment["STROP_STATE_MEMORY_MB"] = "2"
+    crowd = [f"agent-{number}" for number in range(700)] + AGENTS * 30
+    paths = [scene.write(event for _ in range(4) for event in scene.next_piece(crowd)) for _ in range(2)]
+    assert scene.ingest(paths[0]).wait() == 0
+    assert scene.ingest(paths[1], crash=("states", "after", 1)).wait() == -signal.SIGKILL
     assert scene.start("ingest", "--operator", *paths).wait() == 0

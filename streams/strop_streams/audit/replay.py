@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from itertools import groupby, islice
 from typing import Self
 
 from strop_processors.agent import Agent
@@ -14,13 +14,11 @@ from strop_schemas.events import AnyEvent
 from strop_streams.audit.history import History
 from strop_streams.audit.moments import NOW, Moment, last_offsets
 from strop_streams.audit.scratch import ScratchSnapshots
-from strop_streams.log import Batch
+from strop_streams.log import CROWDED_BATCHES, Batch, joined
 from strop_streams.partition import Earlier, Partition
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
-# All the agents of a batch are in memory together.
-_AGENTS_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
@@ -48,20 +46,37 @@ class Replay:
         return self._partition.offset
 
     def fold(self, events: Sequence[AnyEvent]) -> tuple[list[Outcome], list[Decision]]:
-        if len(events) > _AGENTS_AT_ONCE and len(set(map(attrgetter("agent"), events))) > _AGENTS_AT_ONCE:
-            parts = [self.fold(events[at : at + _AGENTS_AT_ONCE]) for at in range(0, len(events), _AGENTS_AT_ONCE)]
-            return [it for outcomes, _ in parts for it in outcomes], [it for _, decisions in parts for it in decisions]
+        partition, start = self._partition, self._partition.offset
+        offsets = range(start, start + len(events))
+        outcomes: list[Outcome] = [None] * len(events)
+        decisions: list[Decision] = []
+        for part in partition.parts(Batch(0, events, offsets, offsets, offsets.stop)):
+            folded, decided = partition.fold(part, self._earlier)
+            decisions += decided
+            if len(folded) == len(events):
+                outcomes = folded
+            else:
+                for offset, outcome in zip(part.offsets, folded, strict=True):
+                    outcomes[offset - start] = outcome
+            self._fit_in_memory()
+        partition.advance(offsets.stop)
+        return outcomes, decisions
+
+    def _fit_in_memory(self) -> None:
         partition, memory = self._partition, self._audit.memory_mb * 2**20
-        offsets = range(partition.offset, partition.offset + len(events))
-        result = partition.fold(Batch(0, events, offsets, (), offsets.stop), self._earlier)
         if partition.footprint > memory or partition.offset - self._reported_at > _EVENTS_BETWEEN_REPORTS:
             self._reported_at = partition.offset
             for agent in partition.take_unreported():
                 agent.take_reports()
         if partition.footprint > memory:
-            partition.save()
+            partition.save_agents()
             partition.shrink(0.6 * memory)
-        return result
+
+    def _batches(self) -> Iterator[tuple[Batch, bool]]:
+        for (is_learned, _), alike in groupby(self._audit.history.batches(), lambda it: (it[1], it[0].partition)):
+            rest = (batch for batch, _ in alike)
+            while batches := list(islice(rest, CROWDED_BATCHES if self._partition.is_crowded else 1)):
+                yield joined(batches), is_learned
 
     def run(self, until: Moment = NOW, agents: Collection[str] = ()) -> Iterator[tuple[list[Decision], bool]]:
         """The decisions as they are derived, and whether they should be on record by now.
@@ -72,7 +87,7 @@ class Replay:
         last = last_offsets(history, until.time) if until.time else None
         agents = [until.decision.agent] if until.decision else agents
         places_left = until.decision.place if until.decision else 0
-        for batch, is_learned in history.batches():
+        for batch, is_learned in self._batches():
             events = batch.events
             self._audit.on_progress(read := read + len(events))
             if last is not None:

@@ -25,8 +25,8 @@ class ScratchSnapshots:
             offset, state = self._db.execute("SELECT offset, state FROM states WHERE agent = ?", (agent,)).fetchone()
             yield agent, offset, bytes(cramjam.zstd.decompress(state))
 
-    def save(self, partition: int, offset: int, states: Mapping[str, bytes]) -> None:
-        rows = ((agent, offset, bytes(cramjam.zstd.compress(state, level=1))) for agent, state in states.items())
+    def save(self, partition: int, states: Mapping[str, tuple[int, bytes]]) -> None:
+        rows = ((agent, at, bytes(cramjam.zstd.compress(state, level=1))) for agent, (at, state) in states.items())
         try:
             self._db.executemany("INSERT OR REPLACE INTO states VALUES (?, ?, ?)", rows)
         except sqlite3.OperationalError as error:

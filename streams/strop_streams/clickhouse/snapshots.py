@@ -63,14 +63,15 @@ class Snapshots:
                         raise BadSnapshot(partition, "its checksum is wrong")
                     yield agent, offset, bytes(cramjam.zstd.decompress(state[8:]))
 
-    def save(self, partition: int, offset: int, states: Mapping[str, bytes]) -> None:
-        where = {"version": self._version, "log_partition": partition, "log_offset": offset}
-        packed = {agent: bytes(cramjam.zstd.compress(state, level=1)) for agent, state in states.items()}
-        rows = [where | {"agent": agent, "state": xxh3_64_digest(state) + state} for agent, state in packed.items()]
+    def save(self, partition: int, states: Mapping[str, tuple[int, bytes]]) -> None:
+        where, rows = {"version": self._version, "log_partition": partition}, []
+        for agent, (offset, state) in states.items():
+            packed = bytes(cramjam.zstd.compress(state, level=1))
+            rows.append(where | {"agent": agent, "log_offset": offset, "state": xxh3_64_digest(packed) + packed})
         self._database.insert("snapshot_rows", to_table(rows))
 
     def save_manifest(self, partition: int, manifest: Manifest) -> None:
-        self.save(partition, manifest.offset, {_MANIFEST: msgspec.msgpack.encode(manifest)})
+        self.save(partition, {_MANIFEST: (manifest.offset, msgspec.msgpack.encode(manifest))})
 
     def claim(self, partition: int) -> None:
         """Clear away what another release left of the partition. Raises StropError if its rules were newer."""

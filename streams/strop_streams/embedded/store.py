@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from strop_schemas.errors import StropError
@@ -14,7 +15,7 @@ from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
 from strop_streams.embedded.lease import Lease
 from strop_streams.embedded.log import PARTITION, SqliteLog
-from strop_streams.log import backlog
+from strop_streams.log import CROWDED_BATCHES, backlog, joined
 from strop_streams.settings import Settings
 from strop_streams.snapshots import BadSnapshot, snapshot_version
 from strop_streams.store import OnProgress, Store
@@ -53,7 +54,8 @@ class EmbeddedStore(Store):
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         appended = self._log.append_new(events)
-        if appended:
+        # A crowded store folds faster in long batches, so it leaves them all to `learn`.
+        if appended and not (self._pipeline and any(it.is_crowded for it in self._pipeline.partitions.values())):
             self.fold_next(wait=False)
         return appended
 
@@ -88,14 +90,15 @@ class EmbeddedStore(Store):
             pipeline = self._pipeline or self._new_pipeline()
             # If this fails halfway, the next call starts again from the snapshot.
             self._pipeline = None
-            batch = next(self._log.read({PARTITION: pipeline.resume(PARTITION).offset}, self._log.ends()), None)
-            if batch:
-                pipeline.fold(batch)
-            pipeline.commit(idle=batch is None)
+            partition = pipeline.resume(PARTITION)
+            unread = self._log.read({PARTITION: partition.offset}, self._log.ends())
+            if batches := list(islice(unread, CROWDED_BATCHES if partition.is_crowded else 1)):
+                pipeline.fold(joined(batches))
+            pipeline.commit(idle=not batches)
             if flush_at is not None and pipeline.resume(PARTITION).offset >= flush_at:
                 pipeline.flush()
             self._pipeline = pipeline
-            return batch is not None
+            return bool(batches)
 
     def rebuild(self, on_progress: OnProgress | None = None) -> None:
         """Delete the tables and snapshots, in whatever state they are, and fold the log again. Others wait."""
