@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from strop.formats import one_line
+from strop.formats import one_line, quoted
 from strop.stores import settings_of_existing_store
 from strop.terminal import progress, warn, write
+from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
     from strop_streams.audit.replay import Audit
@@ -31,6 +32,16 @@ def auditing(export: Path | None) -> Iterator["Audit"]:
     settings = Settings.from_environment() if export else settings_of_existing_store()
     with open_history(settings, export) as history, progress("Replaying", history.size) as advance:
         yield Audit(history, settings.state_memory_mb, advance)
+
+
+def require_agent(audit: "Audit", agent: str | None) -> None:
+    """Or a misspelt name would get an answer such as "Nothing changed"."""
+    history = audit.history
+    if not agent or agent in history.ledger.last_seq:
+        return
+    is_known = any(event.agent == agent for batch, _ in history.batches() for event in batch.events)
+    if not (is_known or history.damage):
+        raise StropError(f"no agent is named {quoted(agent)}")
 
 
 def stop_if_damaged(audit: "Audit") -> None:

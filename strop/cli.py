@@ -61,5 +61,6 @@ def main(arguments: list[str] | None = None) -> None:
             with until_output_closes():
                 sys.stdout.flush()
     except (StropError, OSError) as error:
-        warn(f"strop: {error}")
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        warn(f"strop: {cause}")
         sys.exit(2)

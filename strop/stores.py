@@ -27,11 +27,11 @@ def current_store(agent: str | None = None, *, may_be_new: bool = False) -> Iter
 
 
 @contextmanager
-def store_to_add_to(agent: str | None = None) -> Iterator["Store"]:
-    """The store that the environment names, folded up to now, and created if need be. `agent` may be new."""
+def store_to_add_to(agent: str | None, *, for_later_agents: bool = False) -> Iterator["Store"]:
+    """Like `current_store`, but created if need be. With no agent named, a new store would have none to add to."""
     from strop_streams.store import open_store
 
-    with open_store() as store:
+    with open_store() if agent or for_later_agents else store_or_stand_in() as store:
         yield _ready(store, agent, may_be_new=True)
 
 

@@ -37,7 +37,7 @@ def cycle(
 
     if watch + last + new_baseline > 1:
         raise StropError("give only one of --watch, --last and --new-baseline")
-    with (store_to_add_to if watch else current_store)(agent) as store:
+    with store_to_add_to(agent, for_later_agents=True) if watch else current_store(agent) as store:
         if not last:
             scheduler.check_can_tick(store)
         if watch:

@@ -5,7 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from strop.auditing import MOMENTS, ExportFile, auditing, entry_in_words, print_json_list, stop_if_damaged
+from strop.auditing import (
+    MOMENTS,
+    ExportFile,
+    auditing,
+    entry_in_words,
+    print_json_list,
+    require_agent,
+    stop_if_damaged,
+)
 from strop.commands import AgentFilter, AsJson
 from strop.formats import one_line
 from strop.terminal import say
@@ -29,6 +37,7 @@ def diff(
     from strop_streams.audit.states import changes
 
     with auditing(export) as audit:
+        require_agent(audit, agent)
         moments = parse_moment(start, audit.history), parse_moment(end, audit.history)
         found = changes(audit, *moments, [agent] if agent else [])
         if as_json:

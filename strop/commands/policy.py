@@ -107,7 +107,7 @@ def set_policy(
     from strop_schemas.json_codec import parse_fields
 
     settings = checked((read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
-    with (store_to_add_to if agent else current_store)(agent) as store:
+    with store_to_add_to(agent) as store:
         only = _one_or_all(store, agent, all_agents)
         known = _policies(store, only)
         if not (agents := [only] if only else list(known)):

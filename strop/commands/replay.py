@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from strop.auditing import MOMENTS, ExportFile, auditing, print_json_list, stop_if_damaged
+from strop.auditing import MOMENTS, ExportFile, auditing, print_json_list, require_agent, stop_if_damaged
 from strop.commands import AgentFilter, AsJson
 from strop.display.replay import print_outcomes, print_states, print_verdict
 from strop.policy_input import read_policy
@@ -46,6 +46,7 @@ def replay(
             if suspects and not export and (exact := _narrowed(audit, suspects[0])):
                 verdict.findings.insert(len(audit.history.damage), exact)
         else:
+            require_agent(audit, agent)
             if settings is not None:
                 (print_json_list if as_json else print_outcomes)(what_if(audit, settings, moment, agents))
             else:

@@ -30,6 +30,7 @@ def test_reading_creates_no_store(strop, embedded_home):
         result = strop.call(*call)
         assert (result.code, result.out, "`strop ingest FILE`" in result.err) == (2, "", True)
     strop.output("token", "list")
+    assert strop.call("lessons", "add", "For no agent.").code == 2
     assert not embedded_home.exists()
 
 
@@ -38,6 +39,9 @@ def test_a_misspelt_agent_is_pointed_out(strop):
     for call in (["patterns"], ["experiment", "list"], ["lessons", "rollback", "1"]):
         refusal = "strop: no agent is named 'Suport': did you mean 'support'?\n"
         assert strop.call(*call, "--agent", "Suport") == (2, "", refusal)
+    for call in (["replay"], ["diff", "start", "now"]):
+        assert strop.call(*call, "--agent", "Suport") == (2, "", "strop: no agent is named 'Suport'\n")
+        strop.output(*call, "--agent", "support")
     assert strop.call("cycle", "--agent", "").code == 2
 
     # These may be a new agent's first steps.
