@@ -3,8 +3,7 @@
 import shlex
 from typing import Any
 
-from strop.experiments.lookup import Row
-from strop.formats import counted, dollars, duration, one_line, percent
+from strop.formats import Row, counted, dollars, duration, one_line, percent
 from strop.terminal import print_table, say
 
 
