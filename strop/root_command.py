@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperGroup
 
 from strop.formats import quoted
-from strop.terminal import warn
+from strop.terminal import until_output_closes, warn
 from strop_schemas.errors import StropError
 
 INTERRUPTED = 130
@@ -39,7 +39,10 @@ class RootCommand(TyperGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         for argument in args:
             _check_is_text(argument)
-        return super().parse_args(ctx, args)
+        with until_output_closes():
+            return super().parse_args(ctx, args)
+        # The reader of --help has left.
+        raise typer.Exit
 
     def invoke(self, ctx: Any) -> Any:
         try:

@@ -1,4 +1,4 @@
-"""Lets a long command finish its step when it is asked to stop."""
+"""What a long command does when it is asked to stop."""
 
 import signal
 import threading
@@ -16,3 +16,15 @@ def stopped_by_signals(
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def ended_at_once_by_ctrl_c() -> Iterator[None]:
+    """For a call into native code, during which Python handles no signal. The store recovers as from any crash."""
+    before = signal.getsignal(signal.SIGINT)
+    if before != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,7 +1,7 @@
 """Opens the store for a command. Only a command that adds something may create one."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,12 +44,17 @@ def store_or_stand_in(explains: bool = True) -> Iterator["Store"]:
     from strop_streams.store import open_store
 
     settings = Settings.from_environment()
-    with ExitStack() as stack:
-        if absence := _absence(settings):
-            if explains:
-                warn(f"strop: {absence}")
-            settings = replace(settings, home=Path(stack.enter_context(TemporaryDirectory(prefix="strop-"))))
-        yield stack.enter_context(open_store(settings))
+    if not (absence := _absence(settings)):
+        with open_store(settings) as store:
+            yield store
+        return
+    with TemporaryDirectory(prefix="strop-") as folder, open_store(replace(settings, home=Path(folder))) as store:
+        try:
+            yield store
+        except StropError as error:
+            raise (StropError(f"{error} (there is no store in {settings.home} yet)") if explains else error) from None
+    if explains:
+        warn(f"strop: {absence}")
 
 
 def settings_of_existing_store() -> "Settings":

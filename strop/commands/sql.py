@@ -12,6 +12,7 @@ from typing import Annotated, Any, cast
 
 import typer
 
+from strop.stopping import ended_at_once_by_ctrl_c
 from strop.stores import current_store
 from strop.terminal import print_table, printable, until_output_closes, warn
 
@@ -51,7 +52,7 @@ def _result_lines(query: str, output_format: OutputFormat) -> Generator[bytes]:
 
     wire_format = "JSONEachRow" if output_format is OutputFormat.jsonl else "JSONCompactEachRowWithNames"
     held, size = [], 0
-    with current_store() as store, store.database() as database:
+    with current_store() as store, store.database() as database, ended_at_once_by_ctrl_c():
         stream = database.stream_lines(checked_query(database, query), wire_format)
         with closing(cast(Generator[bytes], stream)):
             for line in islice(stream, _TABLE_ROWS + 2 if output_format is OutputFormat.table else None):
