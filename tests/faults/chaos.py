@@ -3,9 +3,12 @@
 import argparse
 import random
 import tempfile
-import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from math import ceil
 from pathlib import Path
+from traceback import format_exc
 
 from infra.stack import running_stack
 from tests.faults.faults import EMBEDDED_FAULTS, KAFKA_FAULTS
@@ -14,22 +17,25 @@ from tests.faults.scenes import EmbeddedScene, KafkaScene
 FAULTS_A_ROUND = 10
 
 
-def play_round(seed, number, stack):
-    """Even rounds are embedded and odd ones on Kafka. Returns the faults' names."""
-    rng = random.Random(f"{seed}/{number}")
-    faults = rng.choices(KAFKA_FAULTS if number % 2 else EMBEDDED_FAULTS, k=FAULTS_A_ROUND)
-    with tempfile.TemporaryDirectory(prefix="strop-chaos-") as name:
-        scene = KafkaScene(Path(name), rng, stack) if number % 2 else EmbeddedScene(Path(name), rng)
-        with scene:
-            try:
-                if number % 2:
-                    scene.add_worker()
-                for fault in faults:
-                    fault(scene)
-                scene.assert_equals_a_clean_run()
-            except BaseException:
-                print(f"Round {number} of seed {seed} failed at {fault.__name__}:\n{scene.output.read_text()[-5000:]}")
-                raise
+def play_round(seed, number):
+    """Even rounds are embedded. Odd ones have a broker of their own. Returns the faults' names."""
+    rng, on_kafka = random.Random(f"{seed}/{number}"), number % 2
+    faults = rng.choices(KAFKA_FAULTS if on_kafka else EMBEDDED_FAULTS, k=FAULTS_A_ROUND)
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="strop-chaos-")))
+        stack = on_kafka and cleanup.enter_context(running_stack())
+        scene = cleanup.enter_context(KafkaScene(folder, rng, stack) if stack else EmbeddedScene(folder, rng))
+        try:
+            if stack:
+                scene.add_worker()
+            for fault in faults:
+                fault(scene)
+            scene.assert_equals_a_clean_run()
+        except BaseException:
+            output = scene.output.read_text()[-5000:]
+            print(f"Round {number} of seed {seed} failed at {fault.__name__}:\n{output}{format_exc()}", flush=True)
+            raise
+    print(f"round {number}: clean", flush=True)
     return [fault.__name__ for fault in faults]
 
 
@@ -38,11 +44,12 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--first-round", type=int, default=0, help="to repeat a round that failed")
-    options, struck, started = parser.parse_args(), Counter(), time.monotonic()
-    with running_stack() as stack:
-        for number in range(options.first_round, options.first_round - (-options.faults // FAULTS_A_ROUND)):
-            struck.update(play_round(options.seed, number, stack))
-            print(f"round {number}: clean after {time.monotonic() - started:.0f} s", flush=True)
+    parser.add_argument("--jobs", type=int, default=3, help="rounds at once; much of a round is waiting")
+    options = parser.parse_args()
+    numbers = range(options.first_round, options.first_round + ceil(options.faults / FAULTS_A_ROUND))
+    with ProcessPoolExecutor(options.jobs, max_tasks_per_child=1) as pool:
+        rounds = [pool.submit(play_round, options.seed, number) for number in numbers]
+    struck = Counter(name for played in rounds for name in played.result())
     print(", ".join(f"{name} {count}" for name, count in struck.most_common()))
     print(f"{struck.total()} faults with seed {options.seed}: no row or decision lost, doubled or different")
 

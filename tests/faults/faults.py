@@ -115,7 +115,7 @@ def clickhouse_away(scene, seconds=None):
     scene.rng.choice((scene.stack.bridge.stop, scene.stack.bridge.kill))()
     scene.feed()
     wait_until(lambda: scene.output.read_text().count("waiting for it") > warnings)
-    time.sleep(seconds or scene.rng.choice((1, 3, 5, 60)))
+    time.sleep(seconds or scene.rng.choice((1, 2, 3, 5, 8, 60)))
     scene.stack.bridge.start()
     assert scene.output.read_text().count("waiting for it") <= warnings + len(scene.workers)
 
