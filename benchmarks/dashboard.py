@@ -11,9 +11,9 @@ from itertools import islice
 import httpx
 
 from benchmarks import workload
-from benchmarks.measure import Bench, Process, show
+from benchmarks.intake import serving
+from benchmarks.measure import Bench, show
 from strop.dashboard.visit import url
-from strop.server.listening import listen, url_of
 from strop_streams.store import open_store
 
 TARGET_MS = 500
@@ -29,7 +29,7 @@ def main(bench: Bench) -> None:
     """The store must hold the usual workload. This adds runs to it."""
     stored, pages = _pages(bench)
     milliseconds: dict[str, list[float]] = {name: [] for name in pages}
-    with _serving(bench) as client, _inflow(client, seed=stored) as posted:
+    with serving(bench) as (client, _), _inflow(client, seed=stored) as posted:
         # The fold loads its libraries and its snapshot with the first runs: that is start-up, not a page's cost.
         deadline = time.monotonic() + _START_SECONDS
         while f"{stored:,} runs" in client.get("/").text:
@@ -71,28 +71,6 @@ def _pages(bench: Bench) -> tuple[int, dict[str, str]]:
         "runs, searched": url("/runs", q="hung up", outcome="failed"),
         "rejected events": "/rejected",
     }
-
-
-@contextmanager
-def _serving(bench: Bench) -> Iterator[httpx.Client]:
-    with listen("127.0.0.1", 0) as free:
-        address, port = url_of(free), free.getsockname()[1]
-    server = bench.start("serve", "--port", port)
-    try:
-        with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-            _wait_for(server, client)
-            yield client
-    finally:
-        server.stop()
-
-
-def _wait_for(server: Process, client: httpx.Client) -> None:
-    while server.is_running():
-        try:
-            client.get("/healthz")
-            return
-        except httpx.ConnectError:
-            time.sleep(0.1)
 
 
 @contextmanager

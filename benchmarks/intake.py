@@ -1,7 +1,6 @@
 """`strop serve` on the embedded store: what a run costs it over HTTP and over OTLP, learning included."""
 
 import json
-import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from benchmarks import workload
 from benchmarks.measure import Bench, Process, new_bench, show
+from strop.server.listening import listen, url_of
 from strop_streams.store import open_store
 
 _RUNS_A_REQUEST = 500
@@ -19,18 +19,18 @@ _RUNS_A_REQUEST = 500
 
 @contextmanager
 def serving(bench: Bench) -> Iterator[tuple[httpx.Client, Process]]:
-    """The caller stops the process, to learn its cost."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    """A caller that wants the server's cost stops it itself."""
+    with listen("127.0.0.1", 0) as free:
+        address, port = url_of(free), free.getsockname()[1]
     server = bench.start("serve", "--port", port)
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
+    with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
         try:
             while server.is_running() and not _answers(client):
                 time.sleep(0.1)
             yield client, server
         finally:
-            server.popen.kill()
+            if server.popen.returncode is None:
+                server.stop()
 
 
 def _answers(client: httpx.Client) -> bool:

@@ -95,7 +95,9 @@ class MixedEvents:
             | self._sometimes(0.95, strategy=strategy)
             | self._sometimes(0.9, task=task)
             | self._sometimes(0.05 if success else 0.9, error=error)
-            | self._sometimes(0.7, duration_ms=rng.choices((0, 100, 110, 1e9), (1, 30, 30, 1))[0], cost_usd=rng.choice((0, 0.02)))
+            | self._sometimes(
+                0.7, duration_ms=rng.choices((0, 100, 110, 1e9), (1, 30, 30, 1))[0], cost_usd=rng.choice((0, 0.02))
+            )
             | self._sometimes(0.5, score=rng.choice((0, 1, rng.random())), timestamp=self.now.isoformat())
             | self._sometimes(0.6, context={"tier": rng.choice(("free", "pro")), "build": str(number // 20)})
             | self._sometimes(0.9, sticky_key=f"user-{rng.randrange(400)}")
