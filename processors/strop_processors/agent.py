@@ -41,7 +41,7 @@ def decision_id(agent: str, place: int, kind: str, subject: str) -> str:
 
 
 @cache
-def _overriding(kinds: tuple[type[Learner], ...], hook: str) -> list[type[Learner]]:
+def _overriding(kinds: tuple[Any, ...], hook: str) -> list[type[Learner]]:
     return [kind for kind in kinds if getattr(kind, hook) is not getattr(Learner, hook)]
 
 

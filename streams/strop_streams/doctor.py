@@ -11,7 +11,7 @@ from strop_streams.kafka.store import KafkaStore
 from strop_streams.log import backlog
 from strop_streams.store import Store
 
-_OLDEST_CLICKHOUSE = (25, 8)
+_OLDEST_CLICKHOUSE = (26, 8)
 _LOW_DISK_BYTES = 2**30
 _LAG_EVENTS = 1_000_000
 

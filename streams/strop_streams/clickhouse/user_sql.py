@@ -41,11 +41,7 @@ _HARMLESS_FUNCTIONS = re.compile(
 
 def checked_query(database: Database, sql: str) -> str:
     """The one statement in `sql`, if it only reads Strop's tables. Raises StropError with the reason otherwise."""
-    try:
-        sql.encode()
-    except UnicodeEncodeError:
-        raise StropError("the query is not valid UTF-8") from None
-    statement: str = database.query("SELECT formatQuerySingleLine({sql:String}) AS text", sql=sql)[0]["text"]
+    statement = _parsed(database, sql)
     if _INSPECTION.fullmatch(statement):
         return statement
     if not re.match(r"\(*(?:SELECT|WITH|EXPLAIN) ", statement):
@@ -61,6 +57,17 @@ def checked_query(database: Database, sql: str) -> str:
     for node in _nodes(tree):
         rules.check(node)
     return statement
+
+
+def _parsed(database: Database, sql: str) -> str:
+    try:
+        sql.encode()
+        return str(database.query("SELECT formatQuerySingleLine({sql:String}) AS text", sql=sql)[0]["text"])
+    except UnicodeEncodeError:
+        raise StropError("the query is not valid UTF-8") from None
+    except StropError as error:
+        # A syntax error ends by quoting the query above, which the user did not write.
+        raise type(error)(str(error).partition(": In scope SELECT formatQuery")[0]) from None
 
 
 def _refusal(what: str) -> StropError:
