@@ -52,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
     tune_collector()
     logging.basicConfig(format="strop: %(message)s", level=logging.WARNING)
     # They log each failed request, which Strop reports in its own words.
-    for name in ("clickhouse_connect", "urllib3"):
+    for name in ("clickhouse_connect", "urllib3.connectionpool"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         try:

@@ -103,6 +103,8 @@ def scaled_up_and_down(scene):
 
 
 def broker_restarted(scene):
+    # A worker that is still starting would exit, as it should when its settings may be wrong.
+    scene.wait_for_workers()
     scene.feed()
     scene.rng.choice((scene.stack.broker.stop, scene.stack.broker.kill))()
     scene.stack.broker.start()
@@ -111,13 +113,13 @@ def broker_restarted(scene):
 
 def clickhouse_away(scene, seconds=None):
     scene.wait_for_workers()
-    warnings = scene.output.read_text().count("waiting for it")
+    warnings = scene.output.read_text().count("WARNING")
     scene.rng.choice((scene.stack.bridge.stop, scene.stack.bridge.kill))()
     scene.feed()
-    wait_until(lambda: scene.output.read_text().count("waiting for it") > warnings)
+    wait_until(lambda: scene.output.read_text().count("WARNING") > warnings)
     time.sleep(seconds or scene.rng.choice((1, 2, 3, 5, 8, 60)))
     scene.stack.bridge.start()
-    assert scene.output.read_text().count("waiting for it") <= warnings + len(scene.workers)
+    assert scene.output.read_text().count("WARNING") <= warnings + len(scene.workers)
 
 
 def kafka_snapshot_corrupted(scene):

@@ -5,6 +5,8 @@ import ipaddress
 import os
 import socket
 import ssl
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from infra.stack import Bridge, Broker
+from tests.support.commands import Result
 
 PASS = {"agent": "a", "success": True}
 
@@ -66,10 +69,13 @@ def assert_one_line(result, words, secret="\0"):
     assert secret not in result.err + result.out
 
 
-def test_an_unreachable_clickhouse_is_named_without_its_password(strop, monkeypatch, closed_address):
+def test_an_unreachable_clickhouse_is_named_without_its_password(monkeypatch, closed_address):
     monkeypatch.setenv("STROP_KAFKA", closed_address)
     monkeypatch.setenv("STROP_CLICKHOUSE", f"http://someone:hunter2@{closed_address}/strop")
-    assert_one_line(strop.call("sql", "SELECT 1"), f"ClickHouse at {closed_address} does not answer", "hunter2")
+    # In a process of its own, where libraries' log lines would show too.
+    done = subprocess.run([sys.executable, "-m", "strop", "status"], capture_output=True, text=True)
+    result = Result(done.returncode, done.stdout, done.stderr)
+    assert_one_line(result, f"ClickHouse at {closed_address} does not answer", "hunter2")
 
 
 @pytest.mark.parametrize("command", ["export", "worker"])
