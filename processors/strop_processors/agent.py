@@ -222,7 +222,8 @@ class Agent:
         return {name: value for name, value in vars(self).items() if not name.endswith("_hooks")}
 
     def _hooks(self, name: str) -> list[Callable[..., Any]]:
-        return [getattr(self.learners[kind], name) for kind in _overriding(tuple(self.learners), name)]
+        kinds: tuple[Any, ...] = tuple(self.learners)
+        return [getattr(self.learners[kind], name) for kind in _overriding(kinds, name)]
 
     def _changed_policy(self, event: PolicySet) -> Policy:
         try:
