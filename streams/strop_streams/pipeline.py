@@ -91,6 +91,7 @@ class Pipeline:
             except BadSnapshot as damage:
                 self._start_over(damage)
                 return False
+            metrics.count_batch(outcomes, decisions)
             self._projections.add_events(part, outcomes)
             if decisions:
                 rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
