@@ -1,12 +1,9 @@
 """The threads that a process's clients share for one destination, and what happens to them at fork and exit."""
 
 import atexit
-import multiprocessing
 import os
-import signal
 import threading
 from contextlib import suppress
-from typing import Any
 
 from strop.client.delivery import Delivery
 from strop.client.destination import Destination
@@ -14,6 +11,7 @@ from strop.client.feed import Feed
 from strop.client.outbox import Outbox
 from strop.client.runs import Draft
 from strop.client.spool import Spool
+from strop.client.termination import flush_when_terminated
 
 EXIT_SECONDS = 5.0
 SPOOL_BYTES = 256 * 2**20
@@ -106,7 +104,7 @@ class Session:
                 outbox = Outbox(self._connect, Spool(self._folder, SPOOL_BYTES), self.delivery)
                 outbox.start()
                 self._outbox = outbox
-                _flush_when_terminated()
+                flush_when_terminated(_flush_all)
         return self._outbox
 
 
@@ -124,20 +122,6 @@ def _at_exit() -> None:
     global _has_exited
     _has_exited = True
     close_all()
-
-
-def _flush_when_terminated() -> None:
-    """Leaving `with Pool()` terminates its workers at once. An agent's own handling of the signal is left alone."""
-
-    def flush_and_die(number: int, _: Any) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        _flush_all()
-        signal.raise_signal(number)
-
-    if multiprocessing.parent_process() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-        # Only the main thread may set a handler.
-        with suppress(ValueError):
-            signal.signal(signal.SIGTERM, flush_and_die)
 
 
 def _after_fork() -> None:

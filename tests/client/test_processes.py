@@ -127,3 +127,21 @@ def test_processes_that_share_a_spool_send_it_once_in_order(script, log):
     """
     output(script(program))
     assert runs_in(log) == runs
+
+
+def test_a_child_dies_of_a_sigterm_that_did_not_wake_its_main_thread(script):
+    program = """
+        import signal, threading
+
+        def work():
+            strop.Client("a").record("last", success=True)
+            # Sent to another thread, which leaves the main one asleep just as a badly timed signal does.
+            threading.Timer(0.3, lambda: signal.pthread_kill(threading.get_ident(), signal.SIGTERM)).start()
+            multiprocessing.Semaphore(0).acquire()
+
+        child = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+        child.start()
+        child.join(60)
+        print(child.exitcode)
+    """
+    assert output(script(program)) == ["-15"]
