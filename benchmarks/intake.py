@@ -70,6 +70,6 @@ def main(count: int) -> None:
             with open_store(bench.settings) as store:
                 while store.log.learned() != store.log.ends():
                     time.sleep(0.1)
-                assert sum(store.log.ends().values()) == count
-            cost = server.stop()
+                cost = server.stop()
+                assert store.query("SELECT count() AS runs FROM runs") == [{"runs": count}]
         show(name, f"{count / cost.cpu_seconds:,.0f}", f"{cost.peak_mb:,.0f}")
