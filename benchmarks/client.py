@@ -82,7 +82,7 @@ def main() -> None:
                 worker.terminate()
                 worker.wait()
             print(f"deciding run to new strategy: median {median(waits):.0f} ms, most {max(waits):.0f} ms")
-            with clients[0]:
+            with clients[0], clients[1]:
                 print_costs(*clients)
 
 
