@@ -20,9 +20,9 @@ app.add_typer(flaky, name="flaky")
 
 _STRIP_RUNS = 30
 
-_MATCHING = "{agent:String} IN ('', agent) AND {task:String} IN ('', task)"
+_MATCHING = "({agent:String} = '' OR agent = {agent:String}) AND ({task:String} = '' OR task = {task:String})"
 _LISTED = f"""
-    SELECT *, count() OVER () AS total FROM flaky_tasks
+    SELECT * FROM flaky_tasks
     WHERE {_MATCHING} AND ({{all:Bool}} OR verdict IN ('flaky', 'broken'))
     ORDER BY indexOf(['flaky', 'broken', 'suspect', 'failing', 'stable'], verdict),
         failure_rate DESC, agent, task, strategy
@@ -50,9 +50,9 @@ def list_(
         return
     filters = {"agent": agent or "", "task": task or ""}
     with current_store(agent) as store:
-        rows = store.query(_LISTED, all=everything or bool(task), limit=limit, **filters)
+        with store.database() as database:
+            rows, total = database.query_with_total(_LISTED, all=everything or bool(task), limit=limit, **filters)
         counts = None if rows or as_json else store.query(_COUNTS, **filters)[0]
-    total = max((row.pop("total") for row in rows), default=0)
     if as_json:
         print_json(rows)
     elif counts:

@@ -1,20 +1,11 @@
-"""What needs a person: the `attention` view, the day's new patterns and proposed lessons, each with a link."""
+"""What needs a person: the `attention` view, with a link for each item."""
 
 from strop.dashboard.rendering import command
 from strop.dashboard.visit import Listing, Row, Visit, url
-from strop.formats import counted
-from strop.overview.status import explain_attention
+from strop.overview.status import ATTENTION_ORDER, explain_attention
 
 _ROWS = 5
 
-_ITEMS = """
-SELECT agent, toFloat64(priority) AS rank, kind, subject, detail, count FROM attention WHERE {where}
-UNION ALL
-SELECT agent, 4.5, 'pattern', argMax(d.subject, seq), argMax(summary, seq), uniqExact(d.subject)
-FROM decisions AS d WHERE {where} AND d.kind = 'pattern_detected' AND time > now() - INTERVAL 1 DAY GROUP BY agent
-UNION ALL
-SELECT agent, 3.5, 'lesson', '', '', count() FROM lessons WHERE {where} AND status = 'proposed' GROUP BY agent
-"""
 _PROPOSALS = """
 SELECT agent, strategy, baseline, summary, experiment, proposal_id FROM proposals
 WHERE status = 'open' AND agent IN {agents:Array(String)}
@@ -23,7 +14,7 @@ WHERE status = 'open' AND agent IN {agents:Array(String)}
 
 def attention(visit: Visit) -> Listing:
     where, values = visit.where("agent")
-    items = visit.listing(_ITEMS.format(where=where), values, "rank, count DESC, agent, subject", "attention", _ROWS)
+    items = visit.listing(f"SELECT * FROM attention WHERE {where}", values, ATTENTION_ORDER, "attention", _ROWS)
     agents = [item["agent"] for item in items if item["kind"] == "proposal"]
     proposals = visit.store.query(_PROPOSALS, agents=agents) if agents else []
     for item in items:
@@ -33,12 +24,6 @@ def attention(visit: Visit) -> Listing:
 
 def _advice(item: Row, proposals: list[Row]) -> Row:
     agent, kind, subject = item["agent"], item["kind"], item["subject"]
-    if kind == "pattern":
-        text = f"{counted(item['count'], 'new failure pattern')}, the latest: {item['detail'].partition(': ')[2]}"
-        return {"text": text, "link": url("/patterns", agent=agent), "command": None}
-    if kind == "lesson":
-        link = f"{url('/agent', agent=agent)}#lessons"
-        return {"text": f"{counted(item['count'], 'lesson')} to approve or reject", "link": link, "command": None}
     text, look_into_it = explain_attention(item)
     for it in proposals if kind == "proposal" else ():
         if (it["agent"], it["strategy"], it["summary"]) == (agent, subject, item["detail"]):
@@ -47,6 +32,8 @@ def _advice(item: Row, proposals: list[Row]) -> Row:
             return {"text": text, "link": link, "command": command("approve", it["proposal_id"])}
     links = {
         "hold": url("/experiment", agent=agent, name=subject),
+        "lesson": f"{url('/agent', agent=agent)}#lessons",
+        "pattern": url("/patterns", agent=agent),
         "rollback": url("/decisions", agent=agent, kind="strategy_rolled_back"),
         "broken": url("/flaky", agent=agent, verdict="broken"),
         "rejected": url("/rejected", agent=agent),

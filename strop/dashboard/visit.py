@@ -41,6 +41,12 @@ def url(path: str, /, **parameters: object) -> str:
     return f"{path}?{query}" if query else path
 
 
+def first_of(rows: list[Row], missing: str) -> Row:
+    if not rows:
+        raise Missing(missing)
+    return rows[0]
+
+
 def together(*readers: Callable[[], Row]) -> Row:
     """Runs the parts of a page side by side, since planning a query takes one core, and joins what they return."""
     with ThreadPoolExecutor(len(readers), "strop-page") as pool:
@@ -91,14 +97,10 @@ class Visit:
         self, sql: str, values: Mapping[str, Any], order: str, parameter: str = "page", size: int = PAGE_ROWS
     ) -> Listing:
         """The page of a query's rows that the URL asks for, or the first if there is no such page."""
-        query = f"SELECT *, count() OVER () AS total FROM ({sql}) ORDER BY {order} LIMIT {size}"
+        query = f"SELECT * FROM ({sql}) ORDER BY {order} LIMIT {size}"
         page = self.number(parameter) or 1
-        rows = self.store.query(f"{query} OFFSET {(page - 1) * size}", **values)
-        if not rows and page > 1:
-            page, rows = 1, self.store.query(query, **values)
-        return Listing(rows, rows[0]["total"] if rows else 0, page, size, parameter)
-
-    def one(self, sql: str, missing: str, **values: Any) -> Row:
-        for row in self.store.query(sql, **values):
-            return row
-        raise Missing(missing)
+        with self.store.database() as database:
+            rows, total = database.query_with_total(f"{query} OFFSET {(page - 1) * size}", **values)
+            if not rows and page > 1:
+                page, (rows, total) = 1, database.query_with_total(query, **values)
+        return Listing(rows, total, page, size, parameter)

@@ -1,11 +1,12 @@
 """A stretch of the log that pages read runs from, so that their cost does not grow with the store."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, cast
 
-from strop.dashboard.visit import Row, Visit
+from strop.dashboard.visit import Listing, Row, Visit
 from strop_streams.store import Store
 
 WINDOW_EVENTS = 200_000
@@ -15,6 +16,12 @@ _DERIVED_VIEWS = {
     name: (files("strop_streams") / "sql" / "views" / f"{name}.sql").read_text("utf-8")
     for name in ("flaky_tasks", "pattern_concentrations", "pattern_effects", "patterns")
 }
+# A pattern's trend depends on its agent's latest run, even if that lies outside the window.
+_OF_SILENT_AGENTS = """
+UNION ALL SELECT * FROM run_positions WHERE agent IN (
+    SELECT agent FROM reports
+    WHERE kind = 'pattern' AND agent NOT IN (SELECT agent FROM run_positions WHERE {in_window})
+)"""
 # Read in the order of the table's key, so it stops at the first row that it finds.
 _EDGE = """(
     SELECT '{name}' AS edge, log_partition, log_offset FROM run_positions WHERE {where}
@@ -41,21 +48,29 @@ class Window:
 
     def query(self, sql: str, /, **parameters: Any) -> list[Row]:
         """As `Store.query`, with `runs` holding only the window's runs, and only its agent's if it has one."""
-        views = {name: text for name, text in _DERIVED_VIEWS.items() if re.search(rf"\bFROM {name}\b", sql)}
-        if not views and not re.search(r"\bFROM runs\b", sql):
-            return self.store.query(sql, **parameters)
-        views = {name: f"SELECT * FROM {name} WHERE {self._condition()}" for name in ("runs", "run_positions")} | views
-        shadows = ", ".join(f"{name} AS (\n{text}\n)" for name, text in views.items())
-        named = {"window_agent": self.agent} if self.agent else {}
-        return self.store.query(f"WITH {shadows} {sql}", **named, **parameters)
+        sql, named = self._narrowed(sql)
+        return self.store.query(sql, **named, **parameters)
+
+    def listing(self, visit: Visit, sql: str, values: Mapping[str, Any], order: str) -> Listing:
+        sql, named = self._narrowed(sql)
+        return visit.listing(sql, {**named, **values}, order)
 
     def as_store(self) -> Store:
         """For readers that are shared with the commands, and call nothing but `query`."""
         return cast(Store, self)
 
-    def visited(self, visit: Visit) -> Visit:
-        """The same request, with its lists read through the window."""
-        return replace(visit, store=self.as_store())
+    def _narrowed(self, sql: str) -> tuple[str, dict[str, str]]:
+        """The query, and the parameters that it has gained."""
+        views = {name: text for name, text in _DERIVED_VIEWS.items() if re.search(rf"\bFROM {name}\b", sql)}
+        if not views and not re.search(r"\bFROM runs\b", sql):
+            return sql, {}
+        sources = {name: f"SELECT * FROM {name} WHERE {self._condition()}" for name in ("runs", "run_positions")}
+        if "patterns" in views and self.has_newer:
+            del sources["run_positions"]
+        elif "patterns" in views and not self.agent:
+            sources["run_positions"] += _OF_SILENT_AGENTS.format(in_window=self._condition())
+        shadows = ", ".join(f"{name} AS (\n{text}\n)" for name, text in (sources | views).items())
+        return f"WITH {shadows} {sql}", {"window_agent": self.agent} if self.agent else {}
 
     def _condition(self) -> str:
         of_agent = "agent = {window_agent:String}" if self.agent else "true"

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from strop_streams.store import Store
 
 
-_OF_AGENT = "{agent:String} IN ('', agent)"
+_OF_AGENT = "({agent:String} = '' OR agent = {agent:String})"
 _OF_EXPERIMENT = "agent = {agent:String} AND experiment = {experiment:String}"
 _JSON_COLUMNS = ("checks", "config")
 

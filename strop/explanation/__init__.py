@@ -21,11 +21,12 @@ _FIND = "SELECT * FROM decisions WHERE startsWith(decision_id, {prefix:String}) 
 _EVENT = "SELECT type, operator, time FROM events WHERE agent = {agent:String} AND place = {place:UInt64}"
 _RELATED = """
     SELECT decision_id, seq, kind, summary, place, time FROM decisions
-    WHERE agent = {agent:String} AND kind != 'weights_refreshed' AND (
+    WHERE agent = {agent:String} AND seq != {seq:UInt64} AND kind != 'weights_refreshed' AND (
         subject = {subject:String} OR experiment = {experiment:String} OR task = {task:String}
         OR (slot = {slot:String} AND kind IN ('experiment_started', 'strategy_applied', 'strategy_rolled_back'))
         OR (kind = 'task_quarantined' AND JSONExtractString(evidence, 'pattern_id') = {subject:String})
     )
+    ORDER BY abs(seq - {seq:UInt64}) LIMIT {shown:UInt8} BY seq < {seq:UInt64}
 """
 # Shown in their own sections.
 _NOT_FACTS = ("policy", "checks", "arms", "rules_version", "events_hash")
@@ -55,10 +56,19 @@ class Explanation:
 
 def explain(store: "Store", id_or_prefix: str) -> Explanation:
     """Raises StropError unless exactly one decision's id starts so."""
-    matches = {row["decision_id"]: row for row in store.query(_FIND, prefix=id_or_prefix)}
-    row = the_decision(id_or_prefix, matches)
+    return explanation_of(store, the_decision(id_or_prefix, decisions_starting(store, id_or_prefix)))
+
+
+def decisions_starting(store: "Store", prefix: str) -> dict[str, Row]:
+    """The first few, by id."""
+    return {row["decision_id"]: row for row in store.query(_FIND, prefix=prefix)}
+
+
+def explanation_of(store: "Store", decision: Row) -> Explanation:
+    row = dict(decision)
     evidence = msgspec.json.decode(row.pop("evidence"))
     about = {name: row[name] or "" for name in ("agent", "subject", "experiment", "task", "slot")} | {"seq": row["seq"]}
+    related = sorted(store.query(_RELATED, shown=RELATED_SHOWN, **about), key=lambda it: it["seq"])
     return Explanation(
         decision=row,
         rules_version=evidence["rules_version"],
@@ -69,8 +79,6 @@ def explain(store: "Store", id_or_prefix: str) -> Explanation:
         facts={name: value for name, value in evidence.items() if name not in _NOT_FACTS},
         policy=settings_of(store, row, evidence),
         runs=runs_around(store, row, evidence),
-        before=store.query(f"{_RELATED} AND seq < {{seq:UInt64}} ORDER BY seq DESC LIMIT {RELATED_SHOWN}", **about)[
-            ::-1
-        ],
-        after=store.query(f"{_RELATED} AND seq > {{seq:UInt64}} ORDER BY seq LIMIT {RELATED_SHOWN}", **about),
+        before=[it for it in related if it["seq"] < row["seq"]],
+        after=[it for it in related if it["seq"] > row["seq"]],
     )

@@ -20,7 +20,15 @@ _IN_PATTERN = """(pattern_id = {name:String} OR pattern_id IN (
     SELECT JSONExtractString(body, 'into') FROM reports
     WHERE kind = 'pattern_merge' AND agent = {agent:String} AND key = {name:String}
 ))"""
-_TOTALS = "count() AS runs, countIf(success) AS successes, minOrNull(time) AS first, maxOrNull(time) AS last"
+_TOTALS = """
+SELECT place > {{place:UInt64}} AS is_since, count() AS runs, countIf(success) AS successes,
+    min(time) AS first, max(time) AS last
+FROM runs WHERE agent = {{agent:String}} AND ({where}) GROUP BY is_since
+"""
+_LATEST = """
+SELECT run_id, task, strategy, success, mark, time FROM runs WHERE agent = {{agent:String}} AND {where}
+ORDER BY place DESC LIMIT {{latest:UInt8}}
+"""
 
 
 @dataclass
@@ -29,10 +37,10 @@ class Totals:
 
     # Which runs, in words.
     scope: str
-    runs: int
-    successes: int
-    first: str | None
-    last: str | None
+    runs: int = 0
+    successes: int = 0
+    first: str | None = None
+    last: str | None = None
 
 
 @dataclass
@@ -53,20 +61,19 @@ def runs_around(store: "Store", decision: Fields, evidence: Fields) -> Runs | No
     """None for a decision that rests on no run."""
     if decision["kind"] in ("policy_changed", "rules_changed"):
         return None
-
-    def select(columns: str, scope: _Scope, rest: str) -> list[dict[str, Any]]:
-        where = {"agent": decision["agent"], "place": decision["place"], "slot": decision["slot"] or ""}
-        query = f"SELECT {columns} FROM runs WHERE agent = {{agent:String}} AND {scope.condition} AND {rest}"
-        return store.query(query, name=scope.name, **where)
-
     behind = _scope(decision, evidence)
     state = evidence.get("slot_state")
     since = _of_strategy(state["strategy"]) if state and not state["experiment"] else behind
-    columns = "run_id, task, strategy, success, mark, time"
+    named = {"agent": decision["agent"], "place": decision["place"], "slot": decision["slot"] or ""}
+    named |= {"name": behind.name, "later_name": since.name}
+    is_behind = f"place <= {{place:UInt64}} AND {behind.condition}"
+    is_since = f"place > {{place:UInt64}} AND {since.condition.replace('{name:', '{later_name:')}"
+    rows = store.query(_TOTALS.format(where=f"{is_behind} OR {is_since}"), **named)
+    totals = {row.pop("is_since"): row for row in rows}
     return Runs(
-        Totals(behind.words, **select(_TOTALS, behind, "place <= {place:UInt64}")[0]),
-        select(columns, behind, f"place <= {{place:UInt64}} ORDER BY place DESC LIMIT {LATEST_RUNS}"),
-        Totals(since.words, **select(_TOTALS, since, "place > {place:UInt64}")[0]),
+        Totals(behind.words, **totals.get(False, {})),
+        store.query(_LATEST.format(where=is_behind), latest=LATEST_RUNS, **named),
+        Totals(since.words, **totals.get(True, {})),
     )
 
 

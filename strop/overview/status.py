@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from strop_streams.store import Store
 
 
+# Lessons share a priority with proposals, and patterns with holds.
+ATTENTION_ORDER = "priority, kind IN ('lesson', 'pattern'), count DESC, agent, subject"
+
 _MOST_ROWS = 50
 
 _FLEET = """
@@ -17,20 +20,18 @@ SELECT
     sum(cycles_failed) AS cycles_failed, max(last_cycle_at) AS last_cycle_at, min(next_cycle_at) AS next_cycle_at
 FROM agents WHERE {mine}
 """
-# `total` counts the rows before the limit.
 _LISTS = {
-    "agents": "SELECT *, count() OVER () AS total FROM agents WHERE {mine} ORDER BY runs DESC, agent",
+    "agents": "SELECT * FROM agents WHERE {mine} ORDER BY runs DESC, agent",
     "experiments": """
-        SELECT agent, experiment, slot, status, baseline, leader, confidence, runs, count() OVER () AS total
+        SELECT agent, experiment, slot, status, baseline, leader, confidence, runs
         FROM experiments WHERE {mine} AND result IS NULL ORDER BY confidence DESC, agent, experiment""",
     "patterns": """
-        SELECT agent, pattern_id, count, category, template, reported, count() OVER () AS total
+        SELECT agent, pattern_id, count, category, template, reported
         FROM patterns WHERE {mine} AND count > 0 ORDER BY count DESC, agent, pattern_id""",
     "opportunities": """
-        SELECT *, count() OVER () AS total FROM opportunities WHERE {mine}
+        SELECT * FROM opportunities WHERE {mine}
         ORDER BY context_key != '', gain DESC, agent, slot, context_key, context_value""",
-    "attention": """
-        SELECT *, count() OVER () AS total FROM attention WHERE {mine} ORDER BY priority, agent, subject""",
+    "attention": "SELECT * FROM attention WHERE {mine} ORDER BY " + ATTENTION_ORDER,
 }
 _SLOTS = """
 SELECT agent, slot, strategy, experiment, [] AS in_use FROM strategies WHERE agent IN {agents:Array(String)}
@@ -48,9 +49,10 @@ def read_status(store: "Store", agent: str | None) -> Row:
     mine, named = ("agent = {agent:String}", {"agent": agent}) if agent else ("true", {})
     (status,) = store.query(_FLEET.format(mine=mine), **named)
     status["totals"] = {}
-    for name, query in _LISTS.items():
-        rows = status[name] = store.query(f"{query.format(mine=mine)} LIMIT {_MOST_ROWS}", **named)
-        status["totals"][name] = max((row.pop("total") for row in rows), default=0)
+    with store.database() as database:
+        for name, query in _LISTS.items():
+            sql = f"{query.format(mine=mine)} LIMIT {_MOST_ROWS}"
+            status[name], status["totals"][name] = database.query_with_total(sql, **named)
     for item in status["attention"]:
         item["text"], item["command"] = explain_attention(item)
     names = [row["agent"] for row in status["agents"]]
@@ -77,6 +79,11 @@ def explain_attention(item: Row) -> tuple[str, str]:
     subject, detail, of_agent = item["subject"], item["detail"], command_line("--agent", item["agent"])
     return {
         "proposal": (f"{subject} awaits approval", f"strop proposals {of_agent}"),
+        "lesson": (f"{counted(item['count'], 'lesson')} to approve or reject", f"strop lessons list {of_agent}"),
+        "pattern": (
+            f"{counted(item['count'], 'new failure pattern')}, the latest: {detail.partition(': ')[2]}",
+            f"strop patterns {of_agent}",
+        ),
         "hold": (f"{subject} is held: {detail}", f"strop experiment list --live {of_agent}"),
         "rollback": (detail, f"strop experiment list {of_agent}"),
         "cycle": (f"cycle {subject} failed: {detail}", f"strop cycle {of_agent}"),

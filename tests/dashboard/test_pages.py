@@ -109,10 +109,10 @@ def test_a_missing_item_gets_a_page_that_names_it(server, path):
 
 
 def test_an_unreachable_store_gets_a_page_that_says_what_to_do(server, monkeypatch):
-    def query(*_, **__):
+    def database():
         raise Unreachable("ClickHouse at db:8123 does not answer")
 
-    monkeypatch.setattr(server.store, "query", query)
+    monkeypatch.setattr(server.store, "database", database)
     for path in PAGES:
         response = server.get(path)
         assert response.status_code == 503

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 from urllib.parse import unquote, urlsplit
 
 import clickhouse_connect
@@ -29,31 +29,43 @@ _SERVER_TIMEOUT_SECONDS = 120
 _PASSING_TROUBLE = re.compile(
     r"TOO_MANY_PARTS|TOO_MANY_SIMULTANEOUS_QUERIES|NOT_ENOUGH_SPACE|TABLE_IS_READ_ONLY|QUERY_WAS_CANCELLED|ABORTED"
 )
-_READER_SETTINGS = {
+_JSON_SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_escape_forward_slashes": 0,
     "output_format_json_validate_utf8": 1,
     "date_time_output_format": "iso",
-    # Last, since it refuses every later change.
-    "readonly": 1,
 }
+# Compiling stalls a query now and then for longer than it ever saves Strop's own.
+_NO_COMPILING = {"compile_expressions": 0, "compile_aggregate_expressions": 0, "compile_sort_description": 0}
+
+_Role = Literal["writer", "reader", "guest"]
+_RoleSettings = dict[_Role, Mapping[str, Any]]
+# `readonly` comes last, since 1 refuses every later change. A guest runs SQL that a user typed.
+_SETTINGS: _RoleSettings = {
+    "writer": {},
+    "reader": {**_JSON_SETTINGS, **_NO_COMPILING, "readonly": 2},
+    "guest": {**_JSON_SETTINGS, "readonly": 1},
+}
+# Planning takes most of a page's time, and this saves a quarter of it. ClickHouse calls it experimental, so it is only
+# for Strop's own queries on chDB, which the tests run.
+_EMBEDDED_SETTINGS = _SETTINGS | {"reader": {"analyzer_inline_views": 1, **_SETTINGS["reader"]}}
 
 
 class Database:
     """Safe to share between threads. Raises Unreachable if ClickHouse is away, and StropError if it refuses."""
 
-    def __init__(self, connect: Callable[..., Client], name: str, address: str) -> None:
+    def __init__(self, connect: Callable[..., Client], name: str, address: str, settings: _RoleSettings) -> None:
         self.name = name
         self.address = address
-        self._connect = connect
-        self._idle: dict[bool, list[Client]] = {True: [], False: []}
+        self._connect, self._settings = connect, settings
+        self._idle: dict[_Role, list[Client]] = {role: [] for role in _SETTINGS}
 
     @classmethod
     def embedded(cls, folder: Path) -> Self:
         def connect(**options: Any) -> Client:
             return clickhouse_connect.get_client(interface="chdb", path=str(folder), **options)
 
-        return cls(connect, DEFAULT_DATABASE, str(folder))
+        return cls(connect, DEFAULT_DATABASE, str(folder), _EMBEDDED_SETTINGS)
 
     @classmethod
     def server(cls, settings: Settings) -> Self:
@@ -76,29 +88,37 @@ class Database:
                 **options,
             )
 
-        return cls(connect, url.path.strip("/") or DEFAULT_DATABASE, f"{url.hostname}:{port}")
+        return cls(connect, url.path.strip("/") or DEFAULT_DATABASE, f"{url.hostname}:{port}", _SETTINGS)
 
     def query(self, sql: str, /, **parameters: Any) -> list[Row]:
         """Rows as JSON values. Users' text goes in parameters, named in the SQL as `{agent:String}`."""
         return msgspec.json.Decoder(Row).decode_lines(self.fetch(sql, "JSONEachRow", parameters))
 
+    def query_with_total(self, sql: str, /, **parameters: Any) -> tuple[list[Row], int]:
+        """For a query that ends in ORDER BY and LIMIT: its rows, and how many there would be without the limit.
+
+        Unlike `count() OVER ()`, this lets ClickHouse work out most columns for the returned rows only.
+        """
+        answer = msgspec.json.decode(self.fetch(f"{sql} SETTINGS exact_rows_before_limit = 1", "JSON", parameters))
+        return answer["data"], answer.get("rows_before_limit_at_least", 0)
+
     def fetch(self, sql: str, output_format: str, parameters: Mapping[str, Any] | None = None) -> bytes:
-        with self._client(read_only=True) as client:
+        with self._client("reader") as client:
             return bytes(client.raw_query(sql, dict(parameters or {}), fmt=output_format))
 
     def stream_lines(self, sql: str, output_format: str) -> Iterator[bytes]:
-        """The result a line at a time, so that its size is no limit."""
-        with self._client(read_only=True) as client, client.raw_stream(sql, fmt=output_format) as stream:
+        """The result of a user's query, a line at a time, so that its size is no limit."""
+        with self._client("guest") as client, client.raw_stream(sql, fmt=output_format) as stream:
             # urllib3 would close the response at its end, which the buffer takes for an error.
             setattr(stream, "auto_close", False)  # noqa: B010
             yield from io.BufferedReader(cast(io.RawIOBase, stream))
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
-        with self._client(read_only=False) as client:
+        with self._client("writer") as client:
             client.command(sql, parameters)
 
     def insert(self, table: str, rows: "pa.Table") -> None:
-        with self._client(read_only=False) as client:
+        with self._client("writer") as client:
             client.insert_arrow(table, rows)
 
     def close(self) -> None:
@@ -107,16 +127,16 @@ class Database:
                 clients.pop().close()
 
     @contextmanager
-    def _client(self, read_only: bool) -> Iterator[Client]:
+    def _client(self, role: _Role) -> Iterator[Client]:
         try:
             try:
-                client = self._idle[read_only].pop()
+                client = self._idle[role].pop()
             except IndexError:
-                client = self._open(_READER_SETTINGS if read_only else {})
+                client = self._open(self._settings[role])
             try:
                 yield client
             finally:
-                self._idle[read_only].append(client)
+                self._idle[role].append(client)
         except ClickHouseError as error:
             raise self._in_one_line(error) from None
         except HTTPError:

@@ -4,7 +4,7 @@ from strop.dashboard.attention import attention
 from strop.dashboard.charts import Chart, Mark, Series, Unit
 from strop.dashboard.stretches import stretches
 from strop.dashboard.tones import tone_of
-from strop.dashboard.visit import Row, Visit, together
+from strop.dashboard.visit import Row, Visit, first_of, together
 from strop.dashboard.window import window_of
 
 _POINTS = 60
@@ -53,7 +53,7 @@ def _lists(visit: Visit) -> Row:
 
 def _trends(visit: Visit) -> Row:
     name = visit.agent
-    row = visit.one(f"SELECT * FROM agents WHERE {_MINE}", f"No agent is named “{name}”.", agent=name)
+    row = first_of(visit.store.query(f"SELECT * FROM agents WHERE {_MINE}", agent=name), f"No agent is named “{name}”.")
     window = window_of(visit, name)
     trend = stretches(window, [name], _POINTS, _MEANS)[name]
     first = trend[0]["last_place"] - trend[0]["run_count"] if trend and window.has_older else 0

@@ -2,13 +2,12 @@
 
 from strop.dashboard.visit import Missing, Row, Visit
 from strop.dashboard.window import window_of
-from strop.explanation import explain
+from strop.explanation import decisions_starting, explanation_of
 from strop_schemas.decision_ids import the_decision
 from strop_schemas.errors import StropError
 
 _TIMELINE = "SELECT decision_id, agent, seq, kind, summary, time FROM decisions WHERE {where}"
 _KINDS = "SELECT kind FROM decisions WHERE {where} GROUP BY kind ORDER BY kind"
-_FIND = "SELECT decision_id, agent, place FROM decisions WHERE startsWith(decision_id, {id:String}) LIMIT 3"
 
 
 def decisions(visit: Visit) -> Row:
@@ -24,10 +23,10 @@ def decisions(visit: Visit) -> Row:
 
 def decision(visit: Visit) -> Row:
     prefix = visit.text("id")
-    matches = {row["decision_id"]: row for row in visit.store.query(_FIND, id=prefix)}
+    matches = decisions_starting(visit.store, prefix)
     try:
         row = the_decision(prefix, matches)
     except StropError as error:
         raise Missing(f"{str(error)[0].upper()}{str(error)[1:]}.") from None
     window = window_of(visit, row["agent"], row["place"], after=0.5)
-    return {"why": explain(window.as_store(), row["decision_id"]), "window": window}
+    return {"why": explanation_of(window.as_store(), row), "window": window}

@@ -12,8 +12,7 @@ def flaky(visit: Visit) -> Row:
     window = window_of(visit, visit.agent)
     where, values = visit.where("agent", "verdict", "severity", searched="task")
     shown = "true" if visit.text("verdict") else "verdict != 'stable'"
-    in_window = window.visited(visit)
-    tasks = in_window.listing(f"SELECT * FROM flaky_tasks WHERE {where} AND {shown}", values, _ORDER)
+    tasks = window.listing(visit, f"SELECT * FROM flaky_tasks WHERE {where} AND {shown}", values, _ORDER)
     return {"tasks": tasks, "verdicts": VERDICTS, "window": window}
 
 

@@ -4,7 +4,7 @@ from typing import get_args
 
 from strop.dashboard.charts import Chart, Series
 from strop.dashboard.stretches import stretches
-from strop.dashboard.visit import Row, Visit, together
+from strop.dashboard.visit import Row, Visit, first_of, together
 from strop.dashboard.window import Window, window_of
 from strop_schemas.policy.patterns import Cause
 
@@ -34,9 +34,7 @@ def patterns(visit: Visit) -> Row:
     where, values = visit.where("agent", "cause", "trend", searched="template category pattern_id")
     shown = "count > 0" if visit.text("show") == "all" else "reported"
     window = window_of(visit, visit.agent)
-    # A trend depends on the agent's latest run, which only that agent's own window is sure to hold.
-    source = window.visited(visit) if visit.agent else visit
-    listing = source.listing(f"{_PATTERNS} WHERE {where} AND {shown}", values, "count DESC, agent, pattern_id")
+    listing = window.listing(visit, f"{_PATTERNS} WHERE {where} AND {shown}", values, "count DESC, agent, pattern_id")
     _add_trends(window, listing.rows, _SPARKLINE_POINTS)
     return {"patterns": listing, "causes": get_args(Cause), "window": window}
 
@@ -47,7 +45,7 @@ def pattern(visit: Visit) -> Row:
     which |= next(iter(visit.store.query(_SURVIVOR, **which)), {})
     window = window_of(visit, visit.agent)
     return {"window": window} | together(
-        lambda: _with_chart(window, window.visited(visit).one(f"{_PATTERNS} WHERE {_ONE}", missing, **which)),
+        lambda: _with_chart(window, first_of(window.query(f"{_PATTERNS} WHERE {_ONE}", **which), missing)),
         lambda: {"concentrations": window.query(_CONCENTRATIONS, **which)},
         lambda: {"decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS)},
     )

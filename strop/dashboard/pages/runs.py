@@ -25,8 +25,7 @@ def runs(visit: Visit) -> Row:
     window = window_of(visit, visit.agent, visit.number("near") or None, after=0.1)
     where, values = visit.where(*FILTERS, searched="error task run_id")
     where += f" AND {_OUTCOMES[visit.choice('outcome', _OUTCOMES)]}"
-    in_window = window.visited(visit)
-    listing = in_window.listing(_POSITIONS.format(where=where), values, "time DESC, log_offset DESC, log_partition")
+    listing = window.listing(visit, _POSITIONS.format(where=where), values, "time DESC, log_offset DESC, log_partition")
     if positions := [(row["log_partition"], row["log_offset"]) for row in listing]:
         partitions, offsets = map(list, zip(*positions, strict=True))
         rows = visit.store.query(_IN_FULL, partitions=partitions, offsets=offsets)

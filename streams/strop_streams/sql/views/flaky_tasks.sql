@@ -1,5 +1,6 @@
 -- One row for each task and strategy that has been flaky, suspect or broken. The fold writes a row only when its
--- verdict changes, so whatever moves with every run is worked out here, from the last 100 runs.
+-- verdict changes, so whatever moves with every run is worked out here, from the last 100 runs. Runs are picked and
+-- grouped by hashes, which takes a third of the time that names and arrays take.
 SELECT
     t.agent AS agent,
     t.task AS task,
@@ -15,9 +16,9 @@ SELECT
         failure_rate >= 0.05, 'medium',
         'low'
     ) AS severity,
-    countSubstrings(r.strip, 'F') / greatest(1, length(r.strip)) AS failure_rate,
-    (countSubstrings(r.strip, 'PF') + countSubstrings(r.strip, 'FP')) / greatest(1, length(r.strip) - 1) AS flip_rate,
-    r.strip AS strip,
+    arrayCount(run -> run % 2 = 0, r.latest) / greatest(1, length(r.latest)) AS failure_rate,
+    (countSubstrings(strip, 'PF') + countSubstrings(strip, 'FP')) / greatest(1, length(strip) - 1) AS flip_rate,
+    arrayStringConcat(arrayMap(run -> if(run % 2 = 0, 'F', 'P'), reverse(r.latest))) AS strip,
     r.run_count AS runs,
     r.failures AS failures,
     r.last_seen AS last_seen,
@@ -38,15 +39,17 @@ LEFT JOIN (
     SELECT
         agent,
         assumeNotNull(runs.task) AS task,
-        ifNull(runs.strategy, '') AS strategy,
-        arraySort(arrayMap(other -> concat(other.slot, '=', other.strategy), runs.other_slots)) AS other_slots,
-        arrayStringConcat(arrayMap(
-            run -> if(run % 2 = 0, 'F', 'P'), reverse(groupArraySorted(100)(-toInt64(place * 2 + success)))
-        )) AS strip,
+        cityHash64(
+            xxh3(ifNull(strategy, '')), arraySort(arrayMap(other -> concat(other.slot, '=', other.strategy), other_slots))
+        ) AS setup,
+        -- Newest first, and odd for a pass.
+        groupArraySorted(100)(-toInt64(place * 2 + success)) AS latest,
         count() AS run_count,
         countIf(NOT success) AS failures,
         max(time) AS last_seen
     FROM runs
-    WHERE (agent, runs.task) IN (SELECT agent, JSONExtractString(body, 'task') FROM reports WHERE kind = 'flaky_task')
-    GROUP BY agent, task, strategy, other_slots
-) AS r ON r.agent = t.agent AND r.task = t.task AND r.strategy = t.strategy AND r.other_slots = t.other_slots
+    WHERE runs.task IS NOT NULL AND bitXor(cityHash64(agent), xxh3(assumeNotNull(runs.task))) IN (
+        SELECT bitXor(cityHash64(agent), xxh3(JSONExtractString(body, 'task'))) FROM reports WHERE kind = 'flaky_task'
+    )
+    GROUP BY agent, task, setup
+) AS r ON r.agent = t.agent AND r.task = t.task AND r.setup = cityHash64(xxh3(t.strategy), t.other_slots)

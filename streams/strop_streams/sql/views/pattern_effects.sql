@@ -27,7 +27,7 @@ WITH
     ),
     tallies AS (
         SELECT
-            p.agent AS agent,
+            d.agent AS agent,
             p.experiment AS experiment,
             p.strategy AS strategy,
             p.baseline AS baseline,
@@ -53,37 +53,46 @@ WITH
             pattern_id,
             sumIf(occurrences, challenger) AS count,
             sumIf(occurrences, NOT challenger) AS baseline_count,
-            sum(count) OVER (PARTITION BY agent, experiment, strategy) AS runs,
-            sum(baseline_count) OVER (PARTITION BY agent, experiment, strategy) AS baseline_runs,
             sumIf(chances * (challenger - q), q > 0 AND q < 1) AS excess,
-            sumForEach(
+            arrayAvg(x -> exp(least(x, 50)), sumForEach(
                 arrayMap(r -> if(q > 0 AND q < 1, chances * (challenger * log(r) - log(1 - q + r * q)), 0), ratios)
-            ) AS log_ratios
+            )) AS e_value
         FROM tallies
         GROUP BY agent, experiment, strategy, baseline, pattern_id
+    ),
+    -- Arrays rather than window functions, through which a query's filter on the agent would not reach the runs.
+    trials AS (
+        SELECT
+            c.agent AS agent,
+            experiment,
+            sumMap(map(strategy, count)) AS runs_of,
+            sumMap(map(strategy, baseline_count)) AS baseline_runs_of,
+            groupArrayIf(
+                (strategy, baseline, pattern_id, count, baseline_count, excess, e_value, p.body), p.body != ''
+            ) AS comparisons
+        FROM contrasts AS c
+        LEFT ANY JOIN (
+            SELECT agent, key, body FROM reports WHERE kind = 'pattern' AND JSONExtractBool(body, 'reported')
+        ) AS p ON p.agent = c.agent AND p.key = c.pattern_id
+        GROUP BY agent, experiment
     )
 SELECT
-    c.agent AS agent,
-    c.experiment AS experiment,
-    c.strategy AS strategy,
-    c.baseline AS baseline,
-    c.pattern_id AS pattern_id,
-    p.template AS template,
-    p.category AS category,
-    multiIf(confidence <= policy.min_confidence, 'unclear', c.excess < 0, 'removes', 'brings') AS effect,
+    t.agent AS agent,
+    experiment,
+    c.1 AS strategy,
+    c.2 AS baseline,
+    c.3 AS pattern_id,
+    JSONExtractString(c.8, 'template') AS template,
+    JSONExtractString(c.8, 'category') AS category,
+    multiIf(confidence <= JSONExtractFloat(policy, 'min_confidence'), 'unclear', c.6 < 0, 'removes', 'brings') AS effect,
     -- The error budget is split among all of the experiment's comparisons.
-    greatest(
-        0, 1 - count() OVER (PARTITION BY c.agent, c.experiment) / arrayAvg(x -> exp(least(x, 50)), c.log_ratios)
-    ) AS confidence,
-    c.count AS count,
-    c.runs AS runs,
-    c.count / nullIf(c.runs, 0) AS rate,
-    c.baseline_count AS baseline_count,
-    c.baseline_runs AS baseline_runs,
-    c.baseline_count / nullIf(c.baseline_runs, 0) AS baseline_rate
-FROM contrasts AS c
-JOIN (SELECT agent, pattern_id, template, category FROM patterns WHERE reported) AS p
-    ON p.agent = c.agent AND p.pattern_id = c.pattern_id
-LEFT ANY JOIN (
-    SELECT agent, JSONExtractFloat(policy, 'min_confidence') AS min_confidence FROM policies
-) AS policy ON policy.agent = c.agent
+    greatest(0, 1 - length(comparisons) / c.7) AS confidence,
+    c.4 AS count,
+    runs_of[strategy] AS runs,
+    count / nullIf(runs, 0) AS rate,
+    c.5 AS baseline_count,
+    baseline_runs_of[strategy] AS baseline_runs,
+    baseline_count / nullIf(baseline_runs, 0) AS baseline_rate
+FROM trials AS t
+LEFT ANY JOIN policies ON policies.agent = t.agent
+ARRAY JOIN comparisons AS c

@@ -4,11 +4,9 @@ SELECT
     r.run_id AS run_id,
     r.task AS task,
     r.strategy AS strategy,
-    -- Sets rather than the join below, because nearly every query reads this column.
-    toBool(if(
-        r.success,
-        r.run_key NOT IN (SELECT run_key FROM marks WHERE mark != 'false-fail'),
-        r.run_key IN (SELECT run_key FROM marks WHERE mark = 'false-fail')
+    -- A set rather than the join below, because nearly every query reads this column. Each mark overturns one outcome.
+    toBool(r.success != (
+        bitXor(r.run_key, r.success) IN (SELECT bitXor(run_key, mark != 'false-fail') FROM marks)
     )) AS success,
     r.success AS reported_success,
     nullIf(m.mark, '') AS mark,
@@ -45,5 +43,6 @@ LEFT ANY JOIN (
     SELECT run_key, argMax(score, place) AS score FROM event_rows WHERE type = 'run_scored' GROUP BY run_key
 ) AS s ON s.run_key = r.run_key
 LEFT ANY JOIN (
-    SELECT agent, key, JSONExtractString(body, 'into') AS survivor FROM reports WHERE kind = 'pattern_merge'
-) AS merged ON merged.agent = r.agent AND merged.key = r.pattern_id
+    SELECT bitXor(cityHash64(agent), xxh3(key)) AS pattern_key, JSONExtractString(body, 'into') AS survivor
+    FROM reports WHERE kind = 'pattern_merge'
+) AS merged ON merged.pattern_key = bitXor(cityHash64(r.agent), xxh3(ifNull(r.pattern_id, '')))
