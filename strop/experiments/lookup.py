@@ -10,6 +10,12 @@ from strop_schemas.errors import StropError
 if TYPE_CHECKING:
     from strop_streams.store import Store
 
+# What an experiment has several of: the view, and the end of the query.
+PARTS = {
+    "arms": ("experiment_arms", "ORDER BY indexOf({strategies:Array(String)}, strategy)"),
+    "proposals": ("proposals", "ORDER BY seq"),
+    "patterns": ("pattern_effects", "AND effect != 'unclear' ORDER BY strategy, confidence DESC, pattern_id"),
+}
 
 _OF_AGENT = "({agent:String} = '' OR agent = {agent:String})"
 _OF_EXPERIMENT = "agent = {agent:String} AND experiment = {experiment:String}"
@@ -27,9 +33,13 @@ def experiments(store: "Store", agent: str | None, live: bool = False) -> list[R
     )
 
 
-def find_experiment(store: "Store", name: str, agent: str | None) -> Row:
+def experiments_named(store: "Store", name: str, agent: str | None) -> list[Row]:
     sql = f"SELECT * FROM experiments WHERE {_OF_AGENT} AND experiment = {{name:String}} ORDER BY agent"
-    found = _rows(store, sql, agent=agent or "", name=name)
+    return _rows(store, sql, agent=agent or "", name=name)
+
+
+def find_experiment(store: "Store", name: str, agent: str | None) -> Row:
+    found = experiments_named(store, name, agent)
     return the_only(
         found, f"no experiment is named {quoted(name)}", "name the agent with --agent", lambda it: it["agent"]
     )
@@ -38,16 +48,13 @@ def find_experiment(store: "Store", name: str, agent: str | None) -> Row:
 def experiment_in_detail(store: "Store", name: str, agent: str | None) -> Row:
     """With its arms, its proposals and the patterns that its challengers remove or bring."""
     experiment = find_experiment(store, name, agent)
-    parts = {
-        "arms": ("experiment_arms", "ORDER BY indexOf({strategies:Array(String)}, strategy)"),
-        "proposals": ("proposals", "ORDER BY seq"),
-        "patterns": ("pattern_effects", "AND effect != 'unclear' ORDER BY strategy, confidence DESC, pattern_id"),
-    }
+    return experiment | {name: part_of(store, experiment, name) for name in PARTS}
+
+
+def part_of(store: "Store", experiment: Row, name: str) -> list[Row]:
+    view, rest = PARTS[name]
     which = {key: experiment[key] for key in ("agent", "experiment", "strategies")}
-    for part, (view, rest) in parts.items():
-        sql = f"SELECT * EXCEPT (agent, experiment) FROM {view} WHERE {_OF_EXPERIMENT} {rest}"
-        experiment[part] = _rows(store, sql, **which)
-    return experiment
+    return _rows(store, f"SELECT * EXCEPT (agent, experiment) FROM {view} WHERE {_OF_EXPERIMENT} {rest}", **which)
 
 
 def proposals(store: "Store", agent: str | None, everything: bool) -> list[Row]:

@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import sys
 
 import uvicorn
 from fastapi import FastAPI
@@ -17,6 +18,8 @@ logger = logging.getLogger(__name__)
 _DRAIN_SECONDS = 35
 # Longer than clients and proxies keep an idle connection, so that they close it first.
 _KEEP_ALIVE_SECONDS = 75
+# While the fold runs, a request waits this long for the GIL after each of its queries. Python's own is 5 ms.
+_SWITCH_SECONDS = 0.001
 
 
 class Server(uvicorn.Server):
@@ -48,6 +51,7 @@ class Server(uvicorn.Server):
 
 def serve(store: Store, listener: socket.socket, trusts_loopback: bool) -> None:
     """Until SIGTERM or SIGINT."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
     server = Server(create_app(store, trusts_loopback))
     # After draining, uvicorn raises the signal again. By default that would end the process before its snapshot.
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -68,6 +68,17 @@ def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
     assert "And 184 more" in strop.output("cycle")
 
 
+def test_proposed_lessons_and_new_patterns_need_a_person(strop):
+    failure = {"agent": "a", "success": False, "error": "The well ran dry"}
+    lesson = {"type": "lesson_suggested", "agent": "a", "text": "Dig deeper"}
+    strop.ingest([*(failure | {"run_id": str(number)} for number in range(20)), lesson])
+    lesson, pattern = strop.json("status")["attention"]
+    assert lesson["text"] == "1 lesson to approve or reject"
+    assert pattern["text"] == "1 new failure pattern, the latest: The well ran dry"
+    assert "Dig deeper" in strop.output(*shlex.split(lesson["command"])[1:])
+    assert "The well ran dry" in strop.output(*shlex.split(pattern["command"])[1:])
+
+
 def test_a_cycle_is_reported_and_status_counts_it(strop):
     strop.ingest([{"run_id": f"a{n}"} | run for n, run in enumerate(steady(200, 2, strategy="old", duration_ms=900))])
     assert strop.json("cycle", "--last") == []

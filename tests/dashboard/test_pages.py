@@ -158,6 +158,16 @@ class TestInALongLog:
         assert run_ids(response)[:2] == [row["run_id"]] * 2
         assert run_ids(server.get(found_in(response, r'href="(/runs[^"]*run_id[^"]*)"')[0])) == [row["run_id"]]
 
+    @pytest.mark.parametrize("older", [0, 1])
+    def test_a_pattern_stops_even_if_its_agent_is_silent_in_the_stretch(self, server, older):
+        name = f"silent {older}"
+        send(
+            server,
+            [{"agent": name, "success": number >= 20, "error": f"The well {older} ran dry"} for number in range(400)],
+        )
+        send(server, [{"agent": "busy", "success": True}] * 250)
+        assert f"The well {older} ran dry" in text_of(server.get(url("/patterns", trend="stopped", older=older)))
+
     def test_a_strip_holds_the_stretch_only(self, server):
         def runs_in_strip(**more):
             response = server.get(url("/flaky", agent=AGENT, q=marked("flaky"), **more))

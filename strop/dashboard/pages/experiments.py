@@ -1,7 +1,7 @@
 """The list of experiments, and one in detail."""
 
 from strop.dashboard.charts import Chart, Series
-from strop.dashboard.visit import Missing, Row, Visit, together
+from strop.dashboard.visit import Row, Visit, first_of, together
 from strop.dashboard.window import window_of
 from strop.experiments import lookup
 from strop.experiments.display import progress
@@ -24,10 +24,7 @@ _HISTORY = f"""
 SELECT experiment_runs, strategy, confidence, gain, gain_low, gain_high FROM experiment_history WHERE {_ONE}
 ORDER BY experiment_runs
 """
-_END = f"""
-SELECT (SELECT count() FROM experiments WHERE {_ONE}) AS found,
-    (SELECT maxOrNull(place) FROM decisions WHERE {_ONE} AND kind = 'experiment_ended') AS place
-"""
+_END = f"SELECT maxOrNull(place) AS place FROM decisions WHERE {_ONE} AND kind = 'experiment_ended'"
 _ITS_DECISIONS = f"""
 SELECT decision_id, agent, seq, kind, summary, time FROM decisions WHERE {_ONE} AND kind != 'weights_refreshed'
 """
@@ -46,27 +43,33 @@ def experiments(visit: Visit) -> Row:
 
 def experiment(visit: Visit) -> Row:
     which = {"agent": visit.agent, "experiment": visit.text("name")}
-    (end,) = visit.store.query(_END, **which)
-    if not end["found"]:
-        raise Missing(f"The agent “{visit.agent}” has no experiment named “{which['experiment']}”.")
-    window = window_of(visit, visit.agent, end["place"], after=0.1)
+    named = lookup.experiments_named(visit.store, which["experiment"], visit.agent)
+    missing = f"The agent “{visit.agent}” has no experiment named “{which['experiment']}”."
+    row = first_of([it for it in named if it["agent"] == visit.agent], missing)
     found = together(
-        lambda: {"experiment": lookup.experiment_in_detail(window.as_store(), which["experiment"], visit.agent)},
+        lambda: _patterns(visit, row),
+        lambda: {part: lookup.part_of(visit.store, row, part) for part in ("arms", "proposals")},
         lambda: {"history": visit.store.query(_HISTORY, **which)},
         lambda: {"decisions": visit.listing(_ITS_DECISIONS, which, "seq DESC", size=_DECISIONS)},
     )
-    row = found["experiment"]
+    row |= {part: found.pop(part) for part in lookup.PARTS}
     checks = thresholds_of({"kind": ""}, {"checks": row["checks"]})
     needed = next((check.threshold for check in checks if check.name == "score_better"), None)
     for at, arm in enumerate(row["arms"]):
         arm["tone"] = "muted" if arm["strategy"] == row["baseline"] else f"series-{max(0, at - 1) % _COLOURS}"
     return found | {
+        "experiment": row,
         "progress": progress(row),
         "checks": checks,
-        "end_place": end["place"],
         "charts": _charts(row, found["history"], needed),
-        "window": window,
     }
+
+
+def _patterns(visit: Visit, experiment: Row) -> Row:
+    (end,) = visit.store.query(_END, agent=experiment["agent"], experiment=experiment["experiment"])
+    window = window_of(visit, visit.agent, end["place"], after=0.1)
+    patterns = lookup.part_of(window.as_store(), experiment, "patterns")
+    return {"patterns": patterns, "end_place": end["place"], "window": window}
 
 
 def _charts(experiment: Row, history: list[Row], needed: float | None) -> list[Chart]:

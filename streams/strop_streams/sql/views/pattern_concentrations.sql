@@ -6,7 +6,7 @@ WITH
 SELECT
     agent,
     pattern_id,
-    dimension,
+    CAST(dimension, 'String') AS dimension,
     value,
     count,
     runs,
@@ -25,13 +25,15 @@ FROM (
         sum(count) OVER (PARTITION BY agent, dimension) AS all_runs,
         uniqExact(value) OVER (PARTITION BY agent, dimension) AS `values`
     FROM (
-        SELECT agent, if(success, '', ifNull(r.pattern_id, '')) AS pattern_id, dimension, value, count() AS count
+        SELECT
+            agent,
+            if(success, '', ifNull(r.pattern_id, '')) AS pattern_id,
+            multiIf(grouping(strategy) = 0, 'strategy', grouping(task) = 0, 'task', 'revision') AS dimension,
+            coalesce(strategy, task, revision, '') AS value,
+            count() AS count
         FROM runs AS r
-        ARRAY JOIN
-            ['strategy', 'task', 'revision'] AS dimension,
-            arrayMap(name -> ifNull(name, ''), [strategy, task, revision]) AS value
-        WHERE value != ''
-        GROUP BY agent, pattern_id, dimension, value
+        GROUP BY GROUPING SETS ((agent, pattern_id, strategy), (agent, pattern_id, task), (agent, pattern_id, revision))
+        HAVING value != ''
     )
 )
 WHERE runs < all_runs AND rate >= 1.5 * rate_elsewhere AND evidence >= log(100 * `values`)

@@ -20,10 +20,23 @@ WITH
         WHERE type = 'experiment_started' AND strategy != baseline
     ),
     draws AS (
-        SELECT agent, if(success, '', ifNull(pattern_id, '')) AS pattern, draw
+        SELECT
+            agent,
+            if(success, '', ifNull(pattern_id, '')) AS pattern,
+            assumeNotNull(its_experiment) AS drawn_in,
+            drawn,
+            any(its_weights) AS odds,
+            count() AS draw_count,
+            countIf(its_key IS NULL) AS free_draws,
+            uniqExactStateIf(assumeNotNull(its_key), its_key IS NOT NULL AND pattern != '') AS sticky_keys
         FROM runs
-        ARRAY JOIN arrayPushFront(other_slots, (slot, ifNull(strategy, ''), experiment, weights, sticky_key)) AS draw
-        WHERE draw.3 IS NOT NULL
+        ARRAY JOIN
+            arrayPushFront(other_slots.experiment, experiment) AS its_experiment,
+            arrayPushFront(other_slots.strategy, ifNull(strategy, '')) AS drawn,
+            arrayPushFront(other_slots.weights, weights) AS its_weights,
+            arrayPushFront(other_slots.sticky_key, sticky_key) AS its_key
+        WHERE its_experiment IS NOT NULL
+        GROUP BY agent, pattern, drawn_in, drawn, cityHash64(its_weights)
     ),
     tallies AS (
         SELECT
@@ -32,16 +45,14 @@ WITH
             p.strategy AS strategy,
             p.baseline AS baseline,
             d.pattern AS pattern_id,
-            d.draw.2 = p.strategy AS challenger,
-            if(
-                empty(d.draw.4), p.declared_chance, (d.draw.4)[p.strategy] / ((d.draw.4)[p.strategy] + (d.draw.4)[p.baseline])
-            ) AS q,
-            count() AS occurrences,
+            drawn = p.strategy AS challenger,
+            if(empty(odds), p.declared_chance, odds[p.strategy] / (odds[p.strategy] + odds[p.baseline])) AS q,
+            sum(draw_count) AS occurrences,
             -- Runs that share a sticky key share one draw.
-            countIf(d.draw.5 IS NULL) + uniqExactIf(d.draw.5, d.pattern != '') AS chances
+            sum(free_draws) + uniqExactMerge(sticky_keys) AS chances
         FROM draws AS d
-        JOIN plans AS p ON p.agent = d.agent AND p.experiment = assumeNotNull(d.draw.3)
-        WHERE challenger OR d.draw.2 = p.baseline
+        JOIN plans AS p ON p.agent = d.agent AND p.experiment = drawn_in
+        WHERE challenger OR drawn = p.baseline
         GROUP BY agent, experiment, strategy, baseline, pattern_id, challenger, q
     ),
     contrasts AS (

@@ -18,6 +18,7 @@ SELECT
     d.proposed AS proposed_at
 FROM reports AS p
 LEFT ANY JOIN (
-    SELECT decision_id, toNullable(time) AS proposed FROM decisions WHERE kind IN ('strategy_proposed', 'strategy_applied')
-) AS d ON d.decision_id = p.key
+    SELECT agent, decision_id, toNullable(time) AS proposed
+    FROM decisions WHERE kind IN ('strategy_proposed', 'strategy_applied')
+) AS d ON d.agent = p.agent AND d.decision_id = p.key
 WHERE p.kind = 'proposal'

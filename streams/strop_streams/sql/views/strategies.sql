@@ -15,6 +15,6 @@ SELECT
     JSONExtract(s.body, 'guard_level', 'Nullable(Float64)') AS guard_level
 FROM reports AS s
 LEFT ANY JOIN (
-    SELECT decision_id, toNullable(time) AS applied FROM decisions WHERE kind = 'strategy_applied'
-) AS d ON d.decision_id = JSONExtractString(s.body, 'applied_by')
+    SELECT agent, decision_id, toNullable(time) AS applied FROM decisions WHERE kind = 'strategy_applied'
+) AS d ON d.agent = s.agent AND d.decision_id = JSONExtractString(s.body, 'applied_by')
 WHERE s.kind = 'strategy'
