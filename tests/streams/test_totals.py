@@ -1,7 +1,5 @@
 """ClickHouse's count of the rows before a limit, which every list's length comes from."""
 
-import pytest
-
 from strop_streams.store import open_store
 
 QUERIES = [
@@ -15,13 +13,21 @@ QUERIES = [
 ]
 
 
-@pytest.mark.parametrize("driver", ["strop", pytest.param("cluster", marks=pytest.mark.kafka)])
-def test_the_total_is_that_of_the_outermost_limit(driver, request):
+def test_embedded(strop):
+    check_totals(strop)
+
+
+def test_on_a_server(cluster):
+    cluster.start_worker()
+    check_totals(cluster)
+
+
+def check_totals(strop):
     runs = [
         {"agent": f"agent {n % 9}", "run_id": str(n), "success": n % 2 == 0, "error": "No route"} for n in range(900)
     ]
     marks = [{"type": "run_marked", "agent": it["agent"], "run_id": it["run_id"], "mark": "false-fail"} for it in runs]
-    request.getfixturevalue(driver).ingest([*runs, *marks[1:40:2]])
+    strop.ingest([*runs, *marks[1:40:2]])
     with open_store() as store, store.database() as database:
         for sql in QUERIES:
             expected = len(database.query(sql))

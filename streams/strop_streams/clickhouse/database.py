@@ -48,7 +48,7 @@ _SETTINGS: _RoleSettings = {
 }
 # Planning takes most of a page's time, and this saves a quarter of it. ClickHouse calls it experimental, so it is only
 # for Strop's own queries on chDB, which the tests run.
-_EMBEDDED_SETTINGS = _SETTINGS | {"reader": {"analyzer_inline_views": 1, **_SETTINGS["reader"]}}
+_EMBEDDED_SETTINGS: _RoleSettings = {**_SETTINGS, "reader": {"analyzer_inline_views": 1, **_SETTINGS["reader"]}}
 
 
 class Database:
