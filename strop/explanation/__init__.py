@@ -1,5 +1,6 @@
 """Why a decision was made, from the public views alone, as plain data for the terminal and the dashboard."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -68,17 +69,21 @@ def explanation_of(store: "Store", decision: Row) -> Explanation:
     row = dict(decision)
     evidence = msgspec.json.decode(row.pop("evidence"))
     about = {name: row[name] or "" for name in ("agent", "subject", "experiment", "task", "slot")} | {"seq": row["seq"]}
-    related = sorted(store.query(_RELATED, shown=RELATED_SHOWN, **about), key=lambda it: it["seq"])
+    with ThreadPoolExecutor(1, "strop-explain") as pool:
+        runs = pool.submit(runs_around, store, row, evidence)
+        related = sorted(store.query(_RELATED, shown=RELATED_SHOWN, **about), key=lambda it: it["seq"])
+        events = store.query(_EVENT, agent=row["agent"], place=row["place"])
+        policy = settings_of(store, row, evidence)
     return Explanation(
         decision=row,
         rules_version=evidence["rules_version"],
         events_hash=evidence["events_hash"],
-        event=next(iter(store.query(_EVENT, agent=row["agent"], place=row["place"])), None),
+        event=next(iter(events), None),
         thresholds=thresholds_of(row, evidence),
         arms=evidence.get("arms", []),
         facts={name: value for name, value in evidence.items() if name not in _NOT_FACTS},
-        policy=settings_of(store, row, evidence),
-        runs=runs_around(store, row, evidence),
+        policy=policy,
+        runs=runs.result(),
         before=[it for it in related if it["seq"] < row["seq"]],
         after=[it for it in related if it["seq"] > row["seq"]],
     )
