@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from strop_processors import registry, versions
+from strop_processors.digests import DIGEST_BYTES, as_numbers, digests_of
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS, RecentRuns, newest
 from strop_processors.run_ids import RunIds
@@ -41,8 +42,8 @@ def decision_id(agent: str, place: int, kind: str, subject: str) -> str:
 
 
 @cache
-def _overriding(kinds: tuple[Any, ...], hook: str) -> list[type[Learner]]:
-    return [kind for kind in kinds if getattr(kind, hook) is not getattr(Learner, hook)]
+def _overriding(kinds: tuple[Any, ...], *hooks: str) -> list[type[Learner]]:
+    return [kind for kind in kinds if any(getattr(kind, hook) is not getattr(Learner, hook) for hook in hooks)]
 
 
 class Agent:
@@ -56,7 +57,10 @@ class Agent:
         self.policy = policy
         self.last_run_id: str | None = None
         self.timestamp: datetime | None = None
-        self.recent_runs = RecentRuns()
+        self._recent_runs = RecentRuns()
+        # Of the runs being learned: those that are not yet in the hash and the recent runs, and the last one's place.
+        self._unrecorded: tuple[bytes, list[bytes]] = b"", []
+        self._last_place = 0
         self.run_ids = RunIds()
         self._settings = _DEFAULT_SETTINGS if policy is DEFAULT_POLICY else policy.model_dump(mode="json")
         self._refused: dict[str, None] = {}
@@ -75,31 +79,22 @@ class Agent:
 
     @property
     def events_hash(self) -> bytes:
+        self._record_runs()
         return self._running_hash.digest()
 
-    def learn(self, runs: Sequence[Run]) -> list[Findings | None]:
+    @property
+    def recent_runs(self) -> RecentRuns:
+        self._record_runs()
+        return self._recent_runs
+
+    def learn(self, runs: Sequence[Run]) -> Sequence[Findings | None]:
         """Fold runs in order; None for each duplicate."""
-        outcomes: list[Findings | None] = []
-        remember, add_to_hash = self.recent_runs.remember, self._running_hash.add
-        # What needs no learner is done for all the runs first: short loops run from the processor's cache.
-        for run, canonical, is_new in zip(runs, list(map(encode_run, runs)), self.run_ids.admit(runs), strict=True):
-            if not is_new:
-                outcomes.append(None)
-                continue
-            remember(run.run_id, canonical)
-            add_to_hash(canonical)
-            self.place += 1
-            self.last_run_id = run.run_id
-            self.timestamp = run.timestamp
-            if self._early_scores and run.run_id in self._early_scores:
-                run = replace(run, score=self._early_scores.pop(run.run_id))
-                self.recent_runs.amend(run)
-            outcomes.append(findings := Findings(self.place))
-            for hook in self._success_hooks if run.success else self._failure_hooks:
-                hook(run, findings)
-            if self._unheard:
-                self.announce()
-        return outcomes
+        ids = digests_of([run.run_id for run in runs])
+        if not (repeats := set(self.run_ids.admit(as_numbers(ids)))):
+            return self._learn_new(runs, ids)
+        new = [run for index, run in enumerate(runs) if index not in repeats]
+        found = iter(self._learn_new(new, digests_of([run.run_id for run in new])) if new else ())
+        return [None if index in repeats else next(found) for index in range(len(runs))]
 
     def handle(self, event: Event) -> Findings | None:
         """Fold any other event; None if it is a duplicate. Raises BadEvent, having only noted the refusal."""
@@ -137,7 +132,7 @@ class Agent:
             self._event_ids[event.event_id] = None
             if len(self._event_ids) > 2 * WHOLE_RUNS:
                 self._event_ids = newest(self._event_ids, WHOLE_RUNS)
-        self._running_hash.add(encode_event(event))
+        self._running_hash.add([encode_event(event)])
         self.place += 1
         self.timestamp = event.timestamp
         return Findings(self.place)
@@ -214,8 +209,10 @@ class Agent:
 
     def bind_hooks(self) -> None:
         """Look the frequent hooks up once. A snapshot holds no bound methods, so loading one calls this again."""
-        self._success_hooks = self._hooks("learn")
-        self._failure_hooks = self._hooks("learn_failure") + self._success_hooks
+        kinds: tuple[Any, ...] = tuple(self.learners)
+        watching = [self.learners[kind] for kind in _overriding(kinds, "skim", "learn")]
+        self._run_hooks = [(learner.skim, learner.learn) for learner in watching]
+        self._success_hooks, self._failure_hooks = self._hooks("learn_success"), self._hooks("learn_failure")
         self._hear_hooks = self._hooks("hear")
 
     def __getstate__(self) -> dict[str, Any]:
@@ -224,6 +221,35 @@ class Agent:
     def _hooks(self, name: str) -> list[Callable[..., Any]]:
         kinds: tuple[Any, ...] = tuple(self.learners)
         return [getattr(self.learners[kind], name) for kind in _overriding(kinds, name)]
+
+    def _learn_new(self, runs: Sequence[Run], ids: bytes) -> list[Findings]:
+        self._unrecorded, self._last_place = (ids, list(map(encode_run, runs))), self.place + len(runs)
+        all_findings = list(map(Findings, range(self.place + 1, self._last_place + 1)))
+        scores = self._early_scores
+        if scores:
+            runs = [replace(run, score=scores[run.run_id]) if run.run_id in scores else run for run in runs]
+        hooks = [learn for skim, learn in self._run_hooks if not skim(runs)]
+        success_hooks, failure_hooks = self._success_hooks + hooks, self._failure_hooks + hooks
+        for run, findings in zip(runs, all_findings, strict=True):
+            self.place = findings.place
+            self.last_run_id = run.run_id
+            self.timestamp = run.timestamp
+            if scores and scores.pop(run.run_id, None) is not None:
+                self.recent_runs.amend(run)
+            for hook in success_hooks if run.success else failure_hooks:
+                hook(run, findings)
+            if self._unheard:
+                self.announce()
+        self._record_runs()
+        return all_findings
+
+    def _record_runs(self) -> None:
+        """Bring the hash and the recent runs up to the present place. Many runs at once cost a fraction of each."""
+        ids, runs = self._unrecorded
+        if runs and (due := len(runs) - (self._last_place - self.place)):
+            self._unrecorded, runs = (ids[due * DIGEST_BYTES :], runs[due:]), runs[:due]
+            self._running_hash.add(runs)
+            self._recent_runs.remember(ids[: due * DIGEST_BYTES], runs)
 
     def _changed_policy(self, event: PolicySet) -> Policy:
         try:

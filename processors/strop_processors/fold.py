@@ -1,8 +1,8 @@
 """The fold that every driver runs: embedded, Faust and replay."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
+from operator import attrgetter
 from typing import cast
 
 from strop_processors.agent import Agent
@@ -25,20 +25,12 @@ class Fleet(dict[str, Agent]):
     def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
         """For each event: its findings if accepted, None if a duplicate, or why it was rejected.
 
-        Decisions and reports wait in each agent until they are taken.
+        Decisions and reports wait in each agent until they are taken. It is quickest with each agent's events together.
         """
-        outcomes: list[Outcome] = [None] * len(events)
-        # An agent at a time keeps its state in the processor's cache.
-        indexes_of: defaultdict[str, list[int]] = defaultdict(list)
-        for index, event in enumerate(events):
-            indexes_of[event.agent].append(index)
-        for name, indexes in indexes_of.items():
-            own: list[Outcome] = []
-            for kind, stretch in groupby(map(events.__getitem__, indexes), type):
-                alike = list(stretch)
-                own += self[name].learn(cast(list[Run], alike)) if kind is Run else map(self._handle, alike)
-            for index, outcome in zip(indexes, own, strict=True):
-                outcomes[index] = outcome
+        outcomes: list[Outcome] = []
+        for (name, kind), stretch in groupby(events, attrgetter("agent", "__class__")):
+            alike = list(stretch)
+            outcomes += self[name].learn(cast(list[Run], alike)) if kind is Run else map(self._handle, alike)
         return outcomes
 
     def _handle(self, event: AnyEvent) -> Outcome:

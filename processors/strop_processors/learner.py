@@ -43,8 +43,18 @@ class Learner:
     def __init__(self, agent: "Agent") -> None:
         self.agent = agent
 
+    def skim(self, runs: Sequence[Run]) -> bool:
+        """Called with the runs that come next, before any of them is learned. True spares `learn` all of them.
+
+        A learner says so if they cannot make it decide, having counted whatever it needs of them here.
+        """
+        return False
+
     def learn(self, run: Run, findings: Findings) -> None:
         """Called for every accepted run, in the order of the registry. The run must not be changed."""
+
+    def learn_success(self, run: Run, findings: Findings) -> None:
+        """Called for successful runs only, before any learner's `learn`."""
 
     def learn_failure(self, run: Run, findings: Findings) -> None:
         """Called for failed runs only, before any learner's `learn`."""

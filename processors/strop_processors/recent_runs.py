@@ -1,8 +1,10 @@
 """An agent's short memory: enough to correct a run that was just learned."""
 
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from strop_processors.digests import DIGEST_BYTES, digests_of
 from strop_schemas.canonical import decode_run, encode_run
 from strop_schemas.run import Run
 
@@ -20,26 +22,46 @@ def newest(entries: dict[str, Value], count: int) -> dict[str, Value]:
 class RecentRuns:
     """Knows at least the last WHOLE_RUNS runs, unless they exceed WHOLE_RUN_BYTES."""
 
-    __slots__ = ("encoded", "encoded_bytes")
+    __slots__ = ("encoded", "encoded_bytes", "ids")
 
     def __init__(self) -> None:
-        self.encoded: dict[str, bytes] = {}
+        # Both oldest first.
+        self.ids = bytearray()
+        self.encoded: list[bytes] = []
         self.encoded_bytes = 0
 
-    def remember(self, run_id: str, canonical: bytes) -> None:
-        self.encoded[run_id] = canonical
-        self.encoded_bytes += len(canonical)
-        if len(self.encoded) == 2 * WHOLE_RUNS or self.encoded_bytes > 2 * WHOLE_RUN_BYTES:
-            self.encoded = newest(self.encoded, len(self.encoded) // 2)
-            self.encoded_bytes = sum(map(len, self.encoded.values()))
+    def remember(self, ids: bytes, runs: Sequence[bytes]) -> None:
+        """The digests of their ids, and their canonical bytes. How many come at once makes no difference."""
+        size = self.encoded_bytes + sum(map(len, runs))
+        is_full = len(self.encoded) + len(runs) >= 2 * WHOLE_RUNS or size > 2 * WHOLE_RUN_BYTES
+        if is_full and (half := len(runs) // 2):
+            self.remember(ids[: half * DIGEST_BYTES], runs[:half])
+            self.remember(ids[half * DIGEST_BYTES :], runs[half:])
+            return
+        self.ids += ids
+        self.encoded += runs
+        self.encoded_bytes = size
+        if is_full:
+            forgotten = len(self.encoded) - len(self.encoded) // 2
+            del self.ids[: forgotten * DIGEST_BYTES], self.encoded[:forgotten]
+            self.encoded_bytes = sum(map(len, self.encoded))
+
+    def age(self, run_id: str) -> int | None:
+        """How many runs came after it; None if it is not remembered."""
+        at = self.ids.rfind(digests_of([run_id]))
+        return None if at < 0 else len(self.encoded) - 1 - at // DIGEST_BYTES
 
     def get(self, run_id: str) -> Run | None:
-        encoded = self.encoded.get(run_id)
-        return decode_run(encoded) if encoded else None
+        age = self.age(run_id)
+        return None if age is None else decode_run(self.encoded[-1 - age])
 
     def amend(self, run: Run) -> None:
-        if run.run_id in self.encoded:
-            self.encoded[run.run_id] = encode_run(run)
+        if (age := self.age(run.run_id)) is not None:
+            self.encoded[-1 - age] = encode_run(run)
+
+    def latest(self, count: int) -> Iterator[Run]:
+        """Up to so many runs, newest first."""
+        return map(decode_run, islice(reversed(self.encoded), count))
 
     def footprint(self) -> int:
-        return self.encoded_bytes + 170 * len(self.encoded)
+        return self.encoded_bytes + 60 * len(self.encoded)

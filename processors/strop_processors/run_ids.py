@@ -1,11 +1,7 @@
 """The ids of an agent's latest runs, by which repeats are dropped."""
 
 from array import array
-from collections.abc import Iterable
-
-from xxhash import xxh3_64_intdigest
-
-from strop_schemas.run import Run
+from collections.abc import Sequence
 
 IDS = 20_000
 _FIRST_SLOTS = 16
@@ -36,28 +32,27 @@ class RunIds:
         self.newer, self.older = _empty(_FIRST_SLOTS), _empty(1)
         self.count = 0
 
-    def admit(self, runs: Iterable[Run]) -> list[bool]:
-        """Whether each run is new, which it then no longer is."""
-        verdicts = []
-        newer, older = self.newer, self.older
-        mask, older_mask, room = len(newer) - 1, len(older) - 1, min(IDS, len(newer) // 2) - self.count
-        for run in runs:
-            key = xxh3_64_intdigest(run.run_id.encode()) or 1
-            slot = key & mask
-            if newer[slot]:
-                slot = _slot_of(newer, key)
-            if newer[slot] or (older[key & older_mask] and older[_slot_of(older, key)]):
-                verdicts.append(False)
-                continue
-            verdicts.append(True)
-            newer[slot] = key
-            self.count += 1
-            room -= 1
-            if not room:
+    def admit(self, keys: Sequence[int]) -> list[int]:
+        """Take in these hashes of ids, and return the indexes of those that it knew."""
+        repeats: list[int] = []
+        done = 0
+        while done < len(keys):
+            newer, older, known = self.newer, self.older, len(repeats)
+            mask, older_mask, room = len(newer) - 1, len(older) - 1, min(IDS, len(newer) // 2)
+            taken = keys[done : done + room - self.count]
+            for index, key in enumerate(taken, done):
+                slot = key & mask
+                if (newer[slot] and newer[slot := _slot_of(newer, key)]) or (
+                    older[key & older_mask] and older[_slot_of(older, key)]
+                ):
+                    repeats.append(index)
+                else:
+                    newer[slot] = key
+            done += len(taken)
+            self.count += len(taken) - len(repeats) + known
+            if self.count == room:
                 self._make_room()
-                newer, older = self.newer, self.older
-                mask, older_mask, room = len(newer) - 1, len(older) - 1, min(IDS, len(newer) // 2) - self.count
-        return verdicts
+        return repeats
 
     def footprint(self) -> int:
         return 8 * (len(self.newer) + len(self.older))

@@ -1,5 +1,6 @@
 """The hash that ties each decision to every event accepted before it."""
 
+from collections.abc import Sequence
 from hashlib import sha256
 
 EVENTS_A_LINK = 32
@@ -16,10 +17,12 @@ class RunningHash:
     def __init__(self) -> None:
         self.parts = [b""]
 
-    def add(self, canonical: bytes) -> None:
-        self.parts.append(canonical)
-        if len(self.parts) > EVENTS_A_LINK:
-            self.parts = [sha256(b"".join(self.parts)).digest()]
+    def add(self, events: Sequence[bytes]) -> None:
+        """Each in its canonical bytes."""
+        parts = self.parts
+        parts += events
+        while len(parts) > EVENTS_A_LINK:
+            parts[: EVENTS_A_LINK + 1] = [sha256(b"".join(parts[: EVENTS_A_LINK + 1])).digest()]
 
     def digest(self, and_then: bytes = b"") -> bytes:
         """As it is, or as it would be after one more event."""

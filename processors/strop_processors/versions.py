@@ -4,4 +4,4 @@
 RULES_VERSION = 1
 
 # Raise it when a learner's attributes change. Snapshots of another version are ignored, and the log is folded again.
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2

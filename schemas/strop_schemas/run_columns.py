@@ -1,6 +1,7 @@
 """Runs a batch at a time: as Arrow columns, and through those to and from Avro."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -15,31 +16,58 @@ from strop_schemas.run import Run
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
 _REPEATED_NAMES = {"agent", "task", "strategy", "slot", "experiment", "revision", "source"}
-_FIELDS = list(RUN_COLUMNS)
+_TYPES = {field.name: field.type for field in RUN_COLUMNS}
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-_RUNS_A_CHUNK = 1_000
+_FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 100, 500
 
 # msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
 
 
-def to_columns(runs: Sequence[Run]) -> pa.Table:
-    starts = range(0, len(runs), _RUNS_A_CHUNK)
-    return pa.Table.from_batches((_to_chunk(runs[start : start + _RUNS_A_CHUNK]) for start in starts), RUN_COLUMNS)
+class RunColumns:
+    """Gathers runs into a table, in which they take a fifth of the memory."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Run] = []
+        self._chunks: list[list[pa.Array]] = []
+        self.bytes = 0
+
+    def add(self, runs: Sequence[Run]) -> None:
+        self._waiting += runs
+        if len(self._waiting) >= _FEWEST_RUNS_A_CHUNK:
+            self._convert()
+
+    def table(self) -> pa.Table:
+        self._convert()
+        columns = zip(*self._chunks, strict=True)
+        return pa.Table.from_arrays(list(map(pa.concat_arrays, columns)), schema=RUN_COLUMNS)
+
+    def _convert(self) -> None:
+        runs, self._waiting = self._waiting, []
+        for start in range(0, len(runs), _MOST_RUNS_A_CHUNK):
+            columns = zip(*map(msgspec.structs.astuple, runs[start : start + _MOST_RUNS_A_CHUNK]), strict=True)
+            self._chunks.append(chunk := list(map(_column, RUN_COLUMNS.names, columns)))
+            self.bytes += sum(column.get_total_buffer_size() for column in chunk)
 
 
-def _to_chunk(runs: Sequence[Run]) -> pa.RecordBatch:
-    columns = []
-    for field, values in zip(_FIELDS, zip(*map(msgspec.structs.astuple, runs), strict=True), strict=True):
-        if field.name == "other_slots" and any(values):
-            values = msgspec.to_builtins(values)
-        columns.append(pa.array(values, field.type, from_pandas=False))
-    return pa.RecordBatch.from_arrays(columns, schema=RUN_COLUMNS)
+def _column(name: str, values: Sequence[Any]) -> pa.Array:
+    if values[0] is None and values.count(None) == len(values):
+        return _nulls(name, len(values))
+    return pa.array(msgspec.to_builtins(values) if name == "other_slots" else values, _TYPES[name], from_pandas=False)
+
+
+@lru_cache(maxsize=1_024)
+def _nulls(name: str, count: int) -> pa.Array:
+    return pa.nulls(count, _TYPES[name])
 
 
 def encode_runs(runs: Sequence[Run]) -> list[bytes]:
     """Each run as one Avro record in single-object encoding."""
-    chunks = (pyruhvro.serialize_record_batch(it, RUN_SCHEMA.text, 1)[0] for it in to_columns(runs).to_batches())
+    if not runs:
+        return []
+    columns = RunColumns()
+    columns.add(runs)
+    chunks = (pyruhvro.serialize_record_batch(it, RUN_SCHEMA.text, 1)[0] for it in columns.table().to_batches())
     return [RUN_SCHEMA.header + record for records in chunks for record in records.to_pylist()]
 
 

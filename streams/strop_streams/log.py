@@ -7,6 +7,7 @@ from typing import Protocol
 
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
+from strop_streams.encoded_events import chained
 
 # For each partition, the offset after the last record meant. A missing partition counts as 0.
 Positions = dict[int, int]
@@ -34,15 +35,6 @@ class Batch:
     logged_at_ms: Sequence[int]
     end: int
 
-    def only(self, indexes: Sequence[int]) -> "Batch":
-        return Batch(
-            self.partition,
-            [self.events[index] for index in indexes],
-            [self.offsets[index] for index in indexes],
-            [self.logged_at_ms[index] for index in indexes],
-            self.end,
-        )
-
 
 def joined(batches: Sequence[Batch]) -> Batch:
     """Consecutive batches of one partition as one."""
@@ -50,7 +42,7 @@ def joined(batches: Sequence[Batch]) -> Batch:
         return batches[0]
     return Batch(
         batches[0].partition,
-        [event for batch in batches for event in batch.events],
+        chained([batch.events for batch in batches]),
         [offset for batch in batches for offset in batch.offsets],
         [time_ms for batch in batches for time_ms in batch.logged_at_ms],
         batches[-1].end,

@@ -24,8 +24,11 @@ for _kind in ("strategy_proposed", "strategy_applied", "strategy_rolled_back"):
     _DECISIONS.labels(_kind)
 
 
-def count_batch(outcomes: Iterable[object], decisions: Iterable[Decision]) -> None:
+def count_events(outcomes: Iterable[object]) -> None:
     for outcome, count in collections.Counter(map(type, outcomes)).items():
         (_DUPLICATE if outcome is NoneType else _REJECTED if issubclass(outcome, BadEvent) else _ACCEPTED).inc(count)
+
+
+def count_decisions(decisions: Iterable[Decision]) -> None:
     for kind, count in collections.Counter(decision.kind for decision in decisions).items():
         _DECISIONS.labels(kind).inc(count)

@@ -1,9 +1,8 @@
 """The agents of one partition, moved between memory and snapshots as they are needed."""
 
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import compress
-from operator import attrgetter
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
@@ -12,12 +11,15 @@ from strop_processors.succession import Succession
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
+from strop_streams.shares import Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
 
 _BYTES_AN_INSERT = 32 * 2**20
 _AGENTS_A_PART = 500
 
 Earlier = Mapping[str, Sequence[Decision]]
+# Told of a few events of a batch as they are folded, with the index and the outcome of each.
+OnFolded = Callable[[Batch, Sequence[int], Sequence[AnyEvent], Sequence[Outcome]], None]
 
 
 class Partition:
@@ -43,32 +45,32 @@ class Partition:
         # Some agent has had to leave memory.
         self.is_crowded = False
 
-    def parts(self, batch: Batch) -> list[Batch]:
-        """The batch split by agent, so that each part brings only a few agents into memory."""
-        absent = sorted(set(map(attrgetter("agent"), batch.events)) - self._fleet.keys())
+    def parts(self, shares: Shares) -> list[Shares]:
+        """A batch's shares in groups that each bring only a few agents into memory."""
+        absent = sorted(shares.keys() - self._fleet.keys())
         if len(absent) <= _AGENTS_A_PART:
-            return [batch]
-        part_of = {name: 1 + number // _AGENTS_A_PART for number, name in enumerate(absent)}
-        indexes: list[list[int]] = [[] for _ in range(part_of[absent[-1]] + 1)]
-        for index, event in enumerate(batch.events):
-            indexes[part_of.get(event.agent, 0)].append(index)
-        return [batch.only(part) for part in indexes if part]
+            return [shares]
+        groups = [absent[start : start + _AGENTS_A_PART] for start in range(0, len(absent), _AGENTS_A_PART)]
+        present = [name for name in shares if name in self._fleet]
+        return [{name: shares[name] for name in names} for names in (present, *groups) if names]
 
-    def fold(self, batch: Batch, earlier: Earlier) -> tuple[list[Outcome], list[Decision]]:
-        """Fold a batch or one of its parts, then `advance` once all are done. Folding a part again does nothing.
+    def fold(self, batch: Batch, shares: Shares, earlier: Earlier, on_folded: OnFolded | None) -> list[Decision]:
+        """Fold a batch's shares or a part of them, then `advance` once all are done. Folding a part again does nothing.
 
         `earlier` holds the decisions that older rules made. They come out again, in place of this fold's.
         """
-        names = set(map(attrgetter("agent"), batch.events))
+        names = shares.keys()
         self._load({name for name in names if name not in self._fleet and name in self._saved_at})
         successions = {name: Succession(self._fleet[name], earlier[name]) for name in sorted(names) if name in earlier}
         successions = {name: it for name, it in successions.items() if not it.is_over}
-        if not self._ahead.keys().isdisjoint(names):
-            due = [at >= self._ahead.get(it.agent, 0) for it, at in zip(batch.events, batch.offsets, strict=True)]
-            folded = iter(self._fold(list(compress(batch.events, due)), successions))
-            outcomes = [next(folded) if is_due else None for is_due in due]
-        else:
-            outcomes = self._fold(batch.events, successions)
+        for name, share in shares.items():
+            folded = bisect_left(share.indexes, self._ahead.get(name, 0), key=batch.offsets.__getitem__)
+            for indexes, events in share.pieces(folded):
+                outcomes = (
+                    list(map(successions[name].fold, events)) if name in successions else self._fleet.fold(events)
+                )
+                if on_folded:
+                    on_folded(batch, indexes, events, outcomes)
         decisions = [decision for succession in successions.values() for decision in succession.decisions]
         for name in sorted(names & self._fleet.keys()):
             agent = self._fleet[name]
@@ -79,7 +81,7 @@ class Partition:
             if self._ahead.get(name, 0) < batch.end:
                 self._unreported.add(name)
                 self._unsaved[name] = self._ahead[name] = batch.end
-        return outcomes, decisions
+        return decisions
 
     def advance(self, offset: int) -> None:
         self.offset = offset
@@ -134,12 +136,6 @@ class Partition:
             self.is_crowded = True
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.
             vars(self._fleet.pop(name)).clear()
-
-    def _fold(self, events: Sequence[AnyEvent], successions: Mapping[str, Succession]) -> list[Outcome]:
-        if not successions:
-            return self._fleet.fold(events)
-        others = iter(self._fleet.fold([it for it in events if it.agent not in successions]))
-        return [successions[it.agent].fold(it) if it.agent in successions else next(others) for it in events]
 
     def _load(self, names: set[str]) -> None:
         for name, offset, state in self._snapshots.load(self.number, names):

@@ -11,10 +11,12 @@ With no snapshot to resume from, the recorded decisions are read first and step 
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
+from strop_schemas.events import AnyEvent
 from strop_streams import metrics
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
@@ -22,6 +24,7 @@ from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.log import Batch, Log, Positions
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
+from strop_streams.shares import shares_of
 from strop_streams.snapshots import BadSnapshot
 
 logger = logging.getLogger(__name__)
@@ -83,17 +86,16 @@ class Pipeline:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
         partition = self.partitions[batch.partition]
         refold = self._refold_of(partition)
-        for number, part in enumerate(partition.parts(batch)):
+        for number, part in enumerate(partition.parts(shares_of(batch.events))):
             if number:
                 self._fit_in_memory()
             try:
-                outcomes, decisions = partition.fold(part, refold.ledger.earlier if refold else {})
+                decisions = partition.fold(batch, part, refold.ledger.earlier if refold else {}, self._add_events)
             except BadSnapshot as damage:
                 self._start_over(damage)
                 return False
-            metrics.count_batch(outcomes, decisions)
-            self._projections.add_events(part, outcomes)
             if decisions:
+                metrics.count_decisions(decisions)
                 rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
                 self._projections.add_decisions(rows, batch.logged_at_ms[-1])
                 self._unsent += unsent
@@ -132,6 +134,12 @@ class Pipeline:
         with self._checkpoints.doing(), metrics.SNAPSHOT_COMMIT.time():
             for partition in self.partitions.values():
                 partition.save()
+
+    def _add_events(
+        self, batch: Batch, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
+    ) -> None:
+        metrics.count_events(outcomes)
+        self._projections.add_events(batch, indexes, events, outcomes)
 
     def _write_output(self) -> None:
         self._send_decisions()

@@ -28,6 +28,9 @@ _IDS_A_QUERY = 300
 class Store(ABC):
     """Safe to share between threads."""
 
+    # How many events `append_new` is best given at once.
+    events_an_append = 10_000
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 

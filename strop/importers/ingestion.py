@@ -17,8 +17,6 @@ from strop_streams.store import Store
 
 SAMPLE_EVENTS = 10
 KEPT_REJECTIONS = 100
-# Small files are logged together, since each append waits for the disk.
-_EVENTS_AN_APPEND = 1_000
 _AGENTS_CHECKED = 200
 _WITH_RUNS = "SELECT agent FROM agents WHERE agent IN {names:Array(String)} AND runs > 0"
 _DECIDED = """
@@ -120,7 +118,8 @@ class Ingestion:
             self.report.sample += accepted[: SAMPLE_EVENTS - len(self.report.sample)]
             return
         self._waiting += events
-        if len(self._waiting) >= _EVENTS_AN_APPEND:
+        # Small files are logged together, since each append waits for the disk.
+        if len(self._waiting) >= self._store.events_an_append:
             self.flush()
 
     def flush(self) -> None:

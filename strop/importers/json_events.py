@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any, cast
 
 from pydantic_core import from_json
@@ -24,6 +24,8 @@ from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
 
 # On a whole batch this is several times quicker than `in`.
 _ESCAPE = re.compile(rb"\\u")
+# Few enough to stay in the processor's cache.
+_RUNS_AT_ONCE = 500
 
 
 def read_json(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
@@ -50,21 +52,31 @@ class _Events:
     def read(cls, batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
         events = cls(file, options)
         for lines, values in batches:
-            yield events.of(lines, values)
+            yield from events.of(lines, values)
         for column in Columns(options.mapping).missing_from([*file.columns, "type"]):
             file.notes.add(f"No row has the field {column!r} that --map names.")
 
-    def of(self, lines: Iterable[int], values: list[bytes]) -> list[AnyEvent]:
-        runs: Iterable[Run | None] = repeat(None)
+    def of(self, lines: Sequence[int], values: list[bytes]) -> Iterator[list[AnyEvent]]:
+        """Runs that need nothing filled in come a few at a time. From any other row on, the rest come together."""
+        done = 0
+        while done < len(values) and not self._rows.has_defaults:
+            some = values[done : done + _RUNS_AT_ONCE]
+            runs = self._clean_runs(some)
+            if not all([run and run.run_id for run in runs]):  # noqa: C419 (a list is quicker)
+                break
+            self._rows.pass_over(b"".join(some))
+            yield cast(list[AnyEvent], runs)
+            done += len(some)
+        if rest := values[done:]:
+            rows = zip(lines[done:], rest, self._clean_runs(rest), strict=True)
+            yield self._rows.read((line, raw, run or self._content_of(raw)) for line, raw, run in rows)
+
+    def _clean_runs(self, values: list[bytes]) -> Sequence[Run | None]:
         if not self._options.mapping:
-            runs, content = parse_clean_runs(values), b"".join(values)
-            if _may_hold_accents(content) and not _are_composed(runs):
-                runs = [None] * len(values)
-            if self._rows.whole(runs):
-                self._rows.pass_over(content)
-                return cast(list[AnyEvent], runs)
-        rows = zip(lines, values, runs, strict=False)
-        return self._rows.read((line, raw, run or self._content_of(raw)) for line, raw, run in rows)
+            runs = parse_clean_runs(values)
+            if not _may_hold_accents(b"".join(values)) or _are_composed(runs):
+                return runs
+        return [None] * len(values)
 
     def _content_of(self, raw: bytes) -> Content:
         if not raw or raw.isspace():

@@ -1,6 +1,6 @@
 """From the rows of a table or a JSON file to events, each with an id."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_hexdigest
@@ -35,17 +35,13 @@ class Rows:
     def __init__(self, file: InputFile, options: ReadOptions, decimal_point_is_usual: bool = True) -> None:
         self._file, self._options, self._decimal_point_is_usual = file, options, decimal_point_is_usual
         self._content = xxh3_128(options.id_prefix)
-        self._has_defaults = bool(options.revision or options.source or options.build)
+        self.has_defaults = bool(options.revision or options.source or options.build)
         self._has_rejected = False
         self.fields = FieldReader(file, options)
 
     def pass_over(self, content: bytes) -> None:
         """Count, for later ids, rows that needed no reading here."""
         self._content.update(content)
-
-    def whole(self, runs: Sequence[Run | None]) -> bool:
-        """Whether these are runs with nothing to fill in."""
-        return not self._has_defaults and all([run and run.run_id for run in runs])  # noqa: C419 (a list is quicker)
 
     def read(self, rows: Iterable[Row]) -> list[AnyEvent]:
         """Raises Unreadable for a value that reads two ways, unless these rows or earlier ones settle it."""
@@ -78,7 +74,7 @@ class Rows:
         except BadEvent as error:
             event = error
         if isinstance(event, Run):
-            if self._has_defaults and not self._file.is_export:
+            if self.has_defaults and not self._file.is_export:
                 fill_in(event, self._options)
             if not event.run_id:
                 event.run_id = row_id

@@ -36,16 +36,23 @@ class Convergence(Learner):
         # The number of the earliest revision whose row may have changed.
         self.first_changed: int | None = None
 
+    def skim(self, runs: Sequence[Run]) -> bool:
+        """Runs of one open revision decide nothing until it is due to be judged."""
+        names = {run.revision for run in runs}
+        if len(names) > 1:
+            return False
+        if (name := names.pop()) is None or not (tasks := [run.task for run in runs if run.task]):
+            return True
+        revision = self.revisions.get(name)
+        if revision is None or revision.counted + len(revision.pending) + len(tasks) >= revision.judged_at:
+            return False
+        self._add(revision, tasks, [run.task for run in runs if not run.success and run.task])
+        return True
+
     def learn(self, run: Run, findings: Findings) -> None:
-        if run.revision is None or (task := run.task) is None:
-            return
-        revision = self.revisions.get(run.revision) or self._open(run.revision, run.context or {})
-        pending = revision.pending
-        pending.append(task)
-        if not run.success:
-            revision.failures[task] = revision.failures.get(task, 0) + 1
-        if len(pending) >= revision.due:
-            self._count(revision)
+        if run.revision is not None and run.task is not None:
+            revision = self.revisions.get(run.revision) or self._open(run.revision, run.context or {})
+            self._add(revision, (run.task,), () if run.success else (run.task,))
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
         revision, task = self.revisions.get(before.revision or ""), before.task or ""
@@ -93,6 +100,13 @@ class Convergence(Learner):
             assert revision.comparison is not None
             reading, stalls = read(revision.comparison, len(previous.runs), stalls, self.agent.policy)
             yield revision, reading, stalls
+
+    def _add(self, revision: Revision, tasks: Sequence[str], failed: Sequence[str]) -> None:
+        revision.pending += tasks
+        for task in failed:
+            revision.failures[task] = revision.failures.get(task, 0) + 1
+        if len(revision.pending) >= revision.due:
+            self._count(revision)
 
     def _count(self, revision: Revision) -> None:
         """The latest revision is judged as soon as it has run all that the previous one did."""

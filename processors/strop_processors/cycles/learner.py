@@ -1,8 +1,7 @@
 """The learner that measures an agent against its baseline, and writes a report when a tick closes a cycle."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from operator import indexOf
 from typing import TYPE_CHECKING, Any
 
 from strop_processors.cycles.drift import Level
@@ -56,33 +55,27 @@ class Cycles(Learner):
         self.patterns: dict[str, None] = {}
         self.noted: dict[str, list[str]] = {}
 
-    def learn(self, run: Run, findings: Findings) -> None:
-        block = self.block
-        if (duration_ms := run.duration_ms) is not None:
-            block.timed += 1
-            block.duration_ms += duration_ms
-        if (cost_usd := run.cost_usd) is not None:
-            block.costed += 1
-            block.cost_usd += cost_usd
-        if not run.success:
-            block.failures += 1
-            if run.error is not None:
-                block.errors += 1
-                if findings.pattern_id and len(self.patterns) < _PATTERNS:
-                    self.patterns[findings.pattern_id] = None
-        block.runs = runs = block.runs + 1
-        if runs >= self.block_runs:
-            self._close_block()
+    def skim(self, runs: Sequence[Run]) -> bool:
+        done = 0
+        while done < len(runs):
+            taken = runs[done : done + max(1, self.block_runs - self.block.runs)]
+            self.block.add(taken)
+            done += len(taken)
+            if self.block.runs >= self.block_runs:
+                self._close_block()
+        return True
+
+    def learn_failure(self, run: Run, findings: Findings) -> None:
+        if findings.pattern_id and len(self.patterns) < _PATTERNS:
+            self.patterns[findings.pattern_id] = None
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
         """The reports of closed cycles stand as they were written."""
         if before.success == after.success:
             return
         self._close_block()
-        remembered, number = self.agent.recent_runs.encoded, -1
-        if after.run_id in remembered:
-            number = self.stretches.total.runs - 1 - indexOf(reversed(remembered), after.run_id)
-        for tally in self.stretches.holding(number):
+        age = self.agent.recent_runs.age(after.run_id)
+        for tally in self.stretches.holding(-1 if age is None else self.stretches.total.runs - 1 - age):
             tally.relabel(after.success, after.error is not None)
 
     def check(self, event: Event) -> None:

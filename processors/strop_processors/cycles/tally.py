@@ -1,9 +1,10 @@
 """Sums over a stretch of runs, and the measures that follow from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from strop_schemas.policy import Policy
+from strop_schemas.run import Run
 
 
 class Tally:
@@ -27,6 +28,26 @@ class Tally:
             total.duration_ms += part.duration_ms
             total.cost_usd += part.cost_usd
         return total
+
+    def add(self, runs: Sequence[Run]) -> None:
+        # One by one, because `sum` rounds differently from one Python to the next, and by how runs are batched.
+        untimed, uncosted, duration_ms, cost_usd = 0, 0, self.duration_ms, self.cost_usd
+        for run in runs:
+            if run.duration_ms is None:
+                untimed += 1
+            else:
+                duration_ms += run.duration_ms
+            if run.cost_usd is None:
+                uncosted += 1
+            else:
+                cost_usd += run.cost_usd
+            if not run.success:
+                self.failures += 1
+                self.errors += run.error is not None
+        self.runs += len(runs)
+        self.timed += len(runs) - untimed
+        self.costed += len(runs) - uncosted
+        self.duration_ms, self.cost_usd = duration_ms, cost_usd
 
     def relabel(self, success: bool, has_error: bool) -> None:
         """One of the runs was counted with the opposite outcome."""

@@ -41,15 +41,25 @@ class Experiments(Learner):
         self.used_names: dict[str, None] = {}
         self._live: dict[str, Experiment] = {}
         self._weighs_cost = False
-        self._reported_place = 0
+        self._reported_place = self._deferred_place = 0
 
     def live(self) -> list[Experiment]:
         return [slot.experiment for slot in self.judge.slots.values() if slot.experiment]
 
+    def catch_up(self) -> None:
+        """Bring the expectations up to the present run."""
+        self.expectations.catch_up(self.agent.recent_runs, max(0, self._deferred_place - self.agent.place))
+
+    def skim(self, runs: Sequence[Run]) -> bool:
+        if not self._live:
+            self.expectations.defer(runs)
+            self._deferred_place = self.agent.place + len(runs)
+        return not self._live
+
     def learn(self, run: Run, findings: Findings) -> None:
         expectations = self.expectations
         if not self._live:
-            expectations.defer(run.task, run.success)
+            expectations.defer([run])
             return
         task, successes = task_key(run.task), expectations.successes
         mean = successes.mean
@@ -83,7 +93,7 @@ class Experiments(Learner):
             winners = [arm for arm in experiment.challengers if arm.status == "won" and not first_score]
             evidence_before = [experiment.win_evidence(arm) for arm in winners]
             model = expectations.scores if experiment.sample.by_score else expectations.successes
-            expected = None if before.run_id in self.agent.recent_runs.encoded else model.predict(task)
+            expected = model.predict(task) if self.agent.recent_runs.age(before.run_id) is None else None
             if experiment.sample.correct(before, after, drawn, expected) is None:
                 continue
             for arm, evidence in zip(winners, evidence_before, strict=True):
@@ -160,7 +170,7 @@ class Experiments(Learner):
         self._live = {experiment.name: experiment for experiment in self.live()}
         self._weighs_cost = any(experiment.plan.cost_weight for experiment in self._live.values())
         if self._live:
-            self.expectations.catch_up(self.agent.recent_runs)
+            self.catch_up()
 
     def _forget_old_experiments(self) -> None:
         ended = sorted((it for it in self.experiments.values() if it.result), key=lambda it: it.ended_seq)

@@ -64,9 +64,7 @@ class Flaky(Learner):
         self.revision: str | None = None
         self.stamp = 0
 
-    def learn(self, run: Run, findings: Findings) -> None:
-        if not run.success:
-            return
+    def learn_success(self, run: Run, findings: Findings) -> None:
         history = self._record(run, PASSED)
         if history is not None and len(history.runs) > history.due:
             history.passed_ms = run.duration_ms

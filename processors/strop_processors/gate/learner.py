@@ -40,6 +40,10 @@ class Gate(Learner):
         self.actions = Actions(self.experiments)
         self._reported_place = 0
 
+    def skim(self, runs: Sequence[Run]) -> bool:
+        may_apply = self.actions.ledger.open and self.agent.policy.auto_apply
+        return not (self.actions.watches or may_apply or self.experiments.live())
+
     def learn(self, run: Run, findings: Findings) -> None:
         actions = self.actions
         if actions.watches and run.source != CI_SOURCE:

@@ -18,8 +18,8 @@ class Watch:
             for unit in (experiment.sample.units.values() if experiment else ())
             if unit.judged and unit.draw.arm.name == proposal.strategy
         ]
+        experiments.catch_up()
         expectations = experiments.expectations
-        expectations.catch_up(experiments.agent.recent_runs)
         by_score = experiment is not None and experiment.sample.by_score
         self.successes = Guard(expectations.successes, [] if by_score else residuals)
         self.scores = Guard(expectations.scores, residuals) if by_score else None

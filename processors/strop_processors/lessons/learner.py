@@ -39,6 +39,9 @@ class Lessons(Learner):
         # Made with the first run that reports a lesson.
         self.feedback: Feedback | None = None
 
+    def skim(self, runs: Sequence[Run]) -> bool:
+        return not [run for run in runs if run.lessons or run.withheld_lessons]
+
     def learn(self, run: Run, findings: Findings) -> None:
         if run.lessons or run.withheld_lessons:
             self.feedback = self.feedback or Feedback(self.book)

@@ -9,7 +9,6 @@ from strop_processors.flaky.learner import ENVIRONMENT_CAUSE, FLAKE_CAUSE, Flaky
 from strop_processors.lessons.checks import Check
 from strop_processors.lessons.lesson import Lesson
 from strop_processors.patterns.learner import Patterns
-from strop_schemas.canonical import decode_run
 from strop_schemas.events.lessons import CITED_RUNS
 from strop_schemas.lessons import LessonState
 from strop_schemas.run import Run
@@ -60,8 +59,7 @@ def cause_of(agent: "Agent", failure: Run) -> str:
 
 def latest_in_scope(agent: "Agent", state: LessonState) -> Iterator[Run]:
     """Newest first, with their marks applied."""
-    runs = map(decode_run, islice(reversed(agent.recent_runs.encoded.values()), REPLAYED_RUNS))
-    return (run for run in runs if state.applies_to(run.task, run.context))
+    return (run for run in agent.recent_runs.latest(REPLAYED_RUNS) if state.applies_to(run.task, run.context))
 
 
 def runs_behind_proposal(agent: "Agent", lesson: Lesson) -> list[Run]:

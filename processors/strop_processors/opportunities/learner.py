@@ -44,6 +44,9 @@ class Opportunities(Learner):
         super().__init__(agent)
         self.slots: dict[str, _Slot] = {}
 
+    def skim(self, runs: Sequence[Run]) -> bool:
+        return not [run for run in runs if (run.experiment is None and run.strategy) or run.other_slots]
+
     def learn(self, run: Run, findings: Findings) -> None:
         if run.experiment is None and run.strategy is not None:
             self._add(run, run.slot or DEFAULT_SLOT, run.strategy)

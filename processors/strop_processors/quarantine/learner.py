@@ -49,9 +49,9 @@ class Quarantine(Learner):
         self.changed: dict[str, None] = {}
         self.build = ""
 
-    def learn(self, run: Run, findings: Findings) -> None:
+    def learn_success(self, run: Run, findings: Findings) -> None:
         task = self.flaky.latest
-        if task is None or task.builds is None or not run.success:
+        if task is None or task.builds is None:
             return
         # `build_of`, without the call.
         build = (run.context and run.context.get(BUILD_KEY)) or run.revision or run.run_id

@@ -49,6 +49,11 @@ class History(ABC):
     def name(self, position: Position) -> str:
         """The position in words."""
 
+    def cut_off(self, cause: object) -> None:
+        """The events cannot be read any further."""
+        self.is_cut_off = True
+        self._note(Finding("record", str(cause)))
+
     def _record(self, decisions: Iterable[Decision], where: str | None = None) -> None:
         for it in self.ledger.add(decisions):
             problem = "is recorded twice with different content" if it.seq > 0 else "has no valid seq"
@@ -80,8 +85,7 @@ class StoredHistory(History):
         except Unreachable:
             raise
         except StropError as error:
-            self.is_cut_off = True
-            self._note(Finding("record", str(error)))
+            self.cut_off(error)
 
     def name(self, position: Position) -> str:
         partition, offset = position

@@ -10,12 +10,14 @@ from strop_processors.fold import Fleet, Outcome
 from strop_processors.learner import Findings
 from strop_processors.succession import Succession
 from strop_schemas.decision import Decision
+from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
 from strop_streams.audit.history import History
 from strop_streams.audit.moments import NOW, Moment, last_offsets
 from strop_streams.audit.scratch import ScratchSnapshots
 from strop_streams.log import CROWDED_BATCHES, Batch, joined
-from strop_streams.partition import Earlier, Partition
+from strop_streams.partition import Earlier, OnFolded, Partition
+from strop_streams.shares import shares_of
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
@@ -40,27 +42,30 @@ class Replay:
         self._scratch = ScratchSnapshots()
         self._partition = Partition(0, self._scratch, fleet)
         self._reported_at = 0
-
-    @property
-    def events(self) -> int:
-        return self._partition.offset
+        self.events = 0
 
     def fold(self, events: Sequence[AnyEvent]) -> tuple[list[Outcome], list[Decision]]:
-        partition, start = self._partition, self._partition.offset
-        offsets = range(start, start + len(events))
         outcomes: list[Outcome] = [None] * len(events)
-        decisions: list[Decision] = []
-        for part in partition.parts(Batch(0, events, offsets, offsets, offsets.stop)):
-            folded, decided = partition.fold(part, self._earlier)
-            decisions += decided
-            if len(folded) == len(events):
-                outcomes = folded
-            else:
-                for offset, outcome in zip(part.offsets, folded, strict=True):
-                    outcomes[offset - start] = outcome
+
+        def keep_outcomes(_: Batch, indexes: Sequence[int], __: object, folded: Sequence[Outcome]) -> None:
+            for index, outcome in zip(indexes, folded, strict=True):
+                outcomes[index] = outcome
+
+        return outcomes, self._decide(events, on_folded=keep_outcomes)
+
+    def _decide(
+        self, events: Sequence[AnyEvent], agents: Collection[str] = (), on_folded: OnFolded | None = None
+    ) -> list[Decision]:
+        partition, decisions = self._partition, []
+        shares = {name: share for name, share in shares_of(events).items() if not agents or name in agents}
+        offsets = range(partition.offset, partition.offset + len(events))
+        batch = Batch(0, events, offsets, offsets, offsets.stop)
+        for part in partition.parts(shares):
+            decisions += partition.fold(batch, part, self._earlier, on_folded)
             self._fit_in_memory()
-        partition.advance(offsets.stop)
-        return outcomes, decisions
+        partition.advance(batch.end)
+        self.events += sum(len(share.indexes) for share in shares.values())
+        return decisions
 
     def _fit_in_memory(self) -> None:
         partition, memory = self._partition, self._audit.memory_mb * 2**20
@@ -83,6 +88,12 @@ class Replay:
 
         Only the agents named are folded, if any are. Until a decision, only its agent is.
         """
+        try:
+            yield from self._run(until, agents)
+        except BadEvent as damage:
+            self._audit.history.cut_off(damage)
+
+    def _run(self, until: Moment, agents: Collection[str]) -> Iterator[tuple[list[Decision], bool]]:
         history, read = self._audit.history, 0
         last = last_offsets(history, until.time) if until.time else None
         agents = [until.decision.agent] if until.decision else agents
@@ -92,10 +103,10 @@ class Replay:
             self._audit.on_progress(read := read + len(events))
             if last is not None:
                 events = [it for it, at in zip(events, batch.offsets, strict=True) if at <= last.get(it.agent, -1)]
-            if agents:
-                events = [event for event in events if event.agent in agents]
             if not until.decision:
-                yield self.fold(events)[1], is_learned
+                yield self._decide(events, agents), is_learned
+                continue
+            events = [event for event in events if event.agent in agents]
             while events and places_left > 0:
                 (outcomes, decisions), events = self.fold(events[:places_left]), events[places_left:]
                 places_left -= sum(isinstance(outcome, Findings) for outcome in outcomes)

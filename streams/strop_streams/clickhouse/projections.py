@@ -15,12 +15,11 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import encode_event
 from strop_schemas.run import Run
-from strop_schemas.run_columns import to_columns
+from strop_schemas.run_columns import RunColumns
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.log import Batch
 
-# As columns, runs take a fifth of the memory.
-_RUNS_A_TABLE = 1_000
+_BYTES_BESIDE_A_RUN = 110
 _COLUMN_TYPES = {
     "log_partition": pa.uint16(),
     "log_offset": pa.uint64(),
@@ -45,33 +44,38 @@ class Projections:
     """Rows wait here until `write`. If that fails they stay, and writing one twice is harmless."""
 
     def __init__(self) -> None:
-        self._runs: list[Run] = []
-        self._run_columns: defaultdict[str, list[Any]] = defaultdict(list)
-        self._run_tables: list[pa.Table] = []
+        self._runs = RunColumns()
+        # The columns of `run_rows` that are not a run's own.
+        self._beside_runs: defaultdict[str, list[Any]] = defaultdict(list)
         self._rows: defaultdict[str, list[Row]] = defaultdict(list)
-        self.waiting_bytes = 0
+        self._row_bytes = 0
 
-    def add_events(self, batch: Batch, outcomes: Sequence[Outcome]) -> None:
-        events, offsets, logged_at = batch.events, batch.offsets, batch.logged_at_ms
+    @property
+    def waiting_bytes(self) -> int:
+        return self._row_bytes + self._runs.bytes + _BYTES_BESIDE_A_RUN * len(self._beside_runs["place"])
+
+    def add_events(
+        self, batch: Batch, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
+    ) -> None:
+        """Of the batch's events at these indexes."""
         if set(map(type, events)) != {Run} or set(map(type, outcomes)) != {Findings}:
             kept = []
-            for index, (event, outcome) in enumerate(zip(events, outcomes, strict=True)):
+            for index, event, outcome in zip(indexes, events, outcomes, strict=True):
                 if type(event) is Run and type(outcome) is Findings:
-                    kept.append(index)
+                    kept.append((index, event, outcome))
                 elif outcome is not None:
-                    where = {"log_partition": batch.partition, "log_offset": offsets[index]}
-                    self._add_other(event, outcome, where | {"logged_at": logged_at[index]})
-            events, outcomes = [events[index] for index in kept], [outcomes[index] for index in kept]
-            offsets, logged_at = [offsets[index] for index in kept], [logged_at[index] for index in kept]
-        runs, columns = cast(Sequence[Run], events), self._run_columns
-        self._runs += runs
-        columns["log_partition"] += [batch.partition] * len(runs)
-        columns["log_offset"] += offsets
-        columns["logged_at"] += logged_at
+                    where = {"log_partition": batch.partition, "log_offset": batch.offsets[index]}
+                    self._add_other(event, outcome, where | {"logged_at": batch.logged_at_ms[index]})
+            if not kept:
+                return
+            indexes, events, outcomes = zip(*kept, strict=True)
+        self._runs.add(cast(Sequence[Run], events))
+        columns = self._beside_runs
+        columns["log_partition"] += [batch.partition] * len(events)
+        columns["log_offset"] += map(batch.offsets.__getitem__, indexes)
+        columns["logged_at"] += map(batch.logged_at_ms.__getitem__, indexes)
         for name in Findings.__struct_fields__:
             columns[name] += map(attrgetter(name), outcomes)
-        if len(self._runs) >= _RUNS_A_TABLE:
-            self._tabulate_runs()
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
@@ -84,27 +88,21 @@ class Projections:
             self._add("report_rows", {"kind": kind, "agent": agent, "key": key, "place": place, "body": text}, text)
 
     def write(self, database: Database) -> None:
-        self._tabulate_runs()
-        if self._run_tables:
-            database.insert("run_rows", pa.concat_tables(self._run_tables).combine_chunks())
-            self._run_tables.clear()
+        if self._beside_runs["place"]:
+            table = self._runs.table()
+            for name, values in self._beside_runs.items():
+                table = table.append_column(name, _column(name, values))
+            database.insert("run_rows", table)
+            self._runs = RunColumns()
+            self._beside_runs.clear()
         for name in list(self._rows):
             database.insert(name, to_table(self._rows[name]))
             del self._rows[name]
-        self.waiting_bytes = 0
-
-    def _tabulate_runs(self) -> None:
-        if self._runs:
-            runs, more = to_columns(self._runs), self._run_columns
-            columns = [*runs.columns, *(_column(name, values) for name, values in more.items())]
-            self._run_tables.append(table := pa.table(columns, [*runs.schema.names, *more]))
-            self.waiting_bytes += table.get_total_buffer_size()
-            self._runs.clear()
-            more.clear()
+        self._row_bytes = 0
 
     def _add(self, table: str, row: Row, text: bytes | str) -> None:
         self._rows[table].append(row)
-        self.waiting_bytes += 500 + len(text)
+        self._row_bytes += 500 + len(text)
 
     def _add_other(self, event: AnyEvent, outcome: Outcome, where: Row) -> None:
         assert not isinstance(event, Run)

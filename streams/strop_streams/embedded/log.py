@@ -16,7 +16,8 @@ from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.fields import cause_of
-from strop_schemas.json_codec import decode_lines, encode_lines
+from strop_schemas.json_codec import encode_lines
+from strop_streams.encoded_events import EncodedEvents, Segment
 from strop_streams.event_keys import event_keys
 from strop_streams.log import Batch, OnDamage, Positions, warn_of_no_decision
 
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 
 LOG_VERSION = 1
 PARTITION = 0
-_BATCH_EVENTS = 10_000
-_BATCH_BYTES = 32 * 2**20
+BATCH_EVENTS = 20_000
+_BATCH_BYTES = 16 * 2**20
 _BUSY_SECONDS = 120
 POLL_SECONDS = 0.025
 _DECISION_AGENT = "CASE WHEN json_valid(body) THEN json_extract(body, '$.agent') END"
@@ -54,8 +55,8 @@ class SqliteLog:
         self._lock = threading.Lock()
         self._known: KnownEvents | None = None
         self._known_end = 0
-        # So that a process that folds what it has just appended need not decode it again.
-        self._just_appended: dict[int, Sequence[AnyEvent]] = {}
+        # The latest segments by their end, for an ingest that folds them next.
+        self._unread: dict[int, Segment] = {}
         with self._using():
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
@@ -71,9 +72,7 @@ class SqliteLog:
     def append(self, events: Sequence[AnyEvent]) -> Positions:
         keys = event_keys(events).tobytes()
         with self._writing():
-            end = self._insert(events, keys)
-        self._just_appended = {end: events} if events else {}
-        return {PARTITION: end}
+            return {PARTITION: self._insert(events, keys)[0]}
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         """Append, and return, the events whose ids are not in the log. Exact even if others append at once."""
@@ -87,8 +86,12 @@ class SqliteLog:
                 self._known.add(b"".join(row[0] for row in rows))
             self._known_end = self._end()
             events, keys = self._known.unknown(events, keys)
-            end = self._insert(events, keys)
-        self._just_appended = {end: events} if events else {}
+            end, text = self._insert(events, keys)
+        with self._lock:
+            if sum(len(kept.text) for kept in self._unread.values()) > _BATCH_BYTES:
+                self._unread.clear()
+            if events:
+                self._unread[end] = Segment(text, len(events), [event.agent for event in events])
         return events
 
     def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
@@ -146,31 +149,29 @@ class SqliteLog:
     def _end(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])
 
-    def _insert(self, events: Sequence[AnyEvent], keys: bytes) -> int:
-        end = self._end() + len(events)
+    def _insert(self, events: Sequence[AnyEvent], keys: bytes) -> tuple[int, bytes]:
+        """Returns the log's new end, and the events as JSON Lines."""
+        end, text = self._end() + len(events), encode_lines(events)
         if events:
-            lines = bytes(cramjam.zstd.compress(encode_lines(events), level=1))
-            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (end, time.time_ns() // 10**6, keys, lines))
-        return end
+            packed = bytes(cramjam.zstd.compress(text, level=1))
+            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (end, time.time_ns() // 10**6, keys, packed))
+        return end, text
 
     def _read_batch(self, start: int, limit: int) -> Batch:
-        events: list[AnyEvent] = []
+        segments: list[Segment] = []
         logged_at_ms: list[int] = []
-        size = 0
-        while start + len(events) < limit and len(events) < _BATCH_EVENTS and size < _BATCH_BYTES:
-            offset = start + len(events)
+        offset, size = start, 0
+        while offset < limit and offset - start < BATCH_EVENTS and size < _BATCH_BYTES:
             with self._using():
                 query = "SELECT end, logged_at_ms, lines FROM segments WHERE end > ? ORDER BY end LIMIT 1"
                 row = self._db.execute(query, (offset,)).fetchone()
-                segment = row and self._just_appended.pop(row[0], None)
-                if row and not segment:
-                    lines = bytes(cramjam.zstd.decompress(row[2]))
-                    segment, size = decode_lines(lines), size + len(lines)
-            if not segment or offset + len(segment) != row[0]:
+                segment = row and (self._unread.pop(row[0], None) or Segment.of(bytes(cramjam.zstd.decompress(row[2]))))
+            if not row or offset + segment.events != row[0]:
                 raise StropError(f"events are missing from {self.path} at offset {offset}: restore it from a backup")
-            events += segment
-            logged_at_ms += [row[1]] * len(segment)
-        return Batch(PARTITION, events, range(start, start + len(events)), logged_at_ms, start + len(events))
+            segments.append(segment)
+            logged_at_ms += [row[1]] * segment.events
+            offset, size = row[0], size + len(segment.text)
+        return Batch(PARTITION, EncodedEvents(segments), range(start, offset), logged_at_ms, offset)
 
     @contextmanager
     def _using(self) -> Iterator[None]:
