@@ -11,7 +11,7 @@ from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import EVENT_TYPES, AnyEvent, Event
 from strop_schemas.fields import YEARS_RULE, cause_of
-from strop_schemas.redaction import redact, redact_context
+from strop_schemas.redaction import redact_all, redact_context
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
 
@@ -23,12 +23,13 @@ _ENCODER = msgspec.json.Encoder(enc_hook=Event.to_fields)
 
 def admit(runs: list[Run]) -> list[Run]:
     """Finish strictly decoded runs in place: redact them, and check what their type cannot."""
+    if failed := [run for run in runs if run.error is not None]:
+        for run, error in zip(failed, redact_all([run.error or "" for run in failed], limits.ERROR_CHARS), strict=True):
+            run.error = error
     harmless: set[tuple[str, str]] = set()
     for run in runs:
         if run.timestamp is not None and not _FIRST_YEAR <= run.timestamp.year <= _LAST_YEAR:
             raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
-        if run.error is not None:
-            run.error = redact(run.error, limits.ERROR_CHARS)
         if run.context is not None and not harmless.issuperset(run.context.items()):
             run.context = redact_context(run.context)
             harmless.update(run.context.items())

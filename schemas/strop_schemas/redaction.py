@@ -1,6 +1,7 @@
 """Removes keys, tokens and passwords from text. Redacting twice changes nothing more."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from strop_schemas import limits
@@ -76,11 +77,22 @@ def _blank(match: re.Match[str]) -> str:
     return groups.get("keep", "") + groups.get("quote", "") + REDACTED
 
 
-def redact(text: str, most_chars: int) -> str:
-    """The text without secrets and within the limit. A cut takes the middle, since tracebacks end in their cause."""
+def _lowered(text: str) -> str:
     # These two words are in many errors and in no secret's name, so they are kept from counting as hints.
-    original, lowered = text, text.lower().replace("keyerror", " ").replace("tokens", "s")
-    for hint, pattern in _HINTED_RULES:
+    return text.lower().replace("keyerror", " ").replace("tokens", "s")
+
+
+def redact_all(texts: Sequence[str], most_chars: int) -> list[str]:
+    """Each as `redact` gives it. Most hints are in none of the texts, which one search through all of them shows."""
+    lowered = _lowered("\n".join(texts))
+    rules = [rule for rule in _HINTED_RULES if rule[0] in lowered]
+    return [redact(text, most_chars, rules) if rules or len(text) > most_chars else text for text in texts]
+
+
+def redact(text: str, most_chars: int, rules: Sequence[tuple[str, str]] = _HINTED_RULES) -> str:
+    """The text without secrets and within the limit. A cut takes the middle, since tracebacks end in their cause."""
+    original, lowered = text, _lowered(text)
+    for hint, pattern in rules:
         if hint in lowered:
             text = re.sub(pattern, _blank, text)
     if len(text) > most_chars:

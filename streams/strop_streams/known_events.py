@@ -32,6 +32,8 @@ class KnownEvents:
             distinct, first = distinct[new], first[new]
         if len(first) == len(events):
             return events, keys
+        if not len(first):
+            return [], b""
         kept = np.zeros(len(events), bool)
         kept[first] = True
         return list(compress(events, kept.tolist())), all_keys[kept].tobytes()

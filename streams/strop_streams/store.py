@@ -28,9 +28,6 @@ _IDS_A_QUERY = 300
 class Store(ABC):
     """Safe to share between threads."""
 
-    # How many events `append_new` is best given at once.
-    events_an_append = 10_000
-
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
@@ -41,6 +38,10 @@ class Store(ABC):
     @abstractmethod
     def database(self) -> AbstractContextManager["Database"]:
         """Keep the block short: with the embedded store, other processes wait for it."""
+
+    def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        """The events in the form in which they best wait for `append_new`."""
+        return events
 
     @abstractmethod
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:

@@ -7,12 +7,22 @@ from typing import Any
 
 from strop.importers.folders import Found
 from strop.importers.formats import read_events
-from strop.importers.input_file import STANDARD_INPUT, InputFile, OtherKindOfFile, Unreadable, name_of, open_input
+from strop.importers.input_file import (
+    BATCH_ROWS,
+    CHUNK_BYTES,
+    STANDARD_INPUT,
+    InputFile,
+    OtherKindOfFile,
+    Unreadable,
+    name_of,
+    open_input,
+)
 from strop.importers.options import ReadOptions
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
 from strop_streams.audit.moving import carry_over, is_export
+from strop_streams.encoded_events import chained
 from strop_streams.store import Store
 
 SAMPLE_EVENTS = 10
@@ -67,7 +77,10 @@ class Ingestion:
 
     def __init__(self, store: Store | None, options: ReadOptions) -> None:
         self._store, self._options = store, options
-        self._waiting: list[AnyEvent] = []
+        # What is read but not yet logged: the events, those of them that are no runs, and how much that is.
+        self._waiting: list[Sequence[AnyEvent]] = []
+        self._waiting_others: list[Event] = []
+        self._waiting_events = self._waiting_bytes = 0
         # Operator events, which the fold may yet refuse: the file of each, and whether that is an export.
         self._steering: dict[str, tuple[FileReport, bool]] = {}
         self._new_steering: set[str] = set()
@@ -84,6 +97,7 @@ class Ingestion:
         try:
             with open_input(found.path, self._options.encoding, on_read) as file:
                 file.loses_decisions = self._options.operator and not is_export_file
+                file.chunks = map(self._count_bytes, file.chunks)
                 try:
                     for events in read_events(file, self._options):
                         self._add(events, file, report)
@@ -98,10 +112,14 @@ class Ingestion:
             report.notes.append("It holds no runs.")
         self.report.files.append(report)
 
+    def _count_bytes(self, chunk: bytes) -> bytes:
+        self._waiting_bytes += len(chunk)
+        return chunk
+
     def _add(self, events: list[AnyEvent], file: InputFile, report: FileReport) -> None:
         report.read += len(events)
         self.report.read += len(events)
-        for event in _other_than_runs(events):
+        for event in (others := _other_than_runs(events)):
             if not isinstance(event, Rejection):
                 if event.operator_only:
                     self._steering[event.event_id] = report, file.is_export
@@ -117,16 +135,20 @@ class Ingestion:
             accepted = [event for event in events if not isinstance(event, Rejection)]
             self.report.sample += accepted[: SAMPLE_EVENTS - len(self.report.sample)]
             return
-        self._waiting += events
-        # Small files are logged together, since each append waits for the disk.
-        if len(self._waiting) >= self._store.events_an_append:
+        self._waiting.append(self._store.pack(events))
+        self._waiting_others += others
+        self._waiting_events += len(events)
+        # Many are logged together, since each append waits for the disk and the fold is quicker in long batches.
+        if self._waiting_bytes >= CHUNK_BYTES or self._waiting_events >= BATCH_ROWS:
             self.flush()
 
     def flush(self) -> None:
-        if self._store and self._waiting:
-            events, self._waiting = self._waiting, []
+        if self._store and self._waiting_events:
+            events, others = chained(self._waiting), self._waiting_others
+            self._waiting, self._waiting_others, self._waiting_events, self._waiting_bytes = [], [], 0, 0
             added = self._store.append_new(events)
-            others = _other_than_runs(added)
+            if len(added) < len(events):
+                others = _other_than_runs(added)
             self._new_steering.update(event.event_id for event in others if event.operator_only)
             self.report.new += len(added) - sum(isinstance(event, Rejection) for event in others)
         if self._store:

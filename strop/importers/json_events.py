@@ -25,7 +25,7 @@ from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
 # On a whole batch this is several times quicker than `in`.
 _ESCAPE = re.compile(rb"\\u")
 # Few enough to stay in the processor's cache.
-_RUNS_AT_ONCE = 500
+_RUNS_AT_ONCE = 400
 
 
 def read_json(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:

@@ -16,9 +16,7 @@ from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.fields import cause_of
-from strop_schemas.json_codec import encode_lines
-from strop_streams.encoded_events import EncodedEvents, Segment
-from strop_streams.event_keys import event_keys
+from strop_streams.encoded_events import EncodedEvents, Segment, encoded
 from strop_streams.log import Batch, OnDamage, Positions, warn_of_no_decision
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ if TYPE_CHECKING:
 
 LOG_VERSION = 1
 PARTITION = 0
-BATCH_EVENTS = 20_000
+_BATCH_EVENTS = 20_000
 _BATCH_BYTES = 16 * 2**20
 _BUSY_SECONDS = 120
 POLL_SECONDS = 0.025
@@ -55,7 +53,7 @@ class SqliteLog:
         self._lock = threading.Lock()
         self._known: KnownEvents | None = None
         self._known_end = 0
-        # The latest segments by their end, for an ingest that folds them next.
+        # What `append_new` last wrote, by end, so that an ingest need not read it back to fold it.
         self._unread: dict[int, Segment] = {}
         with self._using():
             home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -70,28 +68,26 @@ class SqliteLog:
             raise StropError(f"{self.path} has format {version}, and this Strop reads up to {LOG_VERSION}: upgrade")
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
-        keys = event_keys(events).tobytes()
+        segments = [Segment.of(events)] if events else []
         with self._writing():
-            return {PARTITION: self._insert(events, keys)[0]}
+            self._insert(segments)
+            return {PARTITION: self._end()}
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         """Append, and return, the events whose ids are not in the log. Exact even if others append at once."""
         from strop_streams.known_events import KnownEvents  # NumPy, which an agent's client does without
 
-        keys = event_keys(events).tobytes()
+        events = encoded(events)
+        keys = b"".join(segment.keys for segment in events.segments)
         with self._writing():
             self._known = self._known or KnownEvents()
             stored = self._db.execute("SELECT keys FROM segments WHERE end > ?", (self._known_end,))
             while rows := stored.fetchmany(1_000):
                 self._known.add(b"".join(row[0] for row in rows))
             self._known_end = self._end()
-            events, keys = self._known.unknown(events, keys)
-            end, text = self._insert(events, keys)
-        with self._lock:
-            if sum(len(kept.text) for kept in self._unread.values()) > _BATCH_BYTES:
-                self._unread.clear()
-            if events:
-                self._unread[end] = Segment(text, len(events), [event.agent for event in events])
+            events, _ = self._known.unknown(events, keys)
+            appended = self._insert(encoded(events).segments)
+        self._unread = appended
         return events
 
     def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
@@ -149,23 +145,26 @@ class SqliteLog:
     def _end(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])
 
-    def _insert(self, events: Sequence[AnyEvent], keys: bytes) -> tuple[int, bytes]:
-        """Returns the log's new end, and the events as JSON Lines."""
-        end, text = self._end() + len(events), encode_lines(events)
-        if events:
-            packed = bytes(cramjam.zstd.compress(text, level=1))
-            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (end, time.time_ns() // 10**6, keys, packed))
-        return end, text
+    def _insert(self, segments: Sequence[Segment]) -> dict[int, Segment]:
+        """Returns them by their ends."""
+        end, now_ms, by_end = self._end(), time.time_ns() // 10**6, {}
+        for segment in segments:
+            by_end[end := end + segment.events] = segment
+            lines = bytes(cramjam.zstd.compress(segment.text, level=1))
+            self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (end, now_ms, segment.keys, lines))
+        return by_end
 
     def _read_batch(self, start: int, limit: int) -> Batch:
         segments: list[Segment] = []
         logged_at_ms: list[int] = []
         offset, size = start, 0
-        while offset < limit and offset - start < BATCH_EVENTS and size < _BATCH_BYTES:
+        while offset < limit and offset - start < _BATCH_EVENTS and size < _BATCH_BYTES:
             with self._using():
                 query = "SELECT end, logged_at_ms, lines FROM segments WHERE end > ? ORDER BY end LIMIT 1"
                 row = self._db.execute(query, (offset,)).fetchone()
-                segment = row and (self._unread.pop(row[0], None) or Segment.of(bytes(cramjam.zstd.decompress(row[2]))))
+                segment = row and self._unread.pop(row[0], None)
+                if row and not segment:
+                    segment = Segment.read(bytes(cramjam.zstd.decompress(row[2])))
             if not row or offset + segment.events != row[0]:
                 raise StropError(f"events are missing from {self.path} at offset {offset}: restore it from a backup")
             segments.append(segment)

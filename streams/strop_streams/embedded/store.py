@@ -14,7 +14,8 @@ from strop_schemas.events import AnyEvent
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
 from strop_streams.embedded.lease import Lease
-from strop_streams.embedded.log import BATCH_EVENTS, PARTITION, SqliteLog
+from strop_streams.embedded.log import PARTITION, SqliteLog
+from strop_streams.encoded_events import encoded
 from strop_streams.log import CROWDED_BATCHES, backlog, joined
 from strop_streams.settings import Settings
 from strop_streams.snapshots import BadSnapshot, snapshot_version
@@ -33,9 +34,6 @@ _POLL_SECONDS = 0.02
 
 
 class EmbeddedStore(Store):
-    # Few enough to be read, checked and encoded within the processor's cache.
-    events_an_append = 1_000
-
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._log = SqliteLog(settings.home)
@@ -45,7 +43,6 @@ class EmbeddedStore(Store):
         self._folding = threading.Lock()
         self._pipeline: Pipeline | None = None
         self._is_to_be_cleared = False
-        self._unfolded = 0
 
     @property
     def log(self) -> SqliteLog:
@@ -56,13 +53,13 @@ class EmbeddedStore(Store):
         with self._lease.held():
             yield self._database
 
+    def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        return encoded(events)
+
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         appended = self._log.append_new(events)
-        self._unfolded += len(appended)
         # A crowded store folds faster in long batches, so it leaves them all to `learn`.
-        is_crowded = self._pipeline and any(it.is_crowded for it in self._pipeline.partitions.values())
-        if self._unfolded >= BATCH_EVENTS and not is_crowded:
-            self._unfolded = 0
+        if appended and not (self._pipeline and any(it.is_crowded for it in self._pipeline.partitions.values())):
             self.fold_next(wait=False)
         return appended
 
