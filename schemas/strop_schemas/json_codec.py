@@ -15,9 +15,14 @@ from strop_schemas.redaction import redact_all, redact_context
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
 
+
+class _OfAgent(msgspec.Struct, gc=False):
+    agent: str = ""
+
+
 _FIRST_YEAR, _LAST_YEAR = limits.YEARS[0], limits.YEARS[-1]
 _RUN_DECODER = msgspec.json.Decoder(Run)
-_AGENT_DECODER = msgspec.json.Decoder(msgspec.defstruct("_OfAgent", [("agent", str, "")], gc=False))
+_AGENT_DECODER = msgspec.json.Decoder(_OfAgent)
 _ENCODER = msgspec.json.Encoder(enc_hook=Event.to_fields)
 
 

@@ -3,6 +3,7 @@
 import pickle
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
@@ -13,6 +14,7 @@ from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
 from strop_streams.shares import Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
+from strop_streams.writes import Write
 
 _BYTES_AN_INSERT = 32 * 2**20
 _AGENTS_A_PART = 500
@@ -106,26 +108,24 @@ class Partition:
         while self._unreported:
             yield self._fleet[self._unreported.pop()]
 
-    def save(self) -> None:
-        """Write a snapshot. The output of every event folded so far must be durable."""
-        self.save_agents()
-        if self.offset == self.saved_offset:
-            return
-        self._snapshots.save_manifest(
-            self.number, Manifest(self.offset, self._saved_at, self.reader_state, self.behind)
-        )
-        self.saved_offset = self.offset
+    def snapshot(self) -> Iterator[Write]:
+        """The writes that save the partition. They must all be made, after those of the output folded so far."""
+        yield from self.agent_snapshots()
+        if self.offset != self.saved_offset:
+            self.saved_offset = self.offset
+            manifest = Manifest(self.offset, dict(self._saved_at), self.reader_state, set(self.behind))
+            yield partial(self._snapshots.save_manifest, self.number, manifest)
 
-    def save_agents(self) -> None:
-        """As `save`, but it may be called between the parts of a batch."""
+    def agent_snapshots(self) -> Iterator[Write]:
+        """As `snapshot`, but it may be called between the parts of a batch."""
         while self._unsaved:
             states, size = {}, 0
             for name, offset in self._unsaved.items():
                 states[name] = offset, dump_agent(self._fleet[name])
                 if (size := size + len(states[name][1])) > _BYTES_AN_INSERT:
                     break
-            self._snapshots.save(self.number, states)
             self._saved_at.update((name, self._unsaved.pop(name)) for name in states)
+            yield partial(self._snapshots.save, self.number, states)
 
     def shrink(self, footprint: float) -> None:
         """Put the longest idle agents out of memory until the rest fit. They must have been saved."""

@@ -6,13 +6,17 @@
 4. Rarely, a snapshot is written. It owns the offset: after a crash work resumes there, and repeats 1 to 3 with the
    same ids, which readers drop.
 
+A worker makes the writes of steps 2 to 4 on a second thread, and saves one partition at a time, so that no decision
+waits for them.
+
 With no snapshot to resume from, the recorded decisions are read first and step 1 skips them: see `Refold`.
 """
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from functools import partial
 
 from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
@@ -26,28 +30,27 @@ from strop_streams.partition import Partition
 from strop_streams.refold import Refold
 from strop_streams.shares import shares_of
 from strop_streams.snapshots import BadSnapshot
+from strop_streams.writes import Writes
 
 logger = logging.getLogger(__name__)
 
 _WAITING_ROW_BYTES = 32 * 2**20
+_FLUSH_SECONDS, _SNAPSHOT_SECONDS = 1, 30
 
 
 class _Cadence:
     """Work that is due after a pause, and no more often than keeps it to a small share of a busy process's time."""
 
-    def __init__(self, seconds: float, share: float) -> None:
-        self._seconds, self._share = seconds, share
-        self._last, self._cost = time.monotonic(), 0.0
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._last, self.cost = time.monotonic(), 0.0
 
-    def is_due(self, idle: bool) -> bool:
-        return time.monotonic() - self._last >= max(self._seconds, 0 if idle else self._cost / self._share)
+    def is_due(self, pause_seconds: float, idle: bool) -> bool:
+        return time.monotonic() - self._last >= max(pause_seconds, 0 if idle else self.cost / self._share)
 
-    @contextmanager
-    def doing(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
+    def note(self, started: float) -> None:
         self._last = time.monotonic()
-        self._cost = self._last - started
+        self.cost = self._last - started
 
 
 class Pipeline:
@@ -56,16 +59,30 @@ class Pipeline:
     A step that raises StropError keeps what it could not write, so the caller can wait and call it again.
     """
 
-    def __init__(self, log: Log, database: Database, publish: Callable[[Positions], None], memory_mb: int) -> None:
+    def __init__(
+        self,
+        log: Log,
+        database: Database,
+        publish: Callable[[Positions], None],
+        memory_mb: int,
+        background: Executor | None = None,
+    ) -> None:
         self._log, self._database, self._publish = log, database, publish
         self._memory = memory_mb * 2**20
         self._snapshots = Snapshots(database)
         self._projections = Projections()
+        self._writes = Writes(background)
         self._unsent: list[Decision] = []
         self._refolds: dict[int, Refold] = {}
         self._published: Positions = {}
-        self._flushes, self._checkpoints = _Cadence(1, 0.05), _Cadence(30, 0.03)
+        self._flushes, self._saves = _Cadence(0.05), _Cadence(0.03)
+        # The one saved longest ago comes first.
         self.partitions: dict[int, Partition] = {}
+
+    @property
+    def is_crowded(self) -> bool:
+        """Agents have had to leave memory, so the longer a batch, the less often each is moved."""
+        return any(partition.is_crowded for partition in self.partitions.values())
 
     def resume(self, number: int) -> Partition:
         """The partition, from its snapshot unless it is held already. Its `offset` is where to read from."""
@@ -107,33 +124,47 @@ class Pipeline:
     def commit(self, idle: bool = False) -> None:
         """Take the steps that are due. Call it after every batch, and while no events come."""
         self._fit_in_memory()
-        if self._checkpoints.is_due(idle):
-            self.checkpoint()
-        elif self._flushes.is_due(idle):
-            self.flush()
-        else:
-            self._send_decisions()
-            self._write_rows_if_many()
+        self._send_decisions()
+        if not self._writes.is_busy:
+            self._writes.finish()
+            if self.partitions and self._saves.is_due(_SNAPSHOT_SECONDS / len(self.partitions), idle):
+                self._start_flush()
+                self._start_saving(next(iter(self.partitions)))
+            elif self._flushes.is_due(_FLUSH_SECONDS, idle):
+                self._start_flush()
+        self._write_rows_if_many()
 
     def flush(self) -> None:
         """Steps 1 to 3."""
-        self._send_decisions()
-        positions = {number: partition.offset for number, partition in self.partitions.items()}
-        if positions == self._published:
-            return
-        with self._flushes.doing(), metrics.ROWS_COMMIT.time():
-            self._write_output()
-            self._publish(positions)
-        self._published = positions
+        self._start_flush()
+        self._writes.finish()
 
     def checkpoint(self) -> None:
         """Steps 1 to 4."""
         self.flush()
-        # A batch that failed between its parts has output, though the offset has not moved.
-        self._write_output()
-        with self._checkpoints.doing(), metrics.SNAPSHOT_COMMIT.time():
-            for partition in self.partitions.values():
-                partition.save()
+        for number in list(self.partitions):
+            self._start_saving(number)
+            self._writes.finish()
+
+    def _start_flush(self) -> None:
+        started = time.monotonic()
+        self._start_output()
+        positions = {number: partition.offset for number, partition in self.partitions.items()}
+        if positions != self._published:
+            self._published = positions
+            self._writes.start(partial(self._end_flush, positions, started))
+
+    def _end_flush(self, positions: Positions, started: float) -> None:
+        self._publish(positions)
+        self._flushes.note(started)
+        metrics.ROWS_COMMIT.observe(self._flushes.cost)
+
+    def _start_saving(self, number: int) -> None:
+        started = time.monotonic()
+        partition = self.partitions[number] = self.partitions.pop(number)
+        for write in partition.snapshot():
+            self._writes.start(metrics.SNAPSHOT_COMMIT.time()(write))
+        self._saves.note(started)
 
     def _add_events(
         self, batch: Batch, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
@@ -141,20 +172,27 @@ class Pipeline:
         metrics.count_events(outcomes)
         self._projections.add_events(batch, indexes, events, outcomes)
 
-    def _write_output(self) -> None:
+    def _start_output(self) -> None:
         self._send_decisions()
         for partition in self.partitions.values():
             for agent in partition.take_unreported():
                 self._projections.add_reports(agent.name, agent.place, agent.take_reports())
                 self._write_rows_if_many()
-        self._projections.write(self._database)
+        self._start_rows()
+
+    def _start_rows(self) -> None:
+        if self._projections.waiting_bytes:
+            rows, self._projections = self._projections, Projections()
+            self._writes.start(partial(rows.write, self._database))
 
     def _fit_in_memory(self) -> None:
         footprint = sum(partition.footprint for partition in self.partitions.values())
         if footprint > self._memory:
-            self._write_output()
+            self._start_output()
             for partition in self.partitions.values():
-                partition.save_agents()
+                for write in partition.agent_snapshots():
+                    self._writes.start(write)
+                self._writes.finish()
                 partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
 
     def _refold_of(self, partition: Partition) -> Refold | None:
@@ -178,10 +216,13 @@ class Pipeline:
 
     def _write_rows_if_many(self) -> None:
         if self._projections.waiting_bytes > _WAITING_ROW_BYTES:
-            self._projections.write(self._database)
+            # Waiting for the last lot bounds the memory, however slow the database is.
+            self._writes.finish()
+            self._start_rows()
 
     def _start_over(self, damage: BadSnapshot) -> None:
         logger.warning("%s; folding its log again from the start", damage)
+        self._writes.finish()
         self._snapshots.discard(damage.partition)
         self.release(damage.partition)
         self.partitions[damage.partition] = Partition(damage.partition, self._snapshots)

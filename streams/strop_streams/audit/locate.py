@@ -87,7 +87,7 @@ class _Trace:
         self._hash, self._place, self._position = RunningHash(), 0, _NOWHERE
 
     def add(self, event: AnyEvent, place: int, position: Position) -> None:
-        self._hash.add(encode_run(event) if isinstance(event, Run) else encode_event(event))
+        self._hash.add([encode_run(event) if isinstance(event, Run) else encode_event(event)])
         self._place, self._position = place, position
         if place in self._wanted:
             self._hashes[place], self._positions[place] = self._hash.digest().hex(), position

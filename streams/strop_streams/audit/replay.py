@@ -74,7 +74,8 @@ class Replay:
             for agent in partition.take_unreported():
                 agent.take_reports()
         if partition.footprint > memory:
-            partition.save_agents()
+            for write in partition.agent_snapshots():
+                write()
             partition.shrink(0.6 * memory)
 
     def _batches(self) -> Iterator[tuple[Batch, bool]]:

@@ -59,7 +59,7 @@ class EmbeddedStore(Store):
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         appended = self._log.append_new(events)
         # A crowded store folds faster in long batches, so it leaves them all to `learn`.
-        if appended and not (self._pipeline and any(it.is_crowded for it in self._pipeline.partitions.values())):
+        if appended and not (self._pipeline and self._pipeline.is_crowded):
             self.fold_next(wait=False)
         return appended
 

@@ -1,12 +1,12 @@
 """What a worker does with each fetch: admit, forward, fold and commit."""
 
 import logging
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from strop_schemas.errors import Unreachable
-from strop_streams.clickhouse.database import Database
 from strop_streams.health import FOLD
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.faust_driver import Fetch, Span
@@ -20,13 +20,31 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
+# Records decoded at once: enough to spread a call's fixed cost, and few enough to stay in the processor's cache.
+_LOT = 800
+
+
+def _lots(spans: dict[int, Span], size: int) -> Iterator[dict[int, Span]]:
+    """The spans, cut or put together so that each lot has about this many records."""
+    lot: dict[int, Span] = {}
+    for number, span in spans.items():
+        start = span.start
+        for at in range(0, max(1, len(span.records)), size):
+            records = span.records[at : at + size]
+            end = span.end if at + size >= len(span.records) else records[-1].offset + 1
+            lot[number], start = Span(start, end, records), end
+            if sum(len(it.records) for it in lot.values()) >= size:
+                yield lot
+                lot = {}
+    if lot:
+        yield lot
+
 
 class Folder:
     """Blocks while a server is away, which stops the fetching too. Not for use by two threads at once."""
 
-    def __init__(self, log: KafkaLog, database: Database, seeks: Positions, commits: Positions, memory_mb: int) -> None:
-        self._log, self._seeks = log, seeks
-        self._pipeline = Pipeline(log, database, commits.update, memory_mb)
+    def __init__(self, log: KafkaLog, pipeline: Pipeline, seeks: Positions) -> None:
+        self._log, self._pipeline, self._seeks = log, pipeline, seeks
         self._admissions: dict[int, Admission] = {}
         self.stopping = threading.Event()
 
@@ -38,24 +56,11 @@ class Folder:
         for number in self._pipeline.partitions.keys() - fetch.assigned:
             self._pipeline.release(number)
             del self._admissions[number]
-        spans = {}
-        for number in fetch.assigned:
-            if span := self._unread_span(number, fetch.spans.get(number)):
-                spans[number] = span
-        # One call for all partitions, since each call has a fixed cost.
-        decoded, start = decode_values([record.value for span in spans.values() for record in span.records]), 0
-        for number, span in spans.items():
-            batch, strays = self._admissions[number].admit(
-                span.records, decoded[start : start + len(span.records)], span.end
-            )
-            start += len(span.records)
-            if strays:
-                self._patiently(self._log.forward, strays)
-            if self._patiently(self._pipeline.fold, batch):
-                self._pipeline.partitions[number].reader_state = self._admissions[number].state()
-            else:
-                self._admissions[number] = self._log.admission(number)
-        self._patiently(self._pipeline.commit, not spans)
+        spans = {number: self._unread_span(number, fetch.spans.get(number)) for number in fetch.assigned}
+        unread = {number: span for number, span in spans.items() if span}
+        for lot in _lots(unread, sys.maxsize if self._pipeline.is_crowded else _LOT):
+            self._fold(lot)
+        self._patiently(self._pipeline.commit, not unread)
 
     def checkpoint(self) -> None:
         """Save the work done, if the servers allow, so that a partition's next owner need not repeat it."""
@@ -63,6 +68,21 @@ class Folder:
             self._pipeline.checkpoint()
         except Unreachable as error:
             logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
+
+    def _fold(self, spans: dict[int, Span]) -> None:
+        decoded, start = decode_values([record.value for span in spans.values() for record in span.records]), 0
+        for number, span in spans.items():
+            values, start = decoded[start : start + len(span.records)], start + len(span.records)
+            # A bad snapshot may have sent the partition back to its start.
+            if self._pipeline.partitions[number].offset < span.start:
+                continue
+            batch, strays = self._admissions[number].admit(span.records, values, span.end)
+            if strays:
+                self._patiently(self._log.forward, strays)
+            if self._patiently(self._pipeline.fold, batch):
+                self._pipeline.partitions[number].reader_state = self._admissions[number].state()
+            else:
+                self._admissions[number] = self._log.admission(number)
 
     def _unread_span(self, number: int, span: Span | None) -> Span | None:
         is_new = number not in self._pipeline.partitions

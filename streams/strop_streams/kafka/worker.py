@@ -11,6 +11,7 @@ from strop_streams.kafka.faust_driver import WholeFetchApp
 from strop_streams.kafka.folder import Folder
 from strop_streams.kafka.saved_admissions import saved_admissions
 from strop_streams.kafka.store import KafkaStore
+from strop_streams.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +24,8 @@ def run_worker(store: KafkaStore) -> None:
         logging.getLogger(name).setLevel(logging.ERROR)
     check_fit_to_fold(store)
     # One thread folds, so Faust's loop stays free for rebalances and signals.
-    with ThreadPoolExecutor(1, "strop-fold") as thread:
-        asyncio.run(_work(store, thread))
+    with ThreadPoolExecutor(1, "strop-fold") as thread, ThreadPoolExecutor(1, "strop-write") as writer:
+        asyncio.run(_work(store, thread, writer))
 
 
 def check_fit_to_fold(store: KafkaStore) -> None:
@@ -38,11 +39,12 @@ def check_fit_to_fold(store: KafkaStore) -> None:
         saved_admissions(store.log, database)
 
 
-async def _work(store: KafkaStore, thread: ThreadPoolExecutor) -> None:
+async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoolExecutor) -> None:
     settings, loop, stop = store.settings, asyncio.get_running_loop(), asyncio.Event()
     app = WholeFetchApp(settings)
     with store.database() as database:
-        folder = Folder(store.log, database, app.seeks, app.commits, settings.state_memory_mb)
+        pipeline = Pipeline(store.log, database, app.commits.update, settings.state_memory_mb, writer)
+    folder = Folder(store.log, pipeline, app.seeks)
 
     @app.agent(app.topic(settings.events_topic, acks=False, key_serializer="raw", value_serializer="raw"))
     async def fold(stream: Any) -> None:
