@@ -18,6 +18,13 @@ from strop_streams.store import Store, open_store
 
 CALLS = 50_000
 DECISIONS = 15
+_PATIENCE_SECONDS = 60
+
+
+def _wait(seconds: float, deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise TimeoutError("the worker has made no decision")
+    time.sleep(seconds)
 
 
 def experimenting(store: Store, agent: str, sticky: bool = False) -> strop.Client:
@@ -25,18 +32,19 @@ def experimenting(store: Store, agent: str, sticky: bool = False) -> strop.Clien
     policy = PolicySet.model_validate({"agent": agent, "auto_apply": True})
     store.log.append([policy, plan])
     client = strop.Client(agent, source="benchmark")
+    deadline = time.monotonic() + _PATIENCE_SECONDS
     while client.assign().experiment is None:
-        time.sleep(0.01)
+        _wait(0.01, deadline)
     return client
 
 
 def milliseconds_to_hear(store: Store, agent: str) -> float:
     """From the end of the run that decides an experiment to the first assignment of its winner."""
-    ended_at = {}
+    ended_at, deadline = {}, time.monotonic() + _PATIENCE_SECONDS
     with experimenting(store, agent) as client:
         while (assigned := client.assign()).experiment:
             ended_at[client.record(success=assigned.strategy == "new", assignment=assigned)] = time.perf_counter()
-            time.sleep(0.005)
+            _wait(0.005, deadline)
         heard_at = time.perf_counter()
     decisions = (it for page, _ in store.log.read_decisions({}, agent) for it in page)
     applied = next(it for it in decisions if it.kind == "strategy_applied")

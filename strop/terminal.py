@@ -11,6 +11,7 @@ from typing import Any
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Output that goes to a file or a pipe is not wrapped.
 _UNWRAPPED_WIDTH = 100_000
+_GAP = "   "
 
 
 def printable(text: object) -> str:
@@ -49,6 +50,7 @@ def print_json(value: Any) -> None:
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
     """Cells are printed as given, None as a dash. Columns that hold only amounts are set to the right."""
     from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -58,9 +60,20 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
     for index, name in enumerate(columns):
         is_amount = all(re.fullmatch(r"[-+$\d.,]+(?:%| ?(?:ms|s|min))?", row[index]) for row in cells)
         table.add_column(Text(printable(name)), justify="right" if is_amount else "left", overflow="fold")
-    for row in cells:
-        table.add_row(*map(Text, row))
     console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH)
+    widths = [max(map(cell_len, column)) for column in zip(map(printable, columns), *cells, strict=True)]
+    lines = []
+    # Rich takes 0.1 ms a cell, so it draws only the heading of a table that needs no wrapping.
+    if sum(widths) + len(_GAP) * (len(widths) - 1) <= console.width and all("".join(it).isprintable() for it in cells):
+        for column, width in zip(table.columns, widths, strict=True):
+            column.width = width
+        for row in cells:
+            spaces = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+            parts = zip(table.columns, row, spaces, strict=True)
+            lines.append(_GAP.join(gap + cell if it.justify == "right" else cell + gap for it, cell, gap in parts))
+    else:
+        for row in cells:
+            table.add_row(*map(Text, row))
     with until_output_closes():
         # Or Rich would, and it exits 1 if the reader has left.
         sys.stdout.flush()
@@ -68,7 +81,7 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title:
         if title:
             console.print(Text(printable(title), style="bold"))
         console.print(table)
-    write("".join(line.rstrip() + "\n" for line in drawn.get().splitlines()))
+    write("".join(line.rstrip() + "\n" for line in drawn.get().splitlines() + lines))
 
 
 @contextmanager

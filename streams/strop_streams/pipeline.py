@@ -30,7 +30,7 @@ from strop_streams.partition import Partition
 from strop_streams.refold import Refold
 from strop_streams.shares import shares_of
 from strop_streams.snapshots import BadSnapshot
-from strop_streams.writes import Writes
+from strop_streams.writes import Write, Writes
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +51,11 @@ class _Cadence:
     def note(self, started: float) -> None:
         self._last = time.monotonic()
         self.cost = self._last - started
+
+
+def _timed_snapshot(write: Write) -> None:
+    with metrics.SNAPSHOT_COMMIT.time():
+        write()
 
 
 class Pipeline:
@@ -163,7 +168,7 @@ class Pipeline:
         started = time.monotonic()
         partition = self.partitions[number] = self.partitions.pop(number)
         for write in partition.snapshot():
-            self._writes.start(metrics.SNAPSHOT_COMMIT.time()(write))
+            self._writes.start(partial(_timed_snapshot, write))
         self._saves.note(started)
 
     def _add_events(
