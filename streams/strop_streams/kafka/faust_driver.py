@@ -165,6 +165,9 @@ class _Consumer(driver.Consumer):
     def _new_consumer_thread(self) -> _ConsumerThread:
         return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
 
+    def on_buffer_full(self, tp: TP) -> None:
+        """A full buffer holds back the next fetch as it is. Faust would also pause partitions, and sleep a second."""
+
 
 class _Producer(driver.Producer):
     """Never connects. Decisions and forwards go through `KafkaLog`, whose producer is idempotent and reports errors."""
