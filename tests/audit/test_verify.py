@@ -216,6 +216,13 @@ def test_a_store_with_events_taken_out_is_a_finding(learned, embedded_home):
     assert "events are missing" in first_finding(learned)["text"]
 
 
+@pytest.mark.parametrize("field", ["agent", "success"])
+def test_a_line_that_is_no_event_is_a_finding(learned, embedded_home, field):
+    edit_log(embedded_home, lambda events: events[300].update({field: []}))
+    finding = first_finding(learned)
+    assert finding["about"] == "record" and field in finding["text"]
+
+
 def test_a_row_that_is_no_decision_is_a_finding(learned, embedded_home):
     in_log(embedded_home, "INSERT INTO decisions (decision_id, body) VALUES ('x', 'junk')")
     report = verdict(learned)

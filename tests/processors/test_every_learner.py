@@ -8,11 +8,14 @@ from hashlib import sha256
 from pathlib import Path
 
 import msgspec
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from strop_processors import recent_runs
+from strop_processors.experiments import expectations
 from strop_schemas.events import EVENT_TYPES
-from tests.support.folding import assert_pure_fold
+from tests.support.folding import Folding, assert_pure_fold
 from tests.support.mixed_events import mixed_events
 
 STEPS = ["runs"] * 12 + ["experiment_started", "policy_set", "tick", "run_marked", "repeat", *sorted(EVENT_TYPES)]
@@ -41,6 +44,20 @@ def test_batches_and_snapshots_change_nothing(seed, length, shares):
     whole = assert_pure_fold(events, cuts)
     # The history was itself folded a step at a time, with no snapshot.
     assert (history.folding.decisions, history.folding.rows) == (whole.decisions, whole.rows)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_runs_one_at_a_time_give_the_same_where_memory_is_short(seed, monkeypatch):
+    """What learners take in bulk, and forget at their bounds, must not depend on how many runs came together."""
+    monkeypatch.setattr(recent_runs, "WHOLE_RUNS", 30)
+    monkeypatch.setattr(recent_runs, "WHOLE_RUN_BYTES", 3_000 if seed % 2 else 2**20)
+    monkeypatch.setattr(expectations, "BACKLOG_RUNS", 9)
+    history, singly = history_of(seed, 100), Folding()
+    for event in history.events:
+        singly.feed([event])
+    assert (singly.decisions, singly.rows) == (history.folding.decisions, history.folding.rows)
+    for name, agent in singly.fleet.items():
+        assert agent.recent_runs.encoded == history.folding.fleet[name].recent_runs.encoded
 
 
 def test_the_histories_reach_every_event_type_and_the_main_decisions():

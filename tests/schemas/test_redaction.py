@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from strop_schemas import limits, redaction
-from strop_schemas.redaction import CUT, REDACTED, redact, redact_context
+from strop_schemas.redaction import CUT, REDACTED, redact, redact_all, redact_context
 
 SECRET = "Zq7" + "xW4vU9tS" * 5
 WITH_SECRETS = [
@@ -76,6 +76,12 @@ def test_redacting_twice_changes_nothing_and_the_limit_holds(text, most_chars):
     once = redact(text, most_chars)
     assert len(once) <= most_chars
     assert redact(once, most_chars) == once
+
+
+@settings(max_examples=200)
+@given(st.lists(tricky_text | st.sampled_from(ORDINARY), max_size=4), st.integers(40, 300))
+def test_texts_are_redacted_together_as_they_are_alone(texts, most_chars):
+    assert redact_all(texts, most_chars) == [redact(text, most_chars) for text in texts]
 
 
 def test_a_long_traceback_keeps_its_start_and_its_last_lines():

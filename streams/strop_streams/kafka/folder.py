@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 _LOT = 800
 
 
-def _lots(spans: dict[int, Span], size: int) -> Iterator[dict[int, Span]]:
+def lots_of(spans: dict[int, Span], size: int) -> Iterator[dict[int, Span]]:
     """The spans, cut or put together so that each lot has about this many records."""
     lot: dict[int, Span] = {}
     for number, span in spans.items():
@@ -58,7 +58,7 @@ class Folder:
             del self._admissions[number]
         spans = {number: self._unread_span(number, fetch.spans.get(number)) for number in fetch.assigned}
         unread = {number: span for number, span in spans.items() if span}
-        for lot in _lots(unread, sys.maxsize if self._pipeline.is_crowded else _LOT):
+        for lot in lots_of(unread, sys.maxsize if self._pipeline.is_crowded else _LOT):
             self._fold(lot)
         self._patiently(self._pipeline.commit, not unread)
 
