@@ -10,7 +10,7 @@ from strop.importers.junit import report_runs
 from strop_schemas.errors import StropError
 
 
-class Check(NamedTuple):
+class BuildCheck(NamedTuple):
     tests: int
     blocking: list[str]
     excused: list[str]
@@ -23,7 +23,7 @@ class Check(NamedTuple):
         return not (self.blocking or self.empty_reports)
 
 
-def check_reports(reports: Iterable[Path], quarantined: Collection[str]) -> Check:
+def check_reports(reports: Iterable[Path], quarantined: Collection[str]) -> BuildCheck:
     """A test failed if none of its attempts in one report passed: a pass on another platform does not excuse it."""
     tests, failed, retried, empty = set(), set(), set(), []
     for report in reports:
@@ -37,7 +37,7 @@ def check_reports(reports: Iterable[Path], quarantined: Collection[str]) -> Chec
         if not (passes or failures):
             empty.append(str(report))
     excused = failed.intersection(quarantined)
-    return Check(len(tests), sorted(failed - excused), sorted(excused), sorted(retried - failed), empty)
+    return BuildCheck(len(tests), sorted(failed - excused), sorted(excused), sorted(retried - failed), empty)
 
 
 def read_exported(path: Path) -> set[str]:

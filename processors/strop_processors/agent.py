@@ -17,7 +17,7 @@ from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS, RecentRuns, newest
 from strop_processors.run_ids import RunIds
 from strop_processors.running_hash import RunningHash
-from strop_schemas.canonical import encode_event, encode_run
+from strop_schemas.canonical import canonical_event, canonical_run
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
@@ -132,14 +132,14 @@ class Agent:
             self._event_ids[event.event_id] = None
             if len(self._event_ids) > 2 * WHOLE_RUNS:
                 self._event_ids = newest(self._event_ids, WHOLE_RUNS)
-        self._running_hash.add([encode_event(event)])
+        self._running_hash.add([canonical_event(event)])
         self.place += 1
         self.timestamp = event.timestamp
         return Findings(self.place)
 
     def mark_of(self, event: Event) -> str:
         """Names this event at this place."""
-        return self._running_hash.digest(encode_event(event))[:8].hex()
+        return self._running_hash.digest(canonical_event(event))[:8].hex()
 
     def decide(self, kind: str, subject: str, summary: str, evidence: Mapping[str, Any], **about: Any) -> Decision:
         """Emit a decision: at most one of a kind about a subject per event.
@@ -223,7 +223,7 @@ class Agent:
         return [getattr(self.learners[kind], name) for kind in _overriding(kinds, name)]
 
     def _learn_new(self, runs: Sequence[Run], ids: bytes) -> list[Findings]:
-        self._unrecorded, self._last_place = (ids, list(map(encode_run, runs))), self.place + len(runs)
+        self._unrecorded, self._last_place = (ids, list(map(canonical_run, runs))), self.place + len(runs)
         all_findings = list(map(Findings, range(self.place + 1, self._last_place + 1)))
         scores = self._early_scores
         if scores:

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import TypeVar
 
 from strop_processors.digests import DIGEST_BYTES, digests_of
-from strop_schemas.canonical import decode_run, encode_run
+from strop_schemas.canonical import canonical_run, from_canonical
 from strop_schemas.run import Run
 
 WHOLE_RUNS = 2_048
@@ -53,15 +53,15 @@ class RecentRuns:
 
     def get(self, run_id: str) -> Run | None:
         age = self.age(run_id)
-        return None if age is None else decode_run(self.encoded[-1 - age])
+        return None if age is None else from_canonical(self.encoded[-1 - age])
 
     def amend(self, run: Run) -> None:
         if (age := self.age(run.run_id)) is not None:
-            self.encoded[-1 - age] = encode_run(run)
+            self.encoded[-1 - age] = canonical_run(run)
 
     def latest(self, count: int) -> Iterator[Run]:
         """Up to so many runs, newest first."""
-        return map(decode_run, islice(reversed(self.encoded), count))
+        return map(from_canonical, islice(reversed(self.encoded), count))
 
     def footprint(self) -> int:
         return self.encoded_bytes + 60 * len(self.encoded)

@@ -6,12 +6,12 @@ from strop_schemas.events import Event
 from strop_schemas.run import Run
 
 # MessagePack writes a time as an instant, so its zone's spelling does not matter. Mappings are sorted by key.
-encode_run = msgspec.msgpack.Encoder(order="deterministic").encode
-decode_run = msgspec.msgpack.Decoder(Run).decode
+canonical_run = msgspec.msgpack.Encoder(order="deterministic").encode
+from_canonical = msgspec.msgpack.Decoder(Run).decode
 
 
-def encode_event(event: Event) -> bytes:
+def canonical_event(event: Event) -> bytes:
     """Without the id, which depends on the file that the event came in."""
     fields = event.to_fields()
     fields.pop("event_id", None)
-    return encode_run(fields)
+    return canonical_run(fields)

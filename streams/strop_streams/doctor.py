@@ -17,13 +17,13 @@ _LAG_EVENTS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Check:
+class Diagnosis:
     name: str
     passed: bool
     finding: str
 
 
-def examine(store: Store) -> Iterator[Check]:
+def examine(store: Store) -> Iterator[Diagnosis]:
     yield _run("clickhouse", lambda: _clickhouse(store))
     yield (log := _run("log", lambda: _log(store)))
     if not log.passed:
@@ -37,11 +37,11 @@ def examine(store: Store) -> Iterator[Check]:
     yield _run("lag", lambda: _lag(store))
 
 
-def _run(name: str, check: Callable[[], str]) -> Check:
+def _run(name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        return Check(name, True, check())
+        return Diagnosis(name, True, check())
     except StropError as error:
-        return Check(name, False, str(error))
+        return Diagnosis(name, False, str(error))
 
 
 def _clickhouse(store: Store) -> str:

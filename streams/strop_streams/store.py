@@ -1,9 +1,10 @@
 """One face for both stores: what commands and the server call."""
 
 import getpass
+import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Self
@@ -13,7 +14,7 @@ import msgspec
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent, Event
-from strop_streams.log import Log
+from strop_streams.log import Log, Positions, backlog
 from strop_streams.settings import Settings
 
 if TYPE_CHECKING:
@@ -97,6 +98,16 @@ class Store(ABC):
         """The decisions that meet an SQL condition on the parameter `ids`."""
         rows = self._query_ids(f"SELECT * FROM decisions WHERE {condition} ORDER BY agent, seq", ids)
         return [Decision(**row | {"evidence": msgspec.json.decode(row["evidence"])}) for row in rows]
+
+    def _until_learned(self, on_progress: OnProgress | None) -> Iterator[tuple[Positions, int, float]]:
+        """While events that are in the log now are not learned: its end, how many, and the seconds with no progress."""
+        goal, last_left, last_change = self.log.ends(), None, time.monotonic()
+        while left := backlog(self.log.learned(), goal):
+            if on_progress:
+                on_progress(left)
+            if left != last_left:
+                last_left, last_change = left, time.monotonic()
+            yield goal, left, time.monotonic() - last_change
 
     def _query_ids(self, sql: str, ids: Sequence[str]) -> list["Row"]:
         starts = range(0, len(ids), _IDS_A_QUERY)

@@ -9,13 +9,13 @@ from strop.terminal import say
 
 if TYPE_CHECKING:
     from strop_streams.audit.states import State
-    from strop_streams.audit.verify import Verdict
+    from strop_streams.audit.verify import Verification
     from strop_streams.audit.what_if import Outcomes, Point
 
 _LINES_SHOWN = 10
 
 
-def print_verdict(verdict: "Verdict") -> None:
+def print_verdict(verdict: "Verification") -> None:
     if verdict.findings:
         first, *others = verdict.findings
         say(f"NOT VERIFIED: {first.text}")

@@ -47,7 +47,7 @@ class FileReport:
 
 
 @dataclass
-class Report:
+class IngestReport:
     """`read` is the sum of `new`, `duplicates`, `rejected` and `carried_over`, except in a dry run."""
 
     read: int = 0
@@ -86,7 +86,7 @@ class Ingestion:
         self._new_steering: set[str] = set()
         self._steered: set[str] = set()
         self._started_ms = time.time_ns() // 10**6
-        self.report = Report()
+        self.report = IngestReport()
 
     def read(self, found: Found, on_read: Callable[[int], None]) -> None:
         """A file that cannot be read stops no other. What was read of it before the fault stays."""

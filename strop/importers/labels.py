@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from strop.importers.input_file import Unreadable, name_of, open_input
-from strop_schemas.canonical import encode_event
+from strop_schemas.canonical import canonical_event
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events.flaky import TaskLabelled
 from strop_schemas.json_codec import load_json, parse_fields
@@ -25,7 +25,7 @@ def read_labels(path: Path, agent: str) -> Iterator[TaskLabelled]:
                 raise BadEvent(f"not a label for agent {agent}")
         except BadEvent as error:
             raise StropError(f"{name_of(path)}, line {number}: {error}") from None
-        yield label.model_copy(update={"event_id": label.event_id or sha256(encode_event(label)).hexdigest()[:32]})
+        yield label.model_copy(update={"event_id": label.event_id or sha256(canonical_event(label)).hexdigest()[:32]})
 
 
 def _content(path: Path) -> bytes:

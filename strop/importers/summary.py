@@ -9,18 +9,18 @@ import msgspec
 
 from strop.formats import counted, one_line
 from strop.importers.columns import CONTEXT_PREFIX
-from strop.importers.ingestion import Report
+from strop.importers.ingestion import IngestReport
 from strop.terminal import print_table, say, warn
 from strop_schemas.json_codec import encode_event
 
 _SHOWN = 10
 
 
-def as_json(report: Report) -> dict[str, Any]:
+def as_json(report: IngestReport) -> dict[str, Any]:
     return asdict(replace(report, sample=[msgspec.json.decode(encode_event(event)) for event in report.sample]))
 
 
-def print_summary(report: Report, is_dry_run: bool) -> None:
+def print_summary(report: IngestReport, is_dry_run: bool) -> None:
     if is_dry_run:
         _print_preview(report)
     counts = {"new": report.new, "already stored": report.duplicates or None}
@@ -36,7 +36,7 @@ def print_summary(report: Report, is_dry_run: bool) -> None:
         say(f"New decisions: {kinds}.")
 
 
-def print_warnings(report: Report, is_dry_run: bool) -> None:
+def print_warnings(report: IngestReport, is_dry_run: bool) -> None:
     """The gravest come last, where they stay in sight."""
     if unread := list({name: 0 for file in report.files for name, fields in file.columns.items() if not fields}):
         example = one_line(unread[0])
@@ -66,7 +66,7 @@ def _some(names: Sequence[str], most: int) -> str:
     return ", ".join(one_line(name, 200) for name in names[:most]) + more
 
 
-def _print_preview(report: Report) -> None:
+def _print_preview(report: IngestReport) -> None:
     columns = {name: fields for file in report.files for name, fields in file.columns.items()}
     if columns:
         rows = [(one_line(name), ", ".join(fields) or "(not read)") for name, fields in columns.items()]

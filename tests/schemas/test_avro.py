@@ -22,7 +22,7 @@ from strop_schemas.avro_codec import (
     decode_decision,
     encode_decision,
 )
-from strop_schemas.canonical import encode_run
+from strop_schemas.canonical import canonical_run
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.json_codec import decode_lines, encode_lines, parse_fields
@@ -103,7 +103,7 @@ def test_a_run_is_the_same_by_every_way_in(fields):
         *decode_runs(encode_runs([run])),
         *decode_runs([write_avro(RUN_SCHEMA, as_avro_fields(run))]),
     ]
-    assert {encode_run(way) for way in ways} == {encode_run(run)}
+    assert {canonical_run(way) for way in ways} == {canonical_run(run)}
     assert read_avro(RUN_SCHEMA, encode_runs([run])[0]) == as_avro_fields(run)
     assert avro_codec.encode_run(run) == encode_runs([run])[0]
 

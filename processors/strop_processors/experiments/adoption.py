@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
+from strop_processors.experiments.arbiter import Arbiter
 from strop_processors.experiments.arm import ArmStatus
 from strop_processors.experiments.experiment import Experiment
 from strop_processors.experiments.holds import Hold
-from strop_processors.experiments.judge import Judge
 from strop_processors.experiments.plan import Plan
 from strop_processors.experiments.slots import Slot
 from strop_schemas.decision import Decision
@@ -16,7 +16,7 @@ from strop_schemas.strategies import SlotState, slot_state_of
 _ARM_STATUS: dict[str, ArmStatus] = {"experiment_won": "won", "win_withdrawn": "testing", "strategy_dropped": "dropped"}
 
 
-def adopt_experiments(decisions: Sequence[Decision], judge: Judge, experiments: dict[str, Experiment]) -> None:
+def adopt_experiments(decisions: Sequence[Decision], arbiter: Arbiter, experiments: dict[str, Experiment]) -> None:
     """The evidence that the new rules gathered is kept. What it led to is replaced by what was decided."""
     refolded, states = dict(experiments), dict[str, SlotState]()
     experiments.clear()
@@ -25,21 +25,21 @@ def adopt_experiments(decisions: Sequence[Decision], judge: Judge, experiments: 
             states[state.slot] = state
         if decision.kind == "experiment_started" and state and state.experiment:
             plan = msgspec.convert(decision.evidence["plan"], Plan)
-            experiment = refolded.get(plan.name) or Experiment(plan, state.experiment.configs, judge.agent.policy)
+            experiment = refolded.get(plan.name) or Experiment(plan, state.experiment.configs, arbiter.agent.policy)
             experiments[plan.name] = _reopened(experiment)
         elif decision.experiment in experiments:
             _obey(experiments[decision.experiment], decision)
 
-    judge.slots = {name: Slot(name, state.strategy, state.config) for name, state in states.items()}
+    arbiter.slots = {name: Slot(name, state.strategy, state.config) for name, state in states.items()}
     for name, state in states.items():
         if state.experiment:
-            judge.slots[name].experiment = experiment = experiments[state.experiment.name]
+            arbiter.slots[name].experiment = experiment = experiments[state.experiment.name]
             experiment.weights = state.experiment.weights
-            experiment.obey(judge.agent.policy)
+            experiment.obey(arbiter.agent.policy)
     for experiment in experiments.values():
         experiment.challengers = [arm for arm in experiment.sample.challengers if arm.in_play]
         experiment.sample.reset_draws()
-        judge.report(experiment)
+        arbiter.report(experiment)
 
 
 def _reopened(experiment: Experiment) -> Experiment:

@@ -13,7 +13,7 @@ MAX_TASK_MIX = 1.5
 CHECKS_TO_WIN = 4
 
 
-class Check(NamedTuple):
+class GateCheck(NamedTuple):
     name: str
     value: float | bool
     threshold: float | bool
@@ -21,21 +21,21 @@ class Check(NamedTuple):
     blocker: str
 
 
-def gate_checks(experiment: Experiment, arm: Arm, policy: Policy, cycle: Cycle) -> list[Check]:
+def gate_checks(experiment: Experiment, arm: Arm, policy: Policy, cycle: Cycle) -> list[GateCheck]:
     """The first CHECKS_TO_WIN make a win."""
     sample, baseline, hold = experiment.sample, experiment.plan.baseline, experiment.hold
     rate = f"{arm.successes / arm.settled:.1%} so far" if arm.settled else "no runs yet"
     mix, applied = arm.mix.z_score, cycle.automatic_applications
 
-    def test(name: str, evidence: float, claim: str) -> Check:
+    def test(name: str, evidence: float, claim: str) -> GateCheck:
         confidence, bar = experiment.confidence(evidence), policy.min_confidence
-        return Check(
+        return GateCheck(
             name, confidence, bar, confidence > bar, f"{claim}: confidence {confidence:.3f}, needs over {bar:g}"
         )
 
     return [
-        Check("not_held", hold is None, True, hold is None, f"held: {hold.reason}" if hold else ""),
-        Check(
+        GateCheck("not_held", hold is None, True, hold is None, f"held: {hold.reason}" if hold else ""),
+        GateCheck(
             "min_sample",
             sample.size,
             experiment.min_sample,
@@ -54,10 +54,16 @@ def gate_checks(experiment: Experiment, arm: Arm, policy: Policy, cycle: Cycle) 
             evidence_above(policy.min_success, arm.successes, arm.failures),
             f"the success of {arm.name} ({rate}) is not shown to be above the floor of {100 * policy.min_success:g}%",
         ),
-        Check("task_mix", mix, MAX_TASK_MIX, mix <= MAX_TASK_MIX, f"{arm.name} may have had the easier tasks so far"),
-        Check("no_ci_runs", sample.ci_runs, 0, not sample.ci_runs, "the evidence includes CI runs, which only propose"),
-        Check("auto_apply", policy.auto_apply, True, policy.auto_apply, "auto-apply is off, so it needs an approval"),
-        Check(
+        GateCheck(
+            "task_mix", mix, MAX_TASK_MIX, mix <= MAX_TASK_MIX, f"{arm.name} may have had the easier tasks so far"
+        ),
+        GateCheck(
+            "no_ci_runs", sample.ci_runs, 0, not sample.ci_runs, "the evidence includes CI runs, which only propose"
+        ),
+        GateCheck(
+            "auto_apply", policy.auto_apply, True, policy.auto_apply, "auto-apply is off, so it needs an approval"
+        ),
+        GateCheck(
             "cycle_limit",
             applied,
             policy.max_applications,
@@ -67,9 +73,9 @@ def gate_checks(experiment: Experiment, arm: Arm, policy: Policy, cycle: Cycle) 
     ]
 
 
-def blockers(checks: list[Check]) -> list[str]:
+def blockers(checks: list[GateCheck]) -> list[str]:
     return [check.blocker for check in checks if not check.passed]
 
 
-def checklist(checks: list[Check]) -> list[dict[str, Any]]:
+def checklist(checks: list[GateCheck]) -> list[dict[str, Any]]:
     return [{"name": c.name, "value": c.value, "threshold": c.threshold, "passed": c.passed} for c in checks]

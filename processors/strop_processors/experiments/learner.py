@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from strop_processors.experiments.adoption import adopt_experiments
+from strop_processors.experiments.arbiter import Arbiter
 from strop_processors.experiments.expectations import Expectations, task_key
 from strop_processors.experiments.experiment import Experiment
-from strop_processors.experiments.judge import Judge
 from strop_processors.experiments.plan import Plan
 from strop_processors.experiments.report import experiment_row
 from strop_processors.experiments.slots import MAX_SLOTS, Cycle
@@ -36,7 +36,7 @@ class Experiments(Learner):
     def __init__(self, agent: "Agent") -> None:
         super().__init__(agent)
         self.expectations = Expectations()
-        self.judge = Judge(agent)
+        self.arbiter = Arbiter(agent)
         self.experiments: dict[str, Experiment] = {}
         self.used_names: dict[str, None] = {}
         self._live: dict[str, Experiment] = {}
@@ -44,7 +44,7 @@ class Experiments(Learner):
         self._reported_place = self._deferred_place = 0
 
     def live(self) -> list[Experiment]:
-        return [slot.experiment for slot in self.judge.slots.values() if slot.experiment]
+        return [slot.experiment for slot in self.arbiter.slots.values() if slot.experiment]
 
     def catch_up(self) -> None:
         """Bring the expectations up to the present run."""
@@ -78,7 +78,7 @@ class Experiments(Learner):
             else:
                 draw = sample.add(run, drawn, expected, mean, bonus)
             if sample.runs >= experiment.next_review or (draw is not None and experiment.has_new_winner(draw)):
-                self.judge.review(experiment)
+                self.arbiter.review(experiment)
         if run.score is not None:
             expectations.scores.learn(task, run.score)
 
@@ -97,11 +97,11 @@ class Experiments(Learner):
             if experiment.sample.correct(before, after, drawn, expected) is None:
                 continue
             for arm, evidence in zip(winners, evidence_before, strict=True):
-                self.judge.reexamine(experiment, arm, evidence, before.run_id, event.by)
+                self.arbiter.reexamine(experiment, arm, evidence, before.run_id, event.by)
             if experiment.result:
-                self.judge.report(experiment)
+                self.arbiter.report(experiment)
             else:
-                self.judge.review(experiment)
+                self.arbiter.review(experiment)
         if first_score and self._live and after.score is not None:
             expectations.scores.learn(task, after.score)
 
@@ -111,14 +111,14 @@ class Experiments(Learner):
 
     def check(self, event: Event) -> None:
         if isinstance(event, ExperimentStarted):
-            slot = self.judge.slots.get(event.slot)
+            slot = self.arbiter.slots.get(event.slot)
             if event.experiment in self.used_names:
                 raise BadEvent(f"the name {event.experiment!r} was already used for an experiment: choose a new one")
             if slot and slot.experiment:
                 raise BadEvent(
                     f"slot {event.slot!r} already runs the experiment {slot.experiment.name!r}: stop it first"
                 )
-            if not slot and len(self.judge.slots) == MAX_SLOTS:
+            if not slot and len(self.arbiter.slots) == MAX_SLOTS:
                 raise BadEvent(f"an agent may have {MAX_SLOTS} slots")
         elif isinstance(event, ExperimentStopped) and all(it.name != event.experiment for it in self.live()):
             state = "has already ended" if event.experiment in self.used_names else "was never started"
@@ -129,16 +129,16 @@ class Experiments(Learner):
             self._start(event)
         elif isinstance(event, ExperimentStopped):
             reason = "an operator stopped it" + (f" ({event.note})" if event.note else "")
-            self.judge.end(self.experiments[event.experiment], "stopped", reason, by=event.by)
+            self.arbiter.end(self.experiments[event.experiment], "stopped", reason, by=event.by)
         elif isinstance(event, Tick):
-            self.judge.cycle = Cycle(self.judge.cycle.number + 1)
+            self.arbiter.cycle = Cycle(self.arbiter.cycle.number + 1)
         elif isinstance(event, PolicySet):
             for experiment in self.live():
                 experiment.obey(self.agent.policy)
-                self.judge.review(experiment)
+                self.arbiter.review(experiment)
 
     def adopt(self, decisions: Sequence[Decision]) -> None:
-        adopt_experiments(decisions, self.judge, self.experiments)
+        adopt_experiments(decisions, self.arbiter, self.experiments)
         self.used_names = dict.fromkeys(it.subject for it in decisions if it.kind == "experiment_started")
         self._forget_old_experiments()
         self._index_live()
@@ -151,20 +151,20 @@ class Experiments(Learner):
         if self._reported_place == self.agent.place:
             return ()
         self._reported_place = self.agent.place
-        return [Report("experiment", it.name, experiment_row(it, self.judge.cycle)) for it in self.live()]
+        return [Report("experiment", it.name, experiment_row(it, self.arbiter.cycle)) for it in self.live()]
 
     def footprint(self) -> int:
         samples = sum(experiment.sample.footprint() for experiment in self.experiments.values())
         return samples + self.expectations.footprint() + 130 * len(self.used_names)
 
     def _start(self, event: ExperimentStarted) -> None:
-        slot, policy = self.judge.slots.get(event.slot), self.agent.policy
+        slot, policy = self.arbiter.slots.get(event.slot), self.agent.policy
         inherited = {slot.strategy: slot.config} if slot and slot.strategy == event.baseline else {}
         experiment = Experiment(Plan.of(event, policy), inherited | event.configs, policy)
         self.experiments[experiment.name] = experiment
         self.used_names[experiment.name] = None
         self._forget_old_experiments()
-        self.judge.start(experiment, event.by)
+        self.arbiter.start(experiment, event.by)
 
     def _index_live(self) -> None:
         self._live = {experiment.name: experiment for experiment in self.live()}

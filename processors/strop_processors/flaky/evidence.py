@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from strop_processors.flaky.history import BUG, PASSED, History
+from strop_processors.flaky.history import BUG, PASSED, TaskHistory
 
 # A step is one revision, or one run that names none: p or f if it ran once, P or F if reruns agreed, m if they did not.
 _RERUN = {"pp": "P", "Pp": "P", "ff": "F", "Ff": "F"}
@@ -37,10 +37,10 @@ class Evidence(NamedTuple):
         return bool(self.contradictions or self.blips or self.double_blips)
 
 
-def gather(history: History) -> Evidence:
+def gather(history: TaskHistory) -> Evidence:
     """Confirmed bugs are left out: they are explained.
 
-    >>> evidence = gather(History.of("PPFPPFFFFPP", None, 128))
+    >>> evidence = gather(TaskHistory.of("PPFPPFFFFPP", None, 128))
     >>> evidence.flips, evidence.blips, evidence.breakages
     (4, 1, 1)
     """

@@ -35,14 +35,14 @@ def stamp_of(revision: str | None) -> int:
     return 0 if revision is None else (xxh32_intdigest(revision.encode()) or 1) << 32
 
 
-class History(Struct, gc=False):
+class TaskHistory(Struct, gc=False):
     """Setups are kept apart because a task that fails under only one of them is not flaky."""
 
     setup: Setup
     # Oldest first.
     runs: "array[int]"
     # The same task under the setup that it had met before this one.
-    sibling: "History | None" = None
+    sibling: "TaskHistory | None" = None
     # The length past which a pass is worth a look.
     due: int = CLEAN_WINDOW * 3 // 2
     # Flaky beyond doubt, so that one more flip changes nothing.
@@ -56,7 +56,7 @@ class History(Struct, gc=False):
     listed: bool = False
 
     @classmethod
-    def of(cls, letters: str, revisions: list[str] | None, window: int) -> "History":
+    def of(cls, letters: str, revisions: list[str] | None, window: int) -> "TaskHistory":
         """What would be left of these runs had they been logged."""
         history = cls(None, array("Q"))
         for number, letter in enumerate(letters):

@@ -20,7 +20,7 @@ from strop_processors.flaky.history import (
     RANDOM,
     STABLE,
     TIMING,
-    History,
+    TaskHistory,
     setup_of,
     stamp_of,
 )
@@ -112,7 +112,7 @@ class Flaky(Learner):
     def footprint(self) -> int:
         return 900 * self.tasks.histories + 300 * len(self.tasks.newcomers)
 
-    def _record(self, run: Run, outcome: int) -> History | None:
+    def _record(self, run: Run, outcome: int) -> TaskHistory | None:
         if (name := run.task) is None:
             self.latest = None
             return None
@@ -134,7 +134,7 @@ class Flaky(Learner):
         history.runs.append(entry)
         return history
 
-    def _failure_matters(self, history: History) -> bool:
+    def _failure_matters(self, history: TaskHistory) -> bool:
         runs, policy = history.runs, self.agent.policy
         if history.settled:
             return (
@@ -145,7 +145,7 @@ class Flaky(Learner):
         history.due = 0
         return len(runs) > (policy.flaky_window * 3 // 2 if history.verdict == BROKEN else 1)
 
-    def _examine(self, history: History) -> None:
+    def _examine(self, history: TaskHistory) -> None:
         assert self.latest is not None
         self._assess(self.latest, history, afresh=False)
         self._announce(self.latest, history)
@@ -156,7 +156,7 @@ class Flaky(Learner):
                 self._assess(task, history, afresh=True)
             self._announce(task, max(task.histories(), key=lambda it: (it.verdict == FLAKY, it.listed)))
 
-    def _assess(self, task: Task, history: History, afresh: bool) -> None:
+    def _assess(self, task: Task, history: TaskHistory, afresh: bool) -> None:
         """A flaky task stays so down to half the policy's confidence, unless it is judged `afresh`."""
         policy = self.agent.policy
         history.trim(policy.flaky_window)
@@ -179,7 +179,7 @@ class Flaky(Learner):
                 self.tasks.changed[task.name, history.setup] = history
             history.listed = True
 
-    def _announce(self, task: Task, history: History) -> None:
+    def _announce(self, task: Task, history: TaskHistory) -> None:
         if (history.verdict == FLAKY) == task.flagged or (
             task.flagged and any(other.verdict == FLAKY for other in task.histories())
         ):
@@ -200,7 +200,7 @@ class Flaky(Learner):
     def _labelled_evidence(self, label: TaskLabelled) -> Evidence | None:
         if label.history:
             revisions = label.revisions or ([label.revision] * len(label.history) if label.revision else None)
-            return gather(History.of(label.history, revisions, self.agent.policy.flaky_window))
+            return gather(TaskHistory.of(label.history, revisions, self.agent.policy.flaky_window))
         task = self.tasks.by_name.get(label.task)
         meant = [gather(it) for it in task.histories() if label.strategy in (None, it.strategy)] if task else []
         return max(meant, key=lambda evidence: evidence.flips, default=None)

@@ -3,7 +3,7 @@
 from math import exp, log
 
 from strop_processors.flaky.evidence import Evidence
-from strop_processors.flaky.history import BROKEN, BUG, FAILING, FLAKY, PASSED, STABLE, SUSPECT, History
+from strop_processors.flaky.history import BROKEN, BUG, FAILING, FLAKY, PASSED, STABLE, SUSPECT, TaskHistory
 from strop_schemas.policy import Policy
 
 # A history never proves that the machine or a dependency did not change instead.
@@ -30,7 +30,7 @@ def confidence(evidence: Evidence) -> float:
     return min(MOST_CONFIDENCE, 1 / (1 + exp(-log_odds(evidence)))) if evidence.hints_at_flakes else 0.0
 
 
-def is_broken(history: History, policy: Policy) -> bool:
+def is_broken(history: TaskHistory, policy: Policy) -> bool:
     """Whether the present streak of failures is a confirmed bug, or too long for the task's own flakes to explain."""
     outcomes = history.outcomes
     earlier = outcomes.rfind(PASSED) + 1
@@ -43,7 +43,7 @@ def is_broken(history: History, policy: Policy) -> bool:
     return not flakes or ((flakes + 1) / (earlier + 2)) ** streak < _UNLIKELY_STREAK
 
 
-def verdict(history: History, evidence: Evidence, flaky: bool, policy: Policy) -> str:
+def verdict(history: TaskHistory, evidence: Evidence, flaky: bool, policy: Policy) -> str:
     """`flaky` says whether the judge, rules or model, is confident enough."""
     if is_broken(history, policy):
         return BROKEN

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from strop_processors.flaky.history import History, Setup
+from strop_processors.flaky.history import Setup, TaskHistory
 from strop_schemas import limits
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Task(Struct, gc=False):
     name: str
     # Under the setup that it met last. The others follow by `sibling`.
-    history: History
+    history: TaskHistory
     # The latest build and those before it; None unless the task has lately failed or is in quarantine.
     build: str | None = None
     builds: "Builds | None" = None
@@ -24,18 +24,18 @@ class Task(Struct, gc=False):
     flagged: bool = False
     quarantined: bool = False
 
-    def histories(self) -> Iterator[History]:
-        history: History | None = self.history
+    def histories(self) -> Iterator[TaskHistory]:
+        history: TaskHistory | None = self.history
         while history is not None:
             yield history
             history = history.sibling
 
-    def history_under(self, setup: Setup) -> History | None:
+    def history_under(self, setup: Setup) -> TaskHistory | None:
         return next((history for history in self.histories() if history.setup == setup), None)
 
-    def add_history(self, setup: Setup) -> History | None:
+    def add_history(self, setup: Setup) -> TaskHistory | None:
         """Returns the oldest history if that had to make room."""
-        self.history = History(setup, array("Q"), self.history)
+        self.history = TaskHistory(setup, array("Q"), self.history)
         histories = list(self.histories())
         if len(histories) <= limits.STRATEGIES:
             return None

@@ -6,7 +6,7 @@ from sys import intern
 
 import msgspec
 
-from strop_processors.flaky.history import KINDS, History, Setup
+from strop_processors.flaky.history import KINDS, Setup, TaskHistory
 from strop_processors.flaky.task import Task
 from strop_processors.learner import Report
 from strop_processors.recent_runs import newest
@@ -23,7 +23,7 @@ class Tasks:
         # Tasks whose only run passed, with its setup, entry and duration. Where tasks never repeat, that is most.
         self.newcomers: dict[str, tuple[Setup, int, float | None]] = {}
         self.histories = 0
-        self.changed: dict[tuple[str, Setup], History | None] = {}
+        self.changed: dict[tuple[str, Setup], TaskHistory | None] = {}
 
     def find(self, name: str) -> Task | None:
         """The task's record, which a newcomer is given now."""
@@ -49,7 +49,7 @@ class Tasks:
         setup = intern(setup) if isinstance(setup, str) else setup
         task = self.by_name.get(name)
         if task is None:
-            self.by_name[name] = task = Task(name, History(setup, array("Q")))
+            self.by_name[name] = task = Task(name, TaskHistory(setup, array("Q")))
         elif dropped := task.add_history(setup):
             self._drop(name, dropped)
         return task
@@ -78,12 +78,12 @@ class Tasks:
                 task.history.sibling = None
                 continue
             del self.by_name[task.name]
-            dropped: History | None = task.history
+            dropped: TaskHistory | None = task.history
             while dropped is not None:
                 self._drop(task.name, dropped)
                 dropped = dropped.sibling
 
-    def _drop(self, name: str, history: History) -> None:
+    def _drop(self, name: str, history: TaskHistory) -> None:
         self.histories -= 1
         if history.listed:
             self.changed[name, history.setup] = None

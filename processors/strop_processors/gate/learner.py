@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from strop_processors.experiments.arbiter import REVIEW_RUNS
 from strop_processors.experiments.checks import blockers
 from strop_processors.experiments.expectations import task_key
-from strop_processors.experiments.judge import REVIEW_RUNS
 from strop_processors.experiments.learner import Experiments
 from strop_processors.gate.actions import Actions
+from strop_processors.gate.docket import Docket
 from strop_processors.gate.guard import Guard
-from strop_processors.gate.ledger import Ledger
 from strop_processors.gate.report import proposal_row, strategy_row
 from strop_processors.gate.requests import applications_to_undo, check_baseline, proposal_for
 from strop_processors.learner import Findings, Learner, Report
@@ -41,7 +41,7 @@ class Gate(Learner):
         self._reported_place = 0
 
     def skim(self, runs: Sequence[Run]) -> bool:
-        may_apply = self.actions.ledger.open and self.agent.policy.auto_apply
+        may_apply = self.actions.docket.open and self.agent.policy.auto_apply
         return not (self.actions.watches or may_apply or self.experiments.live())
 
     def learn(self, run: Run, findings: Findings) -> None:
@@ -50,7 +50,7 @@ class Gate(Learner):
             self._guard(run.slot or DEFAULT_SLOT, run.strategy, run, run.success)
             for used in run.other_slots or ():
                 self._guard(used.slot, used.strategy, run, run.success)
-        if actions.ledger.open and self.agent.policy.auto_apply and findings.place % REVIEW_RUNS == 0:
+        if actions.docket.open and self.agent.policy.auto_apply and findings.place % REVIEW_RUNS == 0:
             self._reconsider()
 
     def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
@@ -60,29 +60,29 @@ class Gate(Learner):
 
     def check(self, event: Event) -> None:
         if isinstance(event, ExperimentStarted):
-            check_baseline(event, self.actions.ledger, self.experiments.judge.slots)
+            check_baseline(event, self.actions.docket, self.experiments.arbiter.slots)
         elif isinstance(event, Verdict):
-            proposal_for(event, self.actions.ledger)
+            proposal_for(event, self.actions.docket)
         elif isinstance(event, RollbackRequested):
-            applications_to_undo(event, self.actions.ledger)
+            applications_to_undo(event, self.actions.docket)
 
     def handle(self, event: Event) -> None:
         actions = self.actions
         if isinstance(event, ProposalApproved):
-            actions.apply(proposal_for(event, actions.ledger), event)
+            actions.apply(proposal_for(event, actions.docket), event)
         elif isinstance(event, ProposalRejected):
-            actions.reject(proposal_for(event, actions.ledger), event)
+            actions.reject(proposal_for(event, actions.docket), event)
         elif isinstance(event, RollbackRequested):
             reason = "an operator asked for it" + (f" ({event.note})" if event.note else "")
-            for application in applications_to_undo(event, actions.ledger):
+            for application in applications_to_undo(event, actions.docket):
                 actions.roll_back(application, "operator", reason, by=event.by, note=event.note)
-        elif actions.ledger.open and self.agent.policy.auto_apply:
+        elif actions.docket.open and self.agent.policy.auto_apply:
             self._reconsider()
 
     def hear(self, decision: Decision) -> None:
         actions, evidence = self.actions, decision.evidence
         if decision.kind in ("experiment_started", "strategy_dropped", "win_withdrawn"):
-            actions.ledger.record(decision)
+            actions.docket.record(decision)
         experiment = self.experiments.experiments.get(decision.experiment or "")
         if experiment is None or (arm := experiment.sample.arms.get(decision.strategy or "")) is None:
             return
@@ -94,23 +94,23 @@ class Gate(Learner):
             if evidence["measure"] != "duration_ms" and evidence["saving"] >= WORTHWHILE_SAVING:
                 actions.recommend(experiment, arm, tie=experiment.summary)
         elif decision.kind == "win_withdrawn":
-            current = actions.ledger.current(experiment.plan.slot)
+            current = actions.docket.current(experiment.plan.slot)
             if current and current.automatic and current.proposal.subject == decision.subject:
                 reason = "a correction took away the win on which it was applied"
                 actions.roll_back(current, "win_withdrawn", reason, withdrawal=decision.decision_id)
 
     def adopt(self, decisions: Sequence[Decision]) -> None:
-        actions, cycle = self.actions, self.experiments.judge.cycle
-        for proposal in actions.ledger.proposals.values():
+        actions, cycle = self.actions, self.experiments.arbiter.cycle
+        for proposal in actions.docket.proposals.values():
             self.agent.report("proposal", proposal.proposal_id, None)
-        actions.ledger = Ledger()
+        actions.docket = Docket()
         for decision in decisions:
-            actions.ledger.record(decision)
+            actions.docket.record(decision)
         applied = [decision.evidence for decision in decisions if decision.kind == "strategy_applied"]
         cycle.automatic_applications = sum(it["automatic"] and it["cycle"] == cycle.number for it in applied)
         refolded, actions.watches = actions.watches, {}
-        for slot in actions.ledger.applications:
-            if (current := actions.ledger.current(slot)) and current.watched:
+        for slot in actions.docket.applications:
+            if (current := actions.docket.current(slot)) and current.watched:
                 if slot in refolded and refolded[slot].subject == current.proposal.subject:
                     actions.watches[slot] = refolded[slot]
                 else:
@@ -118,25 +118,26 @@ class Gate(Learner):
         self._reported_place = 0
 
     def standing(self) -> dict[str, Any]:
-        slots = self.experiments.judge.slots.values()
+        slots = self.experiments.arbiter.slots.values()
         return {
             "strategies": {slot.name: {"strategy": slot.strategy, "config": slot.config} for slot in slots},
-            "proposals": [proposal.proposal_id for proposal in self.actions.ledger.open],
+            "proposals": [proposal.proposal_id for proposal in self.actions.docket.open],
         }
 
     def reports(self) -> Iterable[Report]:
         if self._reported_place == self.agent.place:
             return ()
         self._reported_place = self.agent.place
-        actions, ledger = self.actions, self.actions.ledger
-        proposals, ledger.changed = [*ledger.changed.values(), *ledger.open], {}
+        actions, docket = self.actions, self.actions.docket
+        proposals, docket.changed = [*docket.changed.values(), *docket.open], {}
         return [Report("proposal", it.proposal_id, proposal_row(it, actions)) for it in proposals] + [
-            Report("strategy", slot.name, strategy_row(slot, actions)) for slot in self.experiments.judge.slots.values()
+            Report("strategy", slot.name, strategy_row(slot, actions))
+            for slot in self.experiments.arbiter.slots.values()
         ]
 
     def footprint(self) -> int:
         watched = sum(watch.footprint() for watch in self.actions.watches.values())
-        return watched + 1_000 * len(self.actions.ledger.proposals)
+        return watched + 1_000 * len(self.actions.docket.proposals)
 
     def _guard(self, slot: str, strategy: str | None, run: Run, success: bool | None) -> None:
         """`success` is None when only the run's score is new."""
@@ -157,12 +158,12 @@ class Gate(Learner):
             f"its {outcome} over the last {figures['recent_runs']} runs was {figures['observed']:.0%}, "
             f"where {figures['expected']:.0%} was expected on those tasks"
         )
-        self.actions.roll_back(self.actions.ledger.applications[slot][-1], "guard", reason, guard=figures)
+        self.actions.roll_back(self.actions.docket.applications[slot][-1], "guard", reason, guard=figures)
 
     def _reconsider(self) -> None:
         """Apply the open proposals whose last blocker has cleared, oldest first."""
         actions, floor = self.actions, self.agent.policy.min_success
-        for proposal in actions.ledger.open[:]:
+        for proposal in actions.docket.open[:]:
             if proposal.status != "open" or actions.obstacle(proposal):
                 continue
             experiment = self.experiments.experiments[proposal.experiment]

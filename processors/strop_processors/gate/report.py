@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 from strop_processors.experiments.checks import blockers, checklist
 from strop_processors.experiments.slots import Slot
 from strop_processors.gate.actions import Actions
+from strop_processors.gate.docket import Proposal
 from strop_processors.gate.guard import ALARM
-from strop_processors.gate.ledger import Proposal
 
 
 def proposal_row(proposal: Proposal, actions: Actions) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def strategy_row(slot: Slot, actions: Actions) -> dict[str, Any]:
         "experiment": slot.experiment and slot.experiment.name,
         "weights": slot.experiment.weights if slot.experiment else {slot.strategy: 1.0},
     }
-    if application := actions.ledger.current(slot.name):
+    if application := actions.docket.current(slot.name):
         row |= {
             "applied_by": application.decision_id,
             "automatic": application.automatic,

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 
 from strop_processors.experiments.slots import Slot
-from strop_processors.gate.ledger import Application, Ledger, Proposal
+from strop_processors.gate.docket import Application, Docket, Proposal
 from strop_schemas.errors import BadEvent
 from strop_schemas.events.experiments import ExperimentStarted, ProposalApproved, RollbackRequested, Verdict
 
 
-def check_baseline(event: ExperimentStarted, ledger: Ledger, slots: Mapping[str, Slot]) -> None:
+def check_baseline(event: ExperimentStarted, docket: Docket, slots: Mapping[str, Slot]) -> None:
     """Beating anything else would not show that a challenger is better than what it would replace."""
-    if ledger.current(event.slot) is None:
+    if docket.current(event.slot) is None:
         return
     slot = slots[event.slot]
     if event.baseline != slot.strategy:
@@ -19,8 +19,8 @@ def check_baseline(event: ExperimentStarted, ledger: Ledger, slots: Mapping[str,
         raise BadEvent(f"{slot.strategy!r} is applied with another config: give the new config a new strategy name")
 
 
-def proposal_for(event: Verdict, ledger: Ledger) -> Proposal:
-    proposal = ledger.proposals.get((event.experiment, event.strategy))
+def proposal_for(event: Verdict, docket: Docket) -> Proposal:
+    proposal = docket.proposals.get((event.experiment, event.strategy))
     if proposal is None:
         raise BadEvent(f"{event.strategy!r} has not been proposed by an experiment {event.experiment!r}")
     if proposal.status != "open" and not (proposal.status == "rolled_back" and isinstance(event, ProposalApproved)):
@@ -29,10 +29,10 @@ def proposal_for(event: Verdict, ledger: Ledger) -> Proposal:
     return proposal
 
 
-def applications_to_undo(event: RollbackRequested, ledger: Ledger) -> list[Application]:
+def applications_to_undo(event: RollbackRequested, docket: Docket) -> list[Application]:
     """Newest first."""
     undone = []
-    for slot, applications in ledger.applications.items():
+    for slot, applications in docket.applications.items():
         later = None
         for application in reversed(applications):
             if application.decision_id != event.decision_id and application.cycle != event.cycle:

@@ -1,8 +1,8 @@
 """The guards on one applied strategy."""
 
 from strop_processors.experiments.learner import Experiments
+from strop_processors.gate.docket import Proposal
 from strop_processors.gate.guard import Guard
-from strop_processors.gate.ledger import Proposal
 
 
 class Watch:

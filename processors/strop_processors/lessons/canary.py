@@ -3,7 +3,7 @@
 from math import log
 
 from strop_processors.experiments.holds import FALSE_HOLD_ODDS
-from strop_processors.lessons.checks import Check
+from strop_processors.lessons.checks import LessonCheck
 from strop_processors.outcomes.bet import WORSE, Bet, stake_and_exposure
 from strop_processors.outcomes.evidence import BROAD, confidence_of, evidence_needed
 from strop_processors.outcomes.imbalance import Imbalance
@@ -51,10 +51,10 @@ class Canary:
     def harms(self, policy: Policy) -> bool:
         return self.bet.reaches(evidence_needed(policy.lesson_confidence), side=WORSE)
 
-    def checks(self, policy: Policy) -> list[Check]:
+    def checks(self, policy: Policy) -> list[LessonCheck]:
         confidence, bar = confidence_of(self.bet.evidence(-policy.lesson_margin)), policy.lesson_confidence
         return [
-            Check.at_least("canary_runs", self.runs, MIN_RUNS),
-            Check.holds("canary_split_as_drawn", not self.is_lopsided),
-            Check("canary_no_worse", confidence, bar, confidence > bar),
+            LessonCheck.at_least("canary_runs", self.runs, MIN_RUNS),
+            LessonCheck.holds("canary_split_as_drawn", not self.is_lopsided),
+            LessonCheck("canary_no_worse", confidence, bar, confidence > bar),
         ]

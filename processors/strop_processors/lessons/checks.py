@@ -5,7 +5,7 @@ from typing import Self
 from msgspec import Struct
 
 
-class Check(Struct, frozen=True):
+class LessonCheck(Struct, frozen=True):
     name: str
     value: float | bool
     threshold: float | bool

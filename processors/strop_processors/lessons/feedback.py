@@ -7,7 +7,7 @@ from msgspec import Struct
 from strop_processors.flaky.learner import ENVIRONMENT_CAUSE
 from strop_processors.lessons.book import Book
 from strop_processors.lessons.canary import Canary
-from strop_processors.lessons.checks import Check
+from strop_processors.lessons.checks import LessonCheck
 from strop_processors.lessons.lesson import Lesson
 from strop_processors.lessons.promotion import judge_canary
 from strop_processors.lessons.replay import cause_of
@@ -86,14 +86,14 @@ class Feedback:
     def _judge_trust(self, lesson: Lesson, trust: Trust) -> None:
         floor, runs = self.book.agent.policy.lesson_min_trust, lesson.runs[True]
         if trust.value < floor:
-            lesson.checks = [Check.at_least("trust", trust.value, floor)]
+            lesson.checks = [LessonCheck.at_least("trust", trust.value, floor)]
             self.book.move(lesson, "retired", "runs that were given it failed too often", reversible=True)
         elif runs >= lesson.next_notice and abs(trust.value - lesson.state.trust) >= TRUST_STEP:
             lesson.next_notice = 2 * runs
             self.book.announce(lesson, "lesson_trust_changed", f"now has trust {trust.value:.2f}")
 
     def _reconsider_trust(self, lesson: Lesson, trust: Trust, run_id: str) -> None:
-        check = Check.at_least("trust", trust.value, self.book.agent.policy.lesson_min_trust)
+        check = LessonCheck.at_least("trust", trust.value, self.book.agent.policy.lesson_min_trust)
         if lesson.state.status == "active":
             self._judge_trust(lesson, trust)
         elif lesson.state.status == "retired" and lesson.is_reversible and check.passed:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from strop_processors.lessons.canary import Canary
-from strop_processors.lessons.checks import Check
+from strop_processors.lessons.checks import LessonCheck
 from strop_processors.lessons.trust import Trust
 from strop_schemas.lessons import LessonState
 
@@ -25,7 +25,7 @@ class Lesson:
     def __init__(self, state: LessonState) -> None:
         self.state = state
         self.reason = ""
-        self.checks: list[Check] = []
+        self.checks: list[LessonCheck] = []
         # The runs that it rests on, each with its task, and how many runs behind it came from CI.
         self.support: dict[str, str | None] = {}
         self.ci_runs = 0

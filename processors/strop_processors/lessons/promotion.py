@@ -5,7 +5,7 @@ from typing import Any
 from strop_processors.experiments.learner import Experiments
 from strop_processors.lessons.book import Book
 from strop_processors.lessons.canary import Canary
-from strop_processors.lessons.checks import Check
+from strop_processors.lessons.checks import LessonCheck
 from strop_processors.lessons.lesson import Lesson
 from strop_processors.lessons.replay import record_without, replay_checks
 from strop_processors.lessons.trust import START, Trust
@@ -20,7 +20,7 @@ _UNMET = {
 }
 
 
-def unmet(checks: list[Check]) -> str:
+def unmet(checks: list[LessonCheck]) -> str:
     return "; ".join(_UNMET[check.name] for check in checks if not check.passed)
 
 
@@ -46,7 +46,7 @@ def review(book: Book, lesson: Lesson) -> None:
 def admit(book: Book, lesson: Lesson, by_canary: bool, reason: str, **evidence: Any) -> None:
     """Let the lesson into briefs with a clean record."""
     agent = book.agent
-    lesson.change(batch=agent.learner(Experiments).judge.cycle.number)
+    lesson.change(batch=agent.learner(Experiments).arbiter.cycle.number)
     if by_canary:
         lesson.canary, lesson.trust = Canary(agent.policy.lesson_canary_share, agent.place), None
         lesson.change(trust=START)
@@ -72,7 +72,7 @@ def judge_canary(book: Book, lesson: Lesson, canary: Canary) -> None:
     elif canary.ci_runs:
         book.move(lesson, "proposed", "its canary passed, but on CI runs, which only propose", reversible=True)
     else:
-        lesson.change(batch=book.agent.learner(Experiments).judge.cycle.number)
+        lesson.change(batch=book.agent.learner(Experiments).arbiter.cycle.number)
         _activate(book, lesson, f"it did no worse in a canary of {canary.runs:,} runs", reversible=True)
 
 

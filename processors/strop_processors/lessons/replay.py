@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from strop_processors.experiments.learner import Experiments
 from strop_processors.flaky.learner import ENVIRONMENT_CAUSE, FLAKE_CAUSE, Flaky
-from strop_processors.lessons.checks import Check
+from strop_processors.lessons.checks import LessonCheck
 from strop_processors.lessons.lesson import Lesson
 from strop_processors.patterns.learner import Patterns
 from strop_schemas.events.lessons import CITED_RUNS
@@ -21,30 +21,30 @@ TEACH_NOTHING = frozenset((FLAKE_CAUSE, ENVIRONMENT_CAUSE, "test_bug"))
 REPLAYED_RUNS = 500
 
 
-def replay_checks(agent: "Agent", lesson: Lesson) -> list[Check]:
+def replay_checks(agent: "Agent", lesson: Lesson) -> list[LessonCheck]:
     origin = lesson.state.origin
     match lesson.state.source:
         case "pattern":
             # A pattern that was put out of memory stands as it last did.
             pattern = agent.learner(Patterns).patterns.get(origin["pattern_id"])
             return [
-                Check.holds("pattern_stands", pattern is None or pattern.reported),
-                Check.holds("cause_is_avoidable", pattern is None or pattern.cause not in TEACH_NOTHING),
-                Check.at_least("supporting_runs", len(lesson.support), agent.policy.lesson_support),
+                LessonCheck.holds("pattern_stands", pattern is None or pattern.reported),
+                LessonCheck.holds("cause_is_avoidable", pattern is None or pattern.cause not in TEACH_NOTHING),
+                LessonCheck.at_least("supporting_runs", len(lesson.support), agent.policy.lesson_support),
             ]
         case "win":
             experiment = agent.learner(Experiments).experiments.get(origin["experiment"])
             if experiment is None:
-                return [Check.holds("win_stands", lesson.state.status != "candidate")]
+                return [LessonCheck.holds("win_stands", lesson.state.status != "candidate")]
             return [
-                Check.holds("win_stands", experiment.sample.arms[origin["strategy"]].status == "won"),
+                LessonCheck.holds("win_stands", experiment.sample.arms[origin["strategy"]].status == "won"),
                 # Told to every arm, the lesson would blur the comparison that is still going on.
-                Check.holds("experiment_ended", experiment.result is not None),
+                LessonCheck.holds("experiment_ended", experiment.result is not None),
             ]
         case "operator":
             return []
         case _:
-            return [Check.at_least("supporting_runs", len(lesson.support), 1)]
+            return [LessonCheck.at_least("supporting_runs", len(lesson.support), 1)]
 
 
 def is_flaky(agent: "Agent", task: str | None) -> bool:

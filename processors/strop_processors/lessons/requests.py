@@ -3,7 +3,7 @@
 from copy import copy
 
 from strop_processors.lessons.book import MOST_OPEN, Book
-from strop_processors.lessons.checks import Check
+from strop_processors.lessons.checks import LessonCheck
 from strop_processors.lessons.lesson import Lesson, lesson_id_of
 from strop_processors.lessons.promotion import admit, review, unmet
 from strop_processors.lessons.replay import replay_checks, runs_behind_proposal
@@ -49,7 +49,7 @@ def grant(book: Book, event: Event) -> None:
         lesson = book.enter(_state_of(event))
         assert lesson is not None
         if isinstance(event, LessonAdded):
-            lesson.checks = [Check.holds("operator_approved", True)]
+            lesson.checks = [LessonCheck.holds("operator_approved", True)]
             admit(book, lesson, event.canary, "an operator wrote it", by=event.by)
         elif isinstance(event, LessonSuggested) and lesson.state.status == "candidate":
             lesson.cited = event.run_ids
@@ -94,7 +94,7 @@ def _approve(book: Book, lesson: Lesson, event: LessonApproved) -> None:
     policy, canary = book.agent.policy, lesson.canary
     _gather(book, lesson)
     tried = canary.checks(policy) if canary and lesson.state.status == "proposed" and canary.passes(policy) else []
-    lesson.checks = [*replay_checks(book.agent, lesson), *tried, Check.holds("operator_approved", True)]
+    lesson.checks = [*replay_checks(book.agent, lesson), *tried, LessonCheck.holds("operator_approved", True)]
     lesson.change(approved=True)
     by_canary = policy.lesson_canary and not (event.skip_canary or tried or lesson.state.source == "operator")
     admit(book, lesson, by_canary, "an operator approved it", by=event.by, note=event.note)

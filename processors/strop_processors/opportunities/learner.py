@@ -121,7 +121,7 @@ class Opportunities(Learner):
                 self._review(slot)
 
     def _survey(self, slot: _Slot) -> Survey:
-        decided = self.agent.learner(Experiments).judge.slots.get(slot.advice.slot)
+        decided = self.agent.learner(Experiments).arbiter.slots.get(slot.advice.slot)
         return Survey(slot.traffic, self.agent.policy, decided.strategy if decided else None)
 
     def _nominate(self, name: str, survey: Survey) -> list[dict[str, Any]]:

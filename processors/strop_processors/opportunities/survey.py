@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from strop_processors.opportunities.ranking import Gain, Ranking
-from strop_processors.opportunities.table import Arm, Column
+from strop_processors.opportunities.table import Column, StrategyColumn
 from strop_processors.opportunities.traffic import Traffic
 from strop_schemas.policy import Policy
 
@@ -73,7 +73,7 @@ class Survey:
             for name, column in self.tables[key, value].items():
                 row = {"context_key": key, "context_value": value, "strategy": name, "runs": column.runs}
                 row["success_rate"] = column.success.get()
-                if isinstance(column, Arm):
+                if isinstance(column, StrategyColumn):
                     row["duration_ms"] = column.duration_ms.get() if column.duration_ms.n else None
                     row["cost_usd"] = column.cost_usd.get() if column.cost_usd.n else None
                 if name in ranking.names:

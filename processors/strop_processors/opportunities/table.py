@@ -57,7 +57,7 @@ class Column:
         self.success.update(rate, weight)
 
 
-class Arm(Column):
+class StrategyColumn(Column):
     """A strategy's runs in all contexts together."""
 
     __slots__ = ("benched_until", "cost_usd", "duration_ms", "last_run")

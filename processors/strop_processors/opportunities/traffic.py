@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from xxhash import xxh3_64_intdigest
 
-from strop_processors.opportunities.table import Arm, Column, Table
+from strop_processors.opportunities.table import Column, StrategyColumn, Table
 from strop_processors.opportunities.tasks import MAX_TASKS, NO_TASK, TaskRows
 from strop_processors.recent_runs import newest
 from strop_schemas import limits
@@ -24,7 +24,7 @@ class Traffic:
 
     def __init__(self) -> None:
         self.runs = self.columns = 0
-        self.arms: dict[str, Arm] = {}
+        self.arms: dict[str, StrategyColumn] = {}
         self.tasks = TaskRows()
         self.contexts: dict[str, dict[str, Table]] = {}
         self.paused: dict[str, int] = {}
@@ -85,7 +85,7 @@ class Traffic:
                 column.keep(kept)
         return self.tasks.admit(key) if key < self.tasks.ceiling else None
 
-    def _new_arm(self, strategy: str) -> Arm:
+    def _new_arm(self, strategy: str) -> StrategyColumn:
         if len(self.arms) == MAX_STRATEGIES:
             # The most used half stays, and the latest quarter, so that a newcomer gets its chance.
             by_use = sorted(self.arms, key=lambda name: -self.arms[name].runs)
@@ -93,7 +93,7 @@ class Traffic:
             for name in others[: MAX_STRATEGIES // 4]:
                 del self.arms[name]
             self._rebuild(list(self.tables()))
-        arm = self.arms[strategy] = Arm()
+        arm = self.arms[strategy] = StrategyColumn()
         return arm
 
     def _new_column(self, name: str, value: str, strategy: str) -> Column:

@@ -13,7 +13,7 @@ from typing import Any
 from strop_processors import versions
 from strop_processors.learner import Findings
 from strop_processors.running_hash import RunningHash
-from strop_schemas.canonical import encode_event, encode_run
+from strop_schemas.canonical import canonical_event, canonical_run
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_schemas.run import Run
@@ -87,7 +87,7 @@ class _Trace:
         self._hash, self._place, self._position = RunningHash(), 0, _NOWHERE
 
     def add(self, event: AnyEvent, place: int, position: Position) -> None:
-        self._hash.add([encode_run(event) if isinstance(event, Run) else encode_event(event)])
+        self._hash.add([canonical_run(event) if isinstance(event, Run) else canonical_event(event)])
         self._place, self._position = place, position
         if place in self._wanted:
             self._hashes[place], self._positions[place] = self._hash.digest().hex(), position

@@ -15,7 +15,7 @@ from strop_streams.ledger import Ledger
 
 
 @dataclass
-class Verdict:
+class Verification:
     events: int = 0
     decisions: int = 0
     # Of those, how many older rules made. They are checked by their running hash, not derived.
@@ -30,7 +30,7 @@ class Verdict:
 class _Comparison:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self.verdict = Verdict()
+        self.verdict = Verification()
         self.reached: dict[str, int] = {}
         self.in_doubt: set[str] = set()
         self.suspects: list[Suspect] = []
@@ -54,7 +54,7 @@ class _Comparison:
             self.suspects.append(Suspect(agent, self.reached.get(agent, 0) + 1, derived))
 
 
-def verify(audit: Audit, until: Moment = NOW, agents: Collection[str] = ()) -> tuple[Verdict, list[Suspect]]:
+def verify(audit: Audit, until: Moment = NOW, agents: Collection[str] = ()) -> tuple[Verification, list[Suspect]]:
     """The verdict, and the agents in doubt in the order of its findings."""
     history, ledger = audit.history, audit.history.ledger
     comparison = _Comparison(ledger)
@@ -66,7 +66,7 @@ def verify(audit: Audit, until: Moment = NOW, agents: Collection[str] = ()) -> t
                 for decision in decisions:
                     comparison.compare(decision, is_learned and not awaits_upgrade)
     except CannotAdopt as error:
-        return Verdict(findings=[*history.damage, Finding("decision", str(error))], agents_in_doubt=1), []
+        return Verification(findings=[*history.damage, Finding("decision", str(error))], agents_in_doubt=1), []
     if agents and until == NOW and not replay.events and ledger.last_seq.keys().isdisjoint(agents):
         raise StropError(f"no agent is named {min(agents)!r}")
     if not history.is_cut_off:

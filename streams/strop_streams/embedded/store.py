@@ -64,13 +64,8 @@ class EmbeddedStore(Store):
         return appended
 
     def learn(self, on_progress: OnProgress | None = None) -> None:
-        goal, last_left, last_change = self._log.ends(), None, time.monotonic()
-        while left := backlog(self._log.learned(), goal):
-            if on_progress:
-                on_progress(left)
-            if left != last_left:
-                last_left, last_change = left, time.monotonic()
-            if not self.fold_next(wait=time.monotonic() - last_change > _PATIENCE_SECONDS, flush_at=goal[PARTITION]):
+        for goal, _, stalled_seconds in self._until_learned(on_progress):
+            if not self.fold_next(wait=stalled_seconds > _PATIENCE_SECONDS, flush_at=goal[PARTITION]):
                 time.sleep(_POLL_SECONDS)
 
     def refresh(self, on_progress: OnProgress | None = None) -> None:

@@ -58,6 +58,10 @@ class KafkaLog:
         if not re.fullmatch("[0-9a-fA-F]{64}", self._settings.operator_public_key or ""):
             raise StropError("set STROP_OPERATOR_PUBLIC_KEY to the store's first public key: see `strop keys create`")
 
+    def require_writable(self) -> None:
+        if self._settings.original_partitions:
+            raise StropError("STROP_ORIGINAL_PARTITIONS is only for `strop export`")
+
     def unsafe_settings(self) -> list[str]:
         return self._connection.ask(lambda: unsafe_settings(self.admin, self._settings))
 
@@ -149,8 +153,7 @@ class KafkaLog:
         )
 
     def _to_homes(self, items: Sequence[AnyEvent | Decision], values: Iterable[bytes]) -> list[Outgoing]:
-        if self._settings.original_partitions:
-            raise StropError("STROP_ORIGINAL_PARTITIONS is only for `strop export`")
+        self.require_writable()
         return [
             Outgoing(home_partition(item.agent, self.partitions), item.agent, value)
             for item, value in zip(items, values, strict=True)

@@ -10,7 +10,6 @@ from strop_schemas.errors import Unreachable
 from strop_schemas.events import AnyEvent
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
-from strop_streams.log import backlog
 from strop_streams.settings import Settings
 from strop_streams.store import OnProgress, Store
 
@@ -56,13 +55,8 @@ class KafkaStore(Store):
             return self._stored.append_new(events)
 
     def learn(self, on_progress: OnProgress | None = None) -> None:
-        goal, last_left, last_change = self.log.ends(), None, time.monotonic()
-        while left := backlog(self.log.learned(), goal):
-            if on_progress:
-                on_progress(left)
-            if left != last_left:
-                last_left, last_change = left, time.monotonic()
-            elif time.monotonic() - last_change > _PATIENCE_SECONDS:
+        for _, left, stalled_seconds in self._until_learned(on_progress):
+            if stalled_seconds > _PATIENCE_SECONDS:
                 raise Unreachable(
                     f"{left:,} events are safe in Kafka, but no worker has learned any for {_PATIENCE_SECONDS} seconds:"
                     " is `strop worker` running?"

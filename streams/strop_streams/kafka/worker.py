@@ -31,8 +31,7 @@ def run_worker(store: KafkaStore) -> None:
 def check_fit_to_fold(store: KafkaStore) -> None:
     """Raises StropError if folding now could lose history or contradict what was decided."""
     store.log.require_first_key()
-    if store.settings.original_partitions:
-        raise StropError("STROP_ORIGINAL_PARTITIONS is only for `strop export`")
+    store.log.require_writable()
     for unsafe in store.log.unsafe_settings():
         raise StropError(unsafe)
     with store.database() as database:

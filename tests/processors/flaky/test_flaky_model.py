@@ -4,7 +4,7 @@ import pytest
 
 from strop_processors.flaky import rules
 from strop_processors.flaky.evidence import gather
-from strop_processors.flaky.history import History
+from strop_processors.flaky.history import TaskHistory
 from strop_processors.flaky.learner import Flaky
 from strop_schemas.errors import BadEvent
 from strop_schemas.json_codec import parse_fields
@@ -75,7 +75,7 @@ def test_accuracy_on_histories_that_the_model_never_saw():
     rng = random.Random(1)
     model = Folding(simulated_label(rng, "t") for _ in range(600)).fleet["a"].learner(Flaky).judge.model
     held_out = [simulated_label(rng, "t") for _ in range(1500)]
-    evidence = [(gather(History.of(it["history"], it.get("revisions"), 128)), it["flaky"]) for it in held_out]
+    evidence = [(gather(TaskHistory.of(it["history"], it.get("revisions"), 128)), it["flaky"]) for it in held_out]
     assert sum((model.confidence(shown) >= 0.65) == flaky for shown, flaky in evidence) >= 0.9 * len(held_out)
     confident = [flaky for shown, flaky in evidence if rules.confidence(shown) >= 0.8]
     assert sum(confident) >= 0.9 * len(confident)

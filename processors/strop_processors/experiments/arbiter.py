@@ -23,7 +23,7 @@ REFRESH_GROWTH = 1.05
 CHECKPOINT_GROWTH = 1.25
 
 
-class Judge:
+class Arbiter:
     def __init__(self, agent: "Agent") -> None:
         self.agent = agent
         self.slots: dict[str, Slot] = {}

@@ -51,7 +51,7 @@ class Application(Struct):
     watched: bool = True
 
 
-class Ledger:
+class Docket:
     def __init__(self) -> None:
         self.proposals: dict[tuple[str, str], Proposal] = {}
         self.open: list[Proposal] = []
