@@ -44,17 +44,20 @@ class Partition:
         self._unreported: set[str] = set()
         # Each with the offset that its state has reached.
         self._unsaved: dict[str, int] = {}
-        # Some agent has had to leave memory.
-        self.is_crowded = False
+        self._has_shrunk = False
+
+    @property
+    def is_crowded(self) -> bool:
+        """Turning to an agent costs more than its few events, so the longer a batch, the better."""
+        return self._has_shrunk or len(self._fleet) > _AGENTS_A_PART
 
     def parts(self, shares: Shares) -> list[Shares]:
-        """A batch's shares in groups that each bring only a few agents into memory."""
-        absent = sorted(shares.keys() - self._fleet.keys())
-        if len(absent) <= _AGENTS_A_PART:
+        """A batch's shares in groups, between which agents can leave memory. Those that are in it go first."""
+        if len(shares) <= _AGENTS_A_PART:
             return [shares]
-        groups = [absent[start : start + _AGENTS_A_PART] for start in range(0, len(absent), _AGENTS_A_PART)]
-        present = [name for name in shares if name in self._fleet]
-        return [{name: shares[name] for name in names} for names in (present, *groups) if names]
+        names = sorted(shares, key=lambda name: (name not in self._fleet, name))
+        starts = range(0, len(names), _AGENTS_A_PART)
+        return [{name: shares[name] for name in names[start : start + _AGENTS_A_PART]} for start in starts]
 
     def fold(self, batch: Batch, shares: Shares, earlier: Earlier, on_folded: OnFolded | None) -> list[Decision]:
         """Fold a batch's shares or a part of them, then `advance` once all are done. Folding a part again does nothing.
@@ -133,7 +136,7 @@ class Partition:
             if self.footprint <= footprint:
                 break
             self.footprint -= self._footprints.pop(name)
-            self.is_crowded = True
+            self._has_shrunk = True
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.
             vars(self._fleet.pop(name)).clear()
 

@@ -86,7 +86,6 @@ class Pipeline:
 
     @property
     def is_crowded(self) -> bool:
-        """Agents have had to leave memory, so the longer a batch, the less often each is moved."""
         return any(partition.is_crowded for partition in self.partitions.values())
 
     def resume(self, number: int) -> Partition:
