@@ -11,7 +11,7 @@ from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import EVENT_TYPES, AnyEvent, Event
 from strop_schemas.fields import YEARS_RULE, cause_of
-from strop_schemas.redaction import redact_all, redact_context
+from strop_schemas.redaction import redact_all, redact_context, redact_context_value
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
 
@@ -31,13 +31,13 @@ def admit(runs: list[Run]) -> list[Run]:
     if failed := [run for run in runs if run.error is not None]:
         for run, error in zip(failed, redact_all([run.error or "" for run in failed], limits.ERROR_CHARS), strict=True):
             run.error = error
-    harmless: set[tuple[str, str]] = set()
     for run in runs:
         if run.timestamp is not None and not _FIRST_YEAR <= run.timestamp.year <= _LAST_YEAR:
             raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
-        if run.context is not None and not harmless.issuperset(run.context.items()):
-            run.context = redact_context(run.context)
-            harmless.update(run.context.items())
+    pairs = {pair for run in runs if run.context is not None for pair in run.context.items()}
+    if any(redact_context_value(key, value) != value for key, value in pairs):
+        for run in runs:
+            run.context = run.context and redact_context(run.context)
     return runs
 
 

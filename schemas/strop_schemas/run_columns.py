@@ -1,6 +1,7 @@
 """Runs a batch at a time: as Arrow columns, and through those to and from Avro."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
@@ -17,8 +18,9 @@ from strop_schemas.run import Run
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
 _REPEATED_NAMES = {"agent", "task", "strategy", "slot", "experiment", "revision", "source"}
 _TYPES = {field.name: field.type for field in RUN_COLUMNS}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-_FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 200, 500
+_FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 100, 500
 
 # msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
@@ -53,6 +55,10 @@ class RunColumns:
 def _column(name: str, values: Sequence[Any]) -> pa.Array:
     if values[0] is None and values.count(None) == len(values):
         return _nulls(name, len(values))
+    if name == "timestamp":
+        # Arrow reads a datetime field by field, and asks its zone, in four times as long.
+        spans = [None if moment is None else moment - _EPOCH for moment in values]
+        return pa.array(spans, pa.duration("us"), from_pandas=False).view(_TYPES[name])
     return pa.array(msgspec.to_builtins(values) if name == "other_slots" else values, _TYPES[name], from_pandas=False)
 
 

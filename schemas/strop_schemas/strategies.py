@@ -54,4 +54,5 @@ class SlotState(Struct, frozen=True):
 
 def slot_state_of(evidence: Mapping[str, Any]) -> SlotState | None:
     """The state that a decision with this evidence puts in force, if it changes any."""
-    return msgspec.convert(evidence.get(SLOT_STATE), SlotState | None)
+    state = evidence.get(SLOT_STATE)
+    return None if state is None else msgspec.convert(state, SlotState)

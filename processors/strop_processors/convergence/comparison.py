@@ -39,23 +39,26 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     """
     counts = Counter(tables.values())
     noise = _noise(counts)
-    chances, before, after, gain, variance = [], 0.0, 0.0, 0.0, 0.0
-    for table, count in counts.items():
-        terms = _terms(table)
-        before += count * terms.success_before
-        after += count * terms.success_after
-        gain += count * terms.gain
-        variance += count * terms.variance
-        if terms.gain:
-            chance = terms.fisher if terms.switch is None else min(terms.fisher, (noise or 0) * terms.switch)
-            chances.append((chance, table))
-    chances.sort()
+    before = after = gain = variance = 0.0
+    tasks_by_chance: dict[float, int] = {}
+    differing = []
+    for (table, count), terms in zip(counts.items(), map(_terms, counts), strict=True):
+        success_before, success_after, its_gain, its_variance, chance, switch = terms
+        before += count * success_before
+        after += count * success_after
+        gain += count * its_gain
+        variance += count * its_variance
+        if its_gain:
+            if switch is not None:
+                chance = min(chance, (noise or 0) * switch)
+            tasks_by_chance[chance] = tasks_by_chance.get(chance, 0) + count
+            differing.append((table, chance, its_gain))
     ranked, bar = 0, -1.0
-    for chance, table in chances:
-        ranked += counts[table]
+    for chance in sorted(tasks_by_chance):
+        ranked += tasks_by_chance[chance]
         if chance * len(tables) <= FALSE_DISCOVERY_RATE * ranked:
             bar = chance
-    real = {table: _terms(table).gain for chance, table in chances if chance <= bar}
+    real = {table: its_gain for table, chance, its_gain in differing if chance <= bar}
     changed = [(task, real[table]) for task, table in tables.items() if table in real] if real else []
     return Comparison(
         tasks=len(tables),

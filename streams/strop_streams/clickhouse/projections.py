@@ -92,7 +92,9 @@ class Projections:
             table = self._runs.table()
             for name, values in self._beside_runs.items():
                 table = table.append_column(name, _column(name, values))
-            database.insert("run_rows", table)
+            # ClickHouse fills in a missing column more cheaply than it reads an empty one.
+            filled = [name for name in table.column_names if table[name].null_count < len(table)]
+            database.insert("run_rows", table.select(filled))
             self._runs = RunColumns()
             self._beside_runs.clear()
         for name in list(self._rows):
