@@ -28,9 +28,10 @@ class Fleet(dict[str, Agent]):
         Decisions and reports wait in each agent until they are taken. It is quickest with each agent's events together.
         """
         outcomes: list[Outcome] = []
-        for (name, kind), stretch in groupby(events, attrgetter("agent", "__class__")):
-            alike = list(stretch)
-            outcomes += self[name].learn(cast(list[Run], alike)) if kind is Run else map(self._handle, alike)
+        for name, own in groupby(events, attrgetter("agent")):
+            for kind, stretch in groupby(own, type):
+                alike = list(stretch)
+                outcomes += self[name].learn(cast(list[Run], alike)) if kind is Run else map(self._handle, alike)
         return outcomes
 
     def _handle(self, event: AnyEvent) -> Outcome:

@@ -1,6 +1,7 @@
 """Removes keys, tokens and passwords from text. Redacting twice changes nothing more."""
 
 import re
+import string
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -63,6 +64,8 @@ _RULES: list[tuple[tuple[str, ...], str]] = [
     (("eyj",), _prefixed(r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*")),
 ]
 _HINTED_RULES = [(hint, pattern) for hints, pattern in _RULES for hint in hints]
+_NO_DIGITS = str.maketrans("", "", string.digits)
+_RULES_BY_BARE_HINT = [(rule[0].translate(_NO_DIGITS), rule) for rule in _HINTED_RULES]
 _SECRET_NAME = re.compile(
     r"(?i)(?:password|passwd|passphrase|pwd|secret|token|credentials?|authorization|cookie"
     r"|(?:api|access|secret|private)[_ .-]?key)$"
@@ -84,8 +87,9 @@ def _lowered(text: str) -> str:
 
 def redact_all(texts: Sequence[str], most_chars: int) -> list[str]:
     """Each as `redact` gives it. Most hints are in none of the texts, which one search through all of them shows."""
-    lowered = _lowered("\n".join(texts))
-    rules = [rule for rule in _HINTED_RULES if rule[0] in lowered]
+    # Without their numbers, few of the lines differ.
+    lines = "\n".join(set(_lowered("\n".join(texts)).translate(_NO_DIGITS).split("\n")))
+    rules = [rule for hint, rule in _RULES_BY_BARE_HINT if hint in lines]
     return [redact(text, most_chars, rules) if rules or len(text) > most_chars else text for text in texts]
 
 

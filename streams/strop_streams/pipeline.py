@@ -36,6 +36,7 @@ logger = logging.getLogger(__name__)
 
 _WAITING_ROW_BYTES = 32 * 2**20
 _FLUSH_SECONDS, _SNAPSHOT_SECONDS = 1, 30
+_BULK_SLACK = 10
 
 
 class _Cadence:
@@ -125,16 +126,20 @@ class Pipeline:
             self._end_refold(partition.number)
         return True
 
-    def commit(self, idle: bool = False) -> None:
-        """Take the steps that are due. Call it after every batch, and while no events come."""
+    def commit(self, idle: bool = False, in_bulk: bool = False) -> None:
+        """Take the steps that are due. Call it after every batch, and while no events come.
+
+        `in_bulk` says that nobody waits for these events before the last of many, so steps 2 to 4 can be rarer.
+        """
         self._fit_in_memory()
         self._send_decisions()
+        slack = _BULK_SLACK if in_bulk else 1
         if not self._writes.is_busy:
             self._writes.finish()
-            if self.partitions and self._saves.is_due(_SNAPSHOT_SECONDS / len(self.partitions), idle):
+            if self.partitions and self._saves.is_due(slack * _SNAPSHOT_SECONDS / len(self.partitions), idle):
                 self._start_flush()
                 self._start_saving(next(iter(self.partitions)))
-            elif self._flushes.is_due(_FLUSH_SECONDS, idle):
+            elif self._flushes.is_due(slack * _FLUSH_SECONDS, idle):
                 self._start_flush()
         self._write_rows_if_many()
 

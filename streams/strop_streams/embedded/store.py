@@ -60,7 +60,7 @@ class EmbeddedStore(Store):
         appended = self._log.append_new(events)
         # A crowded store folds faster in long batches, so it leaves them all to `learn`.
         if appended and not (self._pipeline and self._pipeline.is_crowded):
-            self.fold_next(wait=False)
+            self.fold_next(wait=False, in_bulk=True)
         return appended
 
     def learn(self, on_progress: OnProgress | None = None) -> None:
@@ -81,7 +81,7 @@ class EmbeddedStore(Store):
             if not backlog(self._log.learned(), end) or not self.fold_next(wait=False):
                 stop.wait(_POLL_SECONDS)
 
-    def fold_next(self, wait: bool, flush_at: int | None = None) -> bool:
+    def fold_next(self, wait: bool, flush_at: int | None = None, in_bulk: bool = False) -> bool:
         """Fold one batch and commit what is due. False if there was none, or another process holds the lease."""
         with self._lease.held(wait) as is_held, self._folding:
             if not is_held:
@@ -93,7 +93,7 @@ class EmbeddedStore(Store):
             unread = self._log.read({PARTITION: partition.offset}, self._log.ends())
             if batches := list(islice(unread, CROWDED_BATCHES if partition.is_crowded else 1)):
                 pipeline.fold(joined(batches))
-            pipeline.commit(idle=not batches)
+            pipeline.commit(not batches, in_bulk)
             if flush_at is not None and pipeline.resume(PARTITION).offset >= flush_at:
                 pipeline.flush()
             self._pipeline = pipeline
