@@ -20,7 +20,7 @@ _REPEATED_NAMES = {"agent", "task", "strategy", "slot", "experiment", "revision"
 _TYPES = {field.name: field.type for field in RUN_COLUMNS}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-_FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 100, 500
+_FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 200, 500
 
 # msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)

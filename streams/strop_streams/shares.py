@@ -12,7 +12,7 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import decode_lines
 from strop_streams.encoded_events import EncodedEvents
 
-_EVENTS_A_PIECE = 250
+_EVENTS_A_PIECE = 128
 
 
 class Share:
