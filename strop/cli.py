@@ -1,5 +1,6 @@
 """The `strop` command. Each module of `strop.commands` adds its own `app`."""
 
+import atexit
 import gc
 import logging
 import pkgutil
@@ -45,6 +46,8 @@ def _options(
 def tune_collector() -> None:
     """A batch is many small objects and no cycles. Collecting every 700 objects would cost more than the fold."""
     gc.set_threshold(200_000)
+    # Nor is it worth freeing every agent one object at a time as the process ends.
+    atexit.register(gc.freeze)
 
 
 def main(arguments: list[str] | None = None) -> None:
