@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyruhvro
 
@@ -26,12 +28,28 @@ _FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 200, 500
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
 
 
+class DecodedRuns(list[Run]):
+    """Runs with the columns that they were decoded from, which say just the same. A slice keeps its part of them."""
+
+    def __init__(self, runs: Sequence[Run], columns: pa.RecordBatch) -> None:
+        super().__init__(runs)
+        self.columns = columns
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return DecodedRuns(found, self.columns[index]) if isinstance(index, slice) else found
+
+
 class RunColumns:
     """Gathers runs into a table, in which they take a fifth of the memory."""
 
     def __init__(self) -> None:
         self._waiting: list[Run] = []
         self._chunks: list[list[pa.Array]] = []
+        self._rows_held = 0
+        self._last_source: pa.RecordBatch | None = None
+        # For each run, its row among all the chunks.
+        self._order: list[Sequence[int]] = []
         self.bytes = 0
 
     def add(self, runs: Sequence[Run]) -> None:
@@ -39,17 +57,33 @@ class RunColumns:
         if len(self._waiting) >= _FEWEST_RUNS_A_CHUNK:
             self._convert()
 
+    def add_decoded(self, runs: DecodedRuns, indexes: Sequence[int]) -> None:
+        """Those at these indexes, which need no converting."""
+        self._convert()
+        if runs.columns is not self._last_source:
+            self._hold(runs.columns.columns, runs.columns.nbytes)
+            self._last_source = runs.columns
+        self._order.append(np.add(indexes, self._rows_held - len(runs)))
+
     def table(self) -> pa.Table:
         self._convert()
-        columns = zip(*self._chunks, strict=True)
-        return pa.Table.from_arrays(list(map(pa.concat_arrays, columns)), schema=RUN_COLUMNS)
+        table = pa.Table.from_arrays(list(map(pa.concat_arrays, zip(*self._chunks, strict=True))), schema=RUN_COLUMNS)
+        is_in_order = all(isinstance(rows, range) for rows in self._order)
+        return table if is_in_order else table.take(np.concatenate(self._order))
 
     def _convert(self) -> None:
         runs, self._waiting = self._waiting, []
         for start in range(0, len(runs), _MOST_RUNS_A_CHUNK):
-            columns = zip(*map(msgspec.structs.astuple, runs[start : start + _MOST_RUNS_A_CHUNK]), strict=True)
-            self._chunks.append(chunk := list(map(_column, RUN_COLUMNS.names, columns)))
-            self.bytes += sum(column.get_total_buffer_size() for column in chunk)
+            chunk = runs[start : start + _MOST_RUNS_A_CHUNK]
+            self._order.append(range(self._rows_held, self._rows_held + len(chunk)))
+            columns = list(map(_column, _TYPES, zip(*map(msgspec.structs.astuple, chunk), strict=True)))
+            self._hold(columns, sum(column.get_total_buffer_size() for column in columns))
+            self._last_source = None
+
+    def _hold(self, columns: list[pa.Array], size: int) -> None:
+        self._chunks.append(columns)
+        self._rows_held += len(columns[0])
+        self.bytes += size
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:
@@ -91,9 +125,21 @@ def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
         return [*decode_runs(values[:middle]), *decode_runs(values[middle:])]
     unchecked = list(map(_UncheckedRun, *map(_values, columns.column_names, columns.columns)))
     try:
-        return admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
+        runs = admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
     except (msgspec.ValidationError, BadEvent):
         return [_parse(msgspec.structs.asdict(run)) for run in unchecked]
+    return DecodedRuns(runs, columns) if _say_the_same(runs, unchecked, columns) else runs
+
+
+def _say_the_same(runs: list[Run], unchecked: list[Any], columns: pa.RecordBatch) -> bool:
+    """Nothing was redacted, and no map has lost a key that it held twice."""
+    for name in ("error", "context"):
+        if list(map(attrgetter(name), runs)) != list(map(attrgetter(name), unchecked)):
+            return False
+    return columns["other_slots"].null_count == len(runs) and all(
+        sum(map(len, filter(None, map(attrgetter(name), runs)))) == len(columns[name].keys)
+        for name in ("context", "weights")
+    )
 
 
 def _parse(fields: dict[str, Any]) -> AnyEvent | BadEvent:

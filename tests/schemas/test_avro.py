@@ -27,7 +27,7 @@ from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.json_codec import decode_lines, encode_lines, parse_fields
 from strop_schemas.run import Assignment, Run
-from strop_schemas.run_columns import decode_runs, encode_runs
+from strop_schemas.run_columns import DecodedRuns, RunColumns, decode_runs, encode_runs
 from strop_schemas.run_model import AssignmentModel, RunModel
 from strop_streams.kafka.wire import decode_values
 from tests.support.folding import Folding
@@ -147,3 +147,32 @@ def test_a_damaged_record_is_a_run_or_a_cause_and_never_a_crash(fields, data):
     first, middle, last = decode_values([good, damaged, good])
     assert first == last == parse_fields(fields)
     assert isinstance(middle, Run | BadEvent)
+
+
+def table_of(*sources):
+    """As the tables are filled: each source's runs in reverse, from its own columns where it has them."""
+    columns = RunColumns()
+    for runs in sources:
+        for index in reversed(range(len(runs))):
+            columns.add_decoded(runs, [index]) if isinstance(runs, DecodedRuns) else columns.add([runs[index]])
+    return columns.table().to_pylist()
+
+
+@settings(max_examples=60)
+@given(st.lists(run_fields.map(parse_fields), min_size=2, max_size=5))
+def test_decoded_columns_give_the_rows_that_their_runs_do(runs):
+    decoded = decode_runs(encode_runs(runs))
+    assert isinstance(decoded, DecodedRuns) == (not any(run.other_slots for run in runs))
+    assert table_of(decoded[1:], runs, decoded) == table_of(runs[1:], runs, runs)
+
+
+@pytest.mark.parametrize("field", ["error", "context", "repeated key"])
+def test_a_foreign_producers_secret_reaches_no_row(field):
+    secret = "sk-" + "a1" * 12
+    wrong = {"error": secret} if field == "error" else {"context": {"k1": secret, "k2": "harmless"}}
+    value = write_avro(RUN_SCHEMA, as_avro_fields(Run("a", False, "r")) | wrong)
+    if field == "repeated key":
+        value = value.replace(b"k2", b"k1")
+    (row,) = table_of(decode_runs([value]))
+    assert row["run_id"] == "r"
+    assert secret not in str(row)

@@ -15,7 +15,7 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import encode_event
 from strop_schemas.run import Run
-from strop_schemas.run_columns import RunColumns
+from strop_schemas.run_columns import DecodedRuns, RunColumns
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.log import Batch
 
@@ -69,7 +69,10 @@ class Projections:
             if not kept:
                 return
             indexes, events, outcomes = zip(*kept, strict=True)
-        self._runs.add(cast(Sequence[Run], events))
+        if isinstance(batch.events, DecodedRuns):
+            self._runs.add_decoded(batch.events, indexes)
+        else:
+            self._runs.add(cast(Sequence[Run], events))
         columns = self._beside_runs
         columns["log_partition"] += [batch.partition] * len(events)
         columns["log_offset"] += map(batch.offsets.__getitem__, indexes)
