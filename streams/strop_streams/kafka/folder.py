@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 # Records decoded at once: enough to spread a call's fixed cost, and few enough to stay in the processor's cache.
-_LOT = 800
+_LOT = 3_000
 
 
 def lots_of(spans: dict[int, Span], size: int) -> Iterator[dict[int, Span]]:
