@@ -15,6 +15,7 @@ SHAPES = {
     "10,000 agents": (Shape(agents=10_000), 1),
     "no experiments": (Shape(randomised=False), 1),
     "tasks that never repeat": (Shape(tasks=0), 1),
+    "a score event after every run": (Shape(scored=True), 0.5),
     "every run fails on a distinct traceback": (Shape(long_tracebacks=True), 0.25),
 }
 CROWDS = {

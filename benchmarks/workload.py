@@ -29,6 +29,8 @@ class Shape:
     tasks: int = 500
     randomised: bool = True
     long_tracebacks: bool = False
+    # Each run's score follows it as an event.
+    scored: bool = False
 
 
 USUAL = Shape()
@@ -77,6 +79,8 @@ def runs(count: int, shape: Shape = USUAL, seed: int = 7) -> Iterator[Fields]:
         elif not run["success"]:
             run["error"] = rng.choice(_ERRORS).format(big=rng.randrange(10**6), small=rng.randrange(90))
         yield run
+        if shape.scored:
+            yield {"type": "run_scored", "agent": run["agent"], "run_id": run["run_id"], "score": rng.random()}
 
 
 def events(count: int, shape: Shape = USUAL, seed: int = 7) -> Iterator[Fields]:

@@ -103,7 +103,14 @@ def decode_lines(lines: bytes) -> list[AnyEvent]:
     try:
         return list(_RUN_DECODER.decode_lines(lines))
     except msgspec.DecodeError:
-        return [parse_json(line) for line in lines.splitlines()]
+        return list(map(_decode_line, lines.splitlines()))
+
+
+def _decode_line(line: bytes) -> AnyEvent:
+    try:
+        return _RUN_DECODER.decode(line)
+    except msgspec.DecodeError:
+        return parse_fields(load_json(line))
 
 
 def agents_in(lines: Sequence[bytes]) -> list[str]:
