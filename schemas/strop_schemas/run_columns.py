@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 import pyruhvro
+from numpy.typing import NDArray
 
 from strop_schemas.avro_codec import HEADER_BYTES, RUN_SCHEMA
 from strop_schemas.errors import BadEvent
@@ -49,7 +50,7 @@ class RunColumns:
         self._rows_held = 0
         self._last_source: pa.RecordBatch | None = None
         # For each run, its row among all the chunks.
-        self._order: list[Sequence[int]] = []
+        self._order: list[range | NDArray[np.int64]] = []
         self.bytes = 0
 
     def add(self, runs: Sequence[Run]) -> None:
