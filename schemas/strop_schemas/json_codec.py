@@ -114,7 +114,7 @@ def _decode_line(line: bytes) -> AnyEvent:
 
 
 def agents_in(lines: Sequence[bytes]) -> list[str]:
-    """The agent of each line that `encode_lines` wrote, for a third of the cost of decoding it. Raises BadEvent."""
+    """The agent of each line that `encode_lines` wrote, without decoding the rest. Raises BadEvent."""
     try:
         return [event.agent for event in map(_AGENT_DECODER.decode, lines)]
     except (ValueError, RecursionError) as error:

@@ -91,7 +91,7 @@ def _column(name: str, values: Sequence[Any]) -> pa.Array:
     if values[0] is None and values.count(None) == len(values):
         return _nulls(name, len(values))
     if name == "timestamp":
-        # Arrow reads a datetime field by field, and asks its zone, in four times as long.
+        # Arrow reads a datetime field by field and asks its zone, which a span spares it.
         spans = [None if moment is None else moment - _EPOCH for moment in values]
         return pa.array(spans, pa.duration("us"), from_pandas=False).view(_TYPES[name])
     return pa.array(msgspec.to_builtins(values) if name == "other_slots" else values, _TYPES[name], from_pandas=False)

@@ -15,7 +15,7 @@ def read_lines(chunks: Iterable[bytes], most_bytes: int) -> Iterator[list[bytes]
             rest += chunk if len(rest) <= most_bytes else b"\r" * chunk.endswith(b"\r")
             continue
         text, rest = b"".join((rest, memoryview(chunk)[:end])), chunk[end:]
-        # Splitting at one known byte is three times as quick.
+        # Splitting at one known byte is quicker.
         lines = text.splitlines() if b"\r" in text else text.split(b"\n")[:-1]
         for start in range(0, len(lines), BATCH_ROWS):
             yield lines[start : start + BATCH_ROWS]
