@@ -1,4 +1,4 @@
-"""Avro single-object encoding of one event or decision. `run_columns` does whole batches of runs."""
+"""Avro single-object encoding of one event or decision. `avro_runs` does whole batches of runs."""
 
 import io
 import json

@@ -20,6 +20,10 @@ class _OfAgent(msgspec.Struct, gc=False):
     agent: str = ""
 
 
+class StrictRuns(list[AnyEvent]):
+    """Runs that are as `parse_clean_runs` gave them. So `decode_lines` gives the same again from their encoding."""
+
+
 _FIRST_YEAR, _LAST_YEAR = limits.YEARS[0], limits.YEARS[-1]
 _RUN_DECODER = msgspec.json.Decoder(Run)
 _AGENT_DECODER = msgspec.json.Decoder(_OfAgent)

@@ -1,90 +1,72 @@
-"""Runs a batch at a time: as Arrow columns, and through those to and from Avro."""
+"""Runs a batch at a time, as Arrow columns, in which they take a fifth of the memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from operator import attrgetter
-from typing import Any
+from itertools import islice, repeat
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyruhvro
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from strop_schemas.avro_codec import HEADER_BYTES, RUN_SCHEMA
-from strop_schemas.errors import BadEvent
+from strop_schemas.avro_codec import RUN_SCHEMA
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import admit, parse_fields
-from strop_schemas.run import Run
+from strop_schemas.run import Assignment, Run
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
-_REPEATED_NAMES = {"agent", "task", "strategy", "slot", "experiment", "revision", "source"}
 _TYPES = {field.name: field.type for field in RUN_COLUMNS}
+_REPEATED = {"agent", "task", "strategy", "slot", "experiment", "weights", "revision", "source", "context"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-_FEWEST_RUNS_A_CHUNK, _MOST_RUNS_A_CHUNK = 200, 500
+_RUNS_A_CHUNK = 500
+_BLANK_ROW = astuple(Run("", success=False))
+# No UTF-8 text holds it.
+_SEPARATOR = b"\xff"
 
-# msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
-_UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
-
-
-class DecodedRuns(list[Run]):
-    """Runs with the columns that they were decoded from, which say just the same. A slice keeps its part of them."""
-
-    def __init__(self, runs: Sequence[Run], columns: pa.RecordBatch) -> None:
-        super().__init__(runs)
-        self.columns = columns
-
-    def __getitem__(self, index: Any) -> Any:
-        found = super().__getitem__(index)
-        return DecodedRuns(found, self.columns[index]) if isinstance(index, slice) else found
+# Gives a column's values in a range of rows.
+_Values = Callable[[slice], Iterable[Any]]
 
 
-class RunColumns:
-    """Gathers runs into a table, in which they take a fifth of the memory."""
+class RunColumns(NamedTuple):
+    """A row for each event, which is blank unless that is a run."""
 
-    def __init__(self) -> None:
-        self._waiting: list[Run] = []
-        self._chunks: list[list[pa.Array]] = []
-        self._rows_held = 0
-        self._last_source: pa.RecordBatch | None = None
-        # For each run, its row among all the chunks.
-        self._order: list[range | NDArray[np.int64]] = []
-        self.bytes = 0
+    rows: pa.RecordBatch
+    # They say all that the events do. Other events are lost in them, and so is any time zone but UTC.
+    are_whole: bool
 
-    def add(self, runs: Sequence[Run]) -> None:
-        self._waiting += runs
-        if len(self._waiting) >= _FEWEST_RUNS_A_CHUNK:
-            self._convert()
+    @classmethod
+    def of(cls, events: Iterable[AnyEvent]) -> Self:
+        rest, chunks = iter(events), []
+        while chunk := list(islice(rest, _RUNS_A_CHUNK)):
+            flat: list[Any] = []
+            for event in chunk:
+                flat += astuple(event) if type(event) is Run else _BLANK_ROW
+            fields = {name: flat[at :: len(_TYPES)] for at, name in enumerate(_TYPES)}
+            rows = pa.RecordBatch.from_arrays(list(map(_column, fields, fields.values())), schema=RUN_COLUMNS)
+            zoned = [moment for moment in fields["timestamp"] if moment is not None and moment.tzinfo is not UTC]
+            chunks.append(cls(rows, all(fields["agent"]) and not zoned))
+        return cls.joined(chunks)
 
-    def add_decoded(self, runs: DecodedRuns, indexes: Sequence[int]) -> None:
-        """Those at these indexes, which need no converting."""
-        self._convert()
-        if runs.columns is not self._last_source:
-            self._hold(runs.columns.columns, runs.columns.nbytes)
-            self._last_source = runs.columns
-        self._order.append(np.add(indexes, self._rows_held - len(runs)))
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        rows = pa.concat_batches([part.rows for part in parts] or [pa.RecordBatch.from_pylist([], RUN_COLUMNS)])
+        return cls(rows, all(part.are_whole for part in parts))
 
-    def table(self) -> pa.Table:
-        self._convert()
-        table = pa.Table.from_arrays(list(map(pa.concat_arrays, zip(*self._chunks, strict=True))), schema=RUN_COLUMNS)
-        is_in_order = all(isinstance(rows, range) for rows in self._order)
-        return table if is_in_order else table.take(np.concatenate(self._order))
+    def agents(self) -> Iterable[str]:
+        return values_of("agent", self.rows["agent"])(slice(None))
 
-    def _convert(self) -> None:
-        runs, self._waiting = self._waiting, []
-        for start in range(0, len(runs), _MOST_RUNS_A_CHUNK):
-            chunk = runs[start : start + _MOST_RUNS_A_CHUNK]
-            self._order.append(range(self._rows_held, self._rows_held + len(chunk)))
-            columns = list(map(_column, _TYPES, zip(*map(msgspec.structs.astuple, chunk), strict=True)))
-            self._hold(columns, sum(column.get_total_buffer_size() for column in columns))
-            self._last_source = None
-
-    def _hold(self, columns: list[pa.Array], size: int) -> None:
-        self._chunks.append(columns)
-        self._rows_held += len(columns[0])
-        self.bytes += size
+    def reader(self, order: NDArray[np.int64]) -> Callable[[slice], list[AnyEvent]]:
+        """Gives the runs at a range of these rows. It takes half the time of decoding them, and they share strings."""
+        rows = self.rows.take(order)
+        columns = list(map(_fields_of, rows.column_names, rows.columns))
+        return lambda part: list(map(Run, *[values(part) for values in columns]))
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:
@@ -102,65 +84,47 @@ def _nulls(name: str, count: int) -> pa.Array:
     return pa.nulls(count, _TYPES[name])
 
 
-def encode_runs(runs: Sequence[Run]) -> list[bytes]:
-    """Each run as one Avro record in single-object encoding."""
-    if not runs:
-        return []
-    columns = RunColumns()
-    columns.add(runs)
-    chunks = (pyruhvro.serialize_record_batch(it, RUN_SCHEMA.text, 1)[0] for it in columns.table().to_batches())
-    return [RUN_SCHEMA.header + record for records in chunks for record in records.to_pylist()]
-
-
-def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
-    """The checked and redacted run in each value, or what is wrong with it. All have the run schema's header."""
-    try:
-        columns = pyruhvro.deserialize_array([value[HEADER_BYTES:] for value in values], RUN_SCHEMA.text)
-        # pyruhvro lets invalid UTF-8 through.
-        columns.validate(full=True)
-    except ValueError as error:
-        if len(values) == 1:
-            return [BadEvent(f"not a valid Avro run: {error}")]
-        # One bad record fails its whole batch.
-        middle = len(values) // 2
-        return [*decode_runs(values[:middle]), *decode_runs(values[middle:])]
-    unchecked = list(map(_UncheckedRun, *map(_values, columns.column_names, columns.columns)))
-    try:
-        runs = admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
-    except (msgspec.ValidationError, BadEvent):
-        return [_parse(msgspec.structs.asdict(run)) for run in unchecked]
-    return DecodedRuns(runs, columns) if _say_the_same(runs, unchecked, columns) else runs
-
-
-def _say_the_same(runs: list[Run], unchecked: list[Any], columns: pa.RecordBatch) -> bool:
-    """Nothing was redacted, and no map has lost a key that it held twice."""
-    for name in ("error", "context"):
-        if list(map(attrgetter(name), runs)) != list(map(attrgetter(name), unchecked)):
-            return False
-    return columns["other_slots"].null_count == len(runs) and all(
-        sum(map(len, filter(None, map(attrgetter(name), runs)))) == len(columns[name].keys)
-        for name in ("context", "weights")
-    )
-
-
-def _parse(fields: dict[str, Any]) -> AnyEvent | BadEvent:
-    try:
-        return parse_fields(fields)
-    except BadEvent as error:
-        return error
-
-
-def _values(name: str, column: pa.Array) -> list[Any]:
-    if column.null_count == len(column):
-        return [None] * len(column)
-    if name in _REPEATED_NAMES:
-        # One string for each distinct name is quicker to make, to look up and to free.
-        coded = column.dictionary_encode(null_encoding="encode")
-        return list(map(coded.dictionary.to_pylist().__getitem__, coded.indices.to_numpy().tolist()))
-    if pa.types.is_timestamp(column.type):
-        # Arrow writes the text and msgspec reads it in less time than Arrow takes to make a datetime.
-        return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]
-    if pa.types.is_map(column.type):
-        return [dict(pairs) if pairs else None for pairs in column.to_pylist()]
-    values: list[Any] = column.to_pylist(maps_as_pydicts="lossy" if pa.types.is_list(column.type) else None)
+def _fields_of(name: str, column: pa.Array) -> _Values:
+    """As a run holds them."""
+    if name == "timestamp":
+        spans = column.view(pa.duration("us")).to_numpy(zero_copy_only=False)
+        return lambda part: [None if span is None else _EPOCH + span for span in spans[part].tolist()]
+    values = values_of(name, column)
+    if name == "other_slots" and column.null_count < len(column):
+        return lambda part: msgspec.convert(values(part), list[list[Assignment] | None])
     return values
+
+
+def values_of(name: str, column: pa.Array) -> _Values:
+    """As plain Python values. A column of nulls gives None without end."""
+    if column.null_count == len(column):
+        return lambda _: repeat(None)
+    if name in _REPEATED:
+        return _shared_values(column).__getitem__
+    if pa.types.is_primitive(column.type) and not column.null_count:
+        numbers = column.to_numpy(zero_copy_only=False)
+        return lambda part: numbers[part].tolist()
+    maps = "lossy" if name == "other_slots" else None
+    return lambda part: column[part].to_pylist(maps_as_pydicts=maps)
+
+
+def _shared_values(column: pa.Array) -> list[Any]:
+    """One object for each distinct value is quicker to make, to look up and to free."""
+    is_map = pa.types.is_map(column.type)
+    coded = (_spelled_out(column) if is_map else column).dictionary_encode(null_encoding="encode")
+    codes = coded.indices.to_numpy()
+    if is_map:
+        examples = np.empty(len(coded.dictionary), np.int64)
+        examples[codes] = np.arange(len(codes))
+        distinct = [dict(pairs) if pairs else None for pairs in column.take(examples).to_pylist()]
+    else:
+        distinct = coded.dictionary.to_pylist()
+    values: list[Any] = np.array(distinct, object)[codes].tolist()
+    return values
+
+
+def _spelled_out(maps: pa.MapArray) -> pa.Array:
+    """Bytes that are equal just where the maps are, since Arrow does not compare maps."""
+    keys, items = (part.cast(pa.string()).view(pa.binary()) for part in (maps.keys, maps.items))
+    pairs = pc.binary_join_element_wise(keys, items, _SEPARATOR)
+    return pc.binary_join(pa.ListArray.from_arrays(maps.offsets, pairs), _SEPARATOR)

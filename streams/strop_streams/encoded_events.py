@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from sys import intern
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import agents_in, decode_lines, encode_lines
 from strop_streams.event_keys import event_keys
+
+if TYPE_CHECKING:
+    from strop_schemas.run_columns import RunColumns
 
 
 class Segment(NamedTuple):
@@ -15,16 +18,22 @@ class Segment(NamedTuple):
     events: int
     # Of each event, where this process has encoded them.
     keys: bytes = b""
-    agents: Sequence[str] = ()
+    # Where it has made their rows too.
+    columns: "RunColumns | None" = None
 
     @classmethod
-    def of(cls, events: Sequence[AnyEvent]) -> Self:
-        agents = [intern(event.agent) for event in events]
-        return cls(encode_lines(events), len(events), event_keys(events).tobytes(), agents)
+    def of(cls, events: Sequence[AnyEvent], columns: "RunColumns | None" = None) -> Self:
+        return cls(encode_lines(events), len(events), event_keys(events).tobytes(), columns)
 
     @classmethod
     def read(cls, text: bytes) -> Self:
-        return cls(text, text.count(b"\n", 0, -1) + 1)
+        text = text if text.endswith(b"\n") else text + b"\n"
+        return cls(text, text.count(b"\n"))
+
+    def decoded(self) -> list[AnyEvent]:
+        if len(events := decode_lines(self.text)) != self.events:
+            raise BadEvent(f"not one event a line: {self.events:,} lines hold {len(events):,}")
+        return events
 
 
 class EncodedEvents(Sequence[AnyEvent]):
@@ -37,16 +46,17 @@ class EncodedEvents(Sequence[AnyEvent]):
         return sum(segment.events for segment in self.segments)
 
     def __iter__(self) -> Iterator[AnyEvent]:
-        return chain.from_iterable(decode_lines(segment.text) for segment in self.segments)
+        return chain.from_iterable(map(Segment.decoded, self.segments))
 
     def __getitem__(self, index: Any) -> Any:
         return self if isinstance(index, slice) and range(len(self))[index] == range(len(self)) else list(self)[index]
 
-    def lines(self) -> Iterator[tuple[Sequence[str], list[bytes]]]:
-        """For each segment, the agents and their lines."""
-        for segment in self.segments:
-            lines = segment.text.removesuffix(b"\n").split(b"\n")
-            yield segment.agents or agents_in(lines), lines
+    def text(self) -> bytes:
+        return b"".join([segment.text for segment in self.segments])
+
+    def agents(self) -> Iterator[str]:
+        """Of each event."""
+        return chain.from_iterable(agents_in(segment.text.split(b"\n")[:-1]) for segment in self.segments)
 
 
 def encoded(events: Sequence[AnyEvent]) -> EncodedEvents:

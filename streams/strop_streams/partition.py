@@ -21,7 +21,7 @@ _AGENTS_A_PART = 500
 
 Earlier = Mapping[str, Sequence[Decision]]
 # Told of a few events of a batch as they are folded, with the index and the outcome of each.
-OnFolded = Callable[[Batch, Sequence[int], Sequence[AnyEvent], Sequence[Outcome]], None]
+OnFolded = Callable[[Sequence[int], Sequence[AnyEvent], Sequence[Outcome]], None]
 
 
 class Partition:
@@ -75,7 +75,9 @@ class Partition:
                     list(map(successions[name].fold, events)) if name in successions else self._fleet.fold(events)
                 )
                 if on_folded:
-                    on_folded(batch, indexes, events, outcomes)
+                    on_folded(indexes, events, outcomes)
+                # So that the next piece reuses their memory while it is in the processor's cache.
+                del events, outcomes
         decisions = [decision for succession in successions.values() for decision in succession.decisions]
         for name in sorted(names & self._fleet.keys()):
             agent = self._fleet[name]

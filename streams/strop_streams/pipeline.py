@@ -21,9 +21,11 @@ from functools import partial
 from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
+from strop_schemas.run_columns import RunColumns
 from strop_streams import metrics
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
+from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.log import Batch, Log, Positions
 from strop_streams.partition import Partition
@@ -107,12 +109,13 @@ class Pipeline:
     def fold(self, batch: Batch) -> bool:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
         partition = self.partitions[batch.partition]
-        refold = self._refold_of(partition)
-        for number, part in enumerate(partition.parts(shares_of(batch.events))):
+        refold, columns = self._refold_of(partition), columns_of(batch.events)
+        add_events = partial(self._add_events, batch, columns)
+        for number, part in enumerate(partition.parts(shares_of(batch.events, columns))):
             if number:
                 self._fit_in_memory()
             try:
-                decisions = partition.fold(batch, part, refold.ledger.earlier if refold else {}, self._add_events)
+                decisions = partition.fold(batch, part, refold.ledger.earlier if refold else {}, add_events)
             except BadSnapshot as damage:
                 self._start_over(damage)
                 return False
@@ -176,10 +179,15 @@ class Pipeline:
         self._saves.note(started)
 
     def _add_events(
-        self, batch: Batch, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
+        self,
+        batch: Batch,
+        columns: RunColumns,
+        indexes: Sequence[int],
+        events: Sequence[AnyEvent],
+        outcomes: Sequence[Outcome],
     ) -> None:
         metrics.count_events(outcomes)
-        self._projections.add_events(batch, indexes, events, outcomes)
+        self._projections.add_events(batch, columns.rows, indexes, events, outcomes)
 
     def _start_output(self) -> None:
         self._send_decisions()

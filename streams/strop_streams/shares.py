@@ -1,47 +1,80 @@
 """A batch's events by agent.
 
-The fold waits on memory more than on anything else. An agent at a time keeps that agent's state in the processor's
-cache, and so does decoding its events only as their turn comes, a few at a time.
+An agent at a time keeps that agent's state in the processor's cache, and so does making its events only as their turn
+comes, a few at a time.
 """
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import decode_lines
 from strop_streams.encoded_events import EncodedEvents
 
+if TYPE_CHECKING:
+    from strop_schemas.run_columns import RunColumns
+
 _EVENTS_A_PIECE = 128
+# Preparing to read columns takes about a millisecond, which fewer events do not earn back.
+FEWEST_FROM_COLUMNS = 1_000
+
+# Gives a range of a batch's events, as they stand when put in order of agent.
+_Reader = Callable[[slice], list[AnyEvent]]
 
 
-class Share:
-    """One agent's events, or their lines of JSON, with the index of each in its batch."""
+class Share(NamedTuple):
+    """One agent's events: the index of each in its batch, and where the first stands for the reader."""
 
-    __slots__ = ("indexes", "items")
+    indexes: Sequence[int]
+    first: int
+    read: _Reader
 
-    def __init__(self) -> None:
-        self.indexes: list[int] = []
-        self.items: list[Any] = []
-
-    def pieces(self, skipped: int = 0) -> Iterator[tuple[list[int], list[AnyEvent]]]:
-        for start in range(skipped, len(self.items), _EVENTS_A_PIECE):
-            items = self.items[start : start + _EVENTS_A_PIECE]
-            events = decode_lines(b"\n".join(items)) if type(items[0]) is bytes else items
-            yield self.indexes[start : start + _EVENTS_A_PIECE], events
+    def pieces(self, skipped: int = 0) -> Iterator[tuple[Sequence[int], list[AnyEvent]]]:
+        for start in range(skipped, len(self.indexes), _EVENTS_A_PIECE):
+            indexes = self.indexes[start : start + _EVENTS_A_PIECE]
+            yield indexes, self.read(slice(self.first + start, self.first + start + len(indexes)))
 
 
 Shares = dict[str, Share]
 
 
-def shares_of(events: Sequence[AnyEvent]) -> Shares:
-    shares: defaultdict[str, Share] = defaultdict(Share)
-    parts = events.lines() if isinstance(events, EncodedEvents) else [([event.agent for event in events], events)]
-    first = 0
-    for agents, items in parts:
-        for index, (name, item) in enumerate(zip(agents, items, strict=True), first):
-            share = shares[name]
-            share.indexes.append(index)
-            share.items.append(item)
-        first += len(items)
-    return dict(shares)
+def shares_of(events: Sequence[AnyEvent], columns: "RunColumns | None" = None) -> Shares:
+    """Give the events' columns if they are at hand."""
+    if not isinstance(events, EncodedEvents):
+        return _shared_out([event.agent for event in events], partial(_list_reader, events))
+    if columns is not None and columns.are_whole and len(events) >= FEWEST_FROM_COLUMNS:
+        return _shared_out(columns.agents(), columns.reader)
+    return _shared_out(events.agents(), partial(_line_reader, events.text()))
+
+
+def _shared_out(agents: Iterable[str], reader: Callable[[NDArray[np.int64]], _Reader]) -> Shares:
+    by_agent: defaultdict[str, array[int]] = defaultdict(partial(array, "q"))
+    for index, name in enumerate(agents):
+        by_agent[name].append(index)
+    read, shares, first = reader(np.frombuffer(b"".join(by_agent.values()), np.int64)), {}, 0
+    for name, indexes in by_agent.items():
+        shares[name] = Share(indexes, first, read)
+        first += len(indexes)
+    return shares
+
+
+def _list_reader(events: Sequence[AnyEvent], order: NDArray[np.int64]) -> _Reader:
+    return list(map(list(events).__getitem__, order.tolist())).__getitem__
+
+
+def _line_reader(text: bytes, order: NDArray[np.int64]) -> _Reader:
+    """A line is cut out as it is needed. Splitting them all at once would take them through the cache twice more."""
+    bounds = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+    starts, ends = bounds[order], bounds[order + 1]
+
+    def read(part: slice) -> list[AnyEvent]:
+        spans = zip(starts[part].tolist(), ends[part].tolist(), strict=True)
+        return decode_lines(b"".join([text[start:end] for start, end in spans]))
+
+    return read

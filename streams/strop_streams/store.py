@@ -41,8 +41,8 @@ class Store(ABC):
         """Keep the block short: with the embedded store, other processes wait for it."""
 
     def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
-        """The events in the form in which they best wait for `append_new`."""
-        return events
+        """The events in the form in which they best wait for `append_new`. It does not share the sequence given."""
+        return list(events)
 
     @abstractmethod
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:

@@ -138,6 +138,8 @@ class Ingestion:
         self._waiting.append(self._store.pack(events))
         self._waiting_others += others
         self._waiting_events += len(events)
+        # Freed now, their memory is still in the processor's cache when the reader makes the next ones.
+        events.clear()
         # Many are logged together, since each append waits for the disk and the fold is quicker in long batches.
         if self._waiting_bytes >= CHUNK_BYTES or self._waiting_events >= BATCH_ROWS:
             self.flush()

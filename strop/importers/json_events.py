@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, cast
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -17,7 +17,7 @@ from strop.importers.rows import Content, Rows, fill_in
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import encode_lines, load_json, parse_clean_runs, parse_fields
+from strop_schemas.json_codec import StrictRuns, encode_lines, load_json, parse_clean_runs, parse_fields
 from strop_schemas.run import Run
 from strop_streams.audit.moving import needs_carrying_over
 from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
@@ -61,20 +61,21 @@ class _Events:
         done = 0
         while done < len(values) and not self._rows.has_defaults:
             some = values[done : done + _RUNS_AT_ONCE]
-            runs = self._clean_runs(some)
-            if not all([run and run.run_id for run in runs]):  # noqa: C419 (a list is quicker)
+            text = b"".join(some)
+            runs = StrictRuns([run for run in self._clean_runs(some, text) if run and run.run_id])
+            if len(runs) < len(some):
                 break
-            self._rows.pass_over(b"".join(some))
-            yield cast(list[AnyEvent], runs)
+            self._rows.pass_over(text)
+            yield runs
             done += len(some)
         if rest := values[done:]:
-            rows = zip(lines[done:], rest, self._clean_runs(rest), strict=True)
+            rows = zip(lines[done:], rest, self._clean_runs(rest, b"".join(rest)), strict=True)
             yield self._rows.read((line, raw, run or self._content_of(raw)) for line, raw, run in rows)
 
-    def _clean_runs(self, values: list[bytes]) -> Sequence[Run | None]:
+    def _clean_runs(self, values: list[bytes], text: bytes) -> Sequence[Run | None]:
         if not self._options.mapping:
             runs = parse_clean_runs(values)
-            if not _may_hold_accents(b"".join(values)) or _are_composed(runs):
+            if not _may_hold_accents(text) or _are_composed(runs):
                 return runs
         return [None] * len(values)
 

@@ -22,38 +22,19 @@ from strop_schemas.avro_codec import (
     decode_decision,
     encode_decision,
 )
+from strop_schemas.avro_runs import DecodedRuns, decode_runs, encode_runs
 from strop_schemas.canonical import canonical_run
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.json_codec import decode_lines, encode_lines, parse_fields
 from strop_schemas.run import Assignment, Run
-from strop_schemas.run_columns import DecodedRuns, RunColumns, decode_runs, encode_runs
 from strop_schemas.run_model import AssignmentModel, RunModel
+from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.kafka.wire import decode_values
 from tests.support.folding import Folding
+from tests.support.run_fields import run_fields
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-names = st.text(min_size=1, max_size=12)
-shares = st.floats(0, 1)
-amounts = st.floats(0, 1e12)
-draw_fields = {"experiment": names, "weights": st.dictionaries(names, shares, min_size=1), "sticky_key": names}
-run_fields = st.fixed_dictionaries(
-    {"agent": names, "success": st.booleans(), "run_id": names},
-    optional={
-        **dict.fromkeys(("task", "strategy", "slot", "error", "revision", "source"), names),
-        **dict.fromkeys(("lessons", "withheld_lessons"), st.lists(names, min_size=1, max_size=3)),
-        **draw_fields,
-        "other_slots": st.lists(
-            st.fixed_dictionaries({"slot": names, "strategy": names}, optional=draw_fields), min_size=1, max_size=2
-        ),
-        "score": shares,
-        "duration_ms": amounts,
-        "cost_usd": amounts,
-        "tokens": st.integers(0, 10**12),
-        "timestamp": st.datetimes(datetime(1900, 1, 1), datetime(2299, 12, 31), timezones=st.just(UTC)),
-        "context": st.dictionaries(names, names, min_size=1, max_size=3),
-    },
-)
 
 
 def write_avro(schema, fields):
@@ -150,12 +131,7 @@ def test_a_damaged_record_is_a_run_or_a_cause_and_never_a_crash(fields, data):
 
 
 def table_of(*sources):
-    """As the tables are filled: each source's runs in reverse, from its own columns where it has them."""
-    columns = RunColumns()
-    for runs in sources:
-        for index in reversed(range(len(runs))):
-            columns.add_decoded(runs, [index]) if isinstance(runs, DecodedRuns) else columns.add([runs[index]])
-    return columns.table().to_pylist()
+    return [row for runs in sources for row in columns_of(runs).rows.to_pylist()]
 
 
 @settings(max_examples=60)

@@ -3,10 +3,14 @@ import sqlite3
 import subprocess
 import sys
 
+import cramjam
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from strop.importers import ingestion
 from strop_schemas.run import Run
+from strop_streams import shares
 from strop_streams.embedded.log import SqliteLog
 from strop_streams.event_keys import event_keys
 from strop_streams.known_events import KnownEvents
@@ -50,6 +54,29 @@ def test_a_hole_in_the_log_is_refused(strop, embedded_home):
         log.execute("DELETE FROM segments WHERE end = 2")
     result = strop.call("export")
     assert (result.code, "events are missing" in result.err) == (2, True)
+
+
+def test_a_line_of_the_log_that_holds_two_events_is_refused(strop, embedded_home):
+    strop.ingest([{"run_id": "1", "success": True}])
+    with sqlite3.connect(embedded_home / "log.sqlite") as log:
+        line = bytes(cramjam.zstd.decompress(log.execute("SELECT lines FROM segments").fetchone()[0]))
+        log.execute("UPDATE segments SET lines = ?", (bytes(cramjam.zstd.compress(line.rstrip() + line)),))
+    result = strop.call("rebuild")
+    assert (result.code, "not one event a line" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize("zone", ["+00:00", "+05:30"])
+def test_a_file_of_runs_alone_is_learned_as_its_log_replays(strop, monkeypatch, zone):
+    """Such runs reach the fold through their columns, and a replay reads their lines."""
+    monkeypatch.setattr(ingestion, "BATCH_ROWS", shares.FEWEST_FROM_COLUMNS)
+    strop.ingest(traffic.steering(["a", "b"]))
+    runs = traffic.runs(4 * shares.FEWEST_FROM_COLUMNS, ["a", "b"])
+    strop.ingest([run | {"timestamp": run["timestamp"][:19] + zone} for run in runs])
+    assert strop.sql("SELECT 1 FROM decisions WHERE kind = 'pattern_detected'")
+    strop.output("replay", "--verify")
+    learned = strop.contents()
+    strop.output("rebuild")
+    assert strop.contents() == learned
 
 
 def test_the_tables_and_ingest_agree_on_an_events_key(strop):

@@ -1,11 +1,15 @@
 """However a batch is cut up for the fold, each agent's events come whole and in order."""
 
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from hypothesis import given
 from hypothesis import strategies as st
 
 from strop_schemas.json_codec import encode_lines, parse_fields
+from strop_schemas.run_columns import RunColumns
+from strop_streams import shares
+from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.encoded_events import EncodedEvents, Segment, chained, encoded
 from strop_streams.kafka.faust_driver import Span
 from strop_streams.kafka.folder import lots_of
@@ -18,15 +22,23 @@ SCORES = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(st.lists((RUNS | SCORES).map(parse_fields), min_size=1), min_size=1, max_size=3))
+def segments_of(fields):
+    return st.lists(st.lists(fields.map(parse_fields), min_size=1), min_size=1, max_size=3)
+
+
+@given(segments_of(RUNS) | segments_of(RUNS | SCORES))
 def test_encoded_events_are_shared_out_as_decoded_ones_are(segments):
     events = [event for segment in segments for event in segment]
     stored = EncodedEvents([Segment.read(encode_lines(segment)) for segment in segments])
-    for batch in (events, stored, chained(list(map(encoded, segments)))):
+    packed = [EncodedEvents([Segment.of(segment, RunColumns.of(segment))]) for segment in segments]
+    batches = events, stored, chained(list(map(encoded, segments))), chained([encoded(segments[0]), *packed[1:]])
+    for batch, columns in [*((it, None) for it in batches), *((it, columns_of(it)) for it in batches)]:
         assert (len(batch), list(batch), list(batch[1:])) == (len(events), events, events[1:])
+        with patch.object(shares, "FEWEST_FROM_COLUMNS", 1):
+            by_agent = shares_of(batch, columns)
         shared = {
             name: [pair for piece in share.pieces() for pair in zip(*piece, strict=True)]
-            for name, share in shares_of(batch).items()
+            for name, share in by_agent.items()
         }
         assert shared == {
             name: [(index, event) for index, event in enumerate(events) if event.agent == name]

@@ -47,7 +47,7 @@ class Replay:
     def fold(self, events: Sequence[AnyEvent]) -> tuple[list[Outcome], list[Decision]]:
         outcomes: list[Outcome] = [None] * len(events)
 
-        def keep_outcomes(_: Batch, indexes: Sequence[int], __: object, folded: Sequence[Outcome]) -> None:
+        def keep_outcomes(indexes: Sequence[int], _: object, folded: Sequence[Outcome]) -> None:
             for index, outcome in zip(indexes, folded, strict=True):
                 outcomes[index] = outcome
 

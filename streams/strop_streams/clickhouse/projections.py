@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
 from typing import Any, cast
 
 import msgspec
@@ -15,11 +14,10 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import encode_event
 from strop_schemas.run import Run
-from strop_schemas.run_columns import DecodedRuns, RunColumns
 from strop_streams.clickhouse.database import Database, Row
+from strop_streams.clickhouse.run_rows import RunRows
 from strop_streams.log import Batch
 
-_BYTES_BESIDE_A_RUN = 110
 _COLUMN_TYPES = {
     "log_partition": pa.uint16(),
     "log_offset": pa.uint64(),
@@ -44,41 +42,35 @@ class Projections:
     """Rows wait here until `write`. If that fails they stay, and writing one twice is harmless."""
 
     def __init__(self) -> None:
-        self._runs = RunColumns()
-        # The columns of `run_rows` that are not a run's own.
-        self._beside_runs: defaultdict[str, list[Any]] = defaultdict(list)
+        self._runs = RunRows()
         self._rows: defaultdict[str, list[Row]] = defaultdict(list)
         self._row_bytes = 0
 
     @property
     def waiting_bytes(self) -> int:
-        return self._row_bytes + self._runs.bytes + _BYTES_BESIDE_A_RUN * len(self._beside_runs["place"])
+        return self._row_bytes + self._runs.bytes
 
     def add_events(
-        self, batch: Batch, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
+        self,
+        batch: Batch,
+        columns: pa.RecordBatch,
+        indexes: Sequence[int],
+        events: Sequence[AnyEvent],
+        outcomes: Sequence[Outcome],
     ) -> None:
-        """Of the batch's events at these indexes."""
+        """Of the batch's events at these indexes. `columns` has a row for each event of the batch."""
         if set(map(type, events)) != {Run} or set(map(type, outcomes)) != {Findings}:
             kept = []
             for index, event, outcome in zip(indexes, events, outcomes, strict=True):
                 if type(event) is Run and type(outcome) is Findings:
-                    kept.append((index, event, outcome))
+                    kept.append((index, outcome))
                 elif outcome is not None:
                     where = {"log_partition": batch.partition, "log_offset": batch.offsets[index]}
                     self._add_other(event, outcome, where | {"logged_at": batch.logged_at_ms[index]})
             if not kept:
                 return
-            indexes, events, outcomes = zip(*kept, strict=True)
-        if isinstance(batch.events, DecodedRuns):
-            self._runs.add_decoded(batch.events, indexes)
-        else:
-            self._runs.add(cast(Sequence[Run], events))
-        columns = self._beside_runs
-        columns["log_partition"] += [batch.partition] * len(events)
-        columns["log_offset"] += map(batch.offsets.__getitem__, indexes)
-        columns["logged_at"] += map(batch.logged_at_ms.__getitem__, indexes)
-        for name in Findings.__struct_fields__:
-            columns[name] += map(attrgetter(name), outcomes)
+            indexes, outcomes = zip(*kept, strict=True)
+        self._runs.add(batch, columns, indexes, cast(Sequence[Findings], outcomes))
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
@@ -91,19 +83,12 @@ class Projections:
             self._add("report_rows", {"kind": kind, "agent": agent, "key": key, "place": place, "body": text}, text)
 
     def write(self, database: Database) -> None:
-        if self._beside_runs["place"]:
-            table = self._runs.table()
-            for name, values in self._beside_runs.items():
-                table = table.append_column(name, _column(name, values))
-            # ClickHouse fills in a missing column more cheaply than it reads an empty one.
-            filled = [name for name in table.column_names if table[name].null_count < len(table)]
-            database.insert("run_rows", table.select(filled))
-            self._runs = RunColumns()
-            self._beside_runs.clear()
+        if self._runs.bytes:
+            database.insert("run_rows", self._runs.table())
+            self._runs = RunRows()
         for name in list(self._rows):
             database.insert(name, to_table(self._rows[name]))
             del self._rows[name]
-        self._row_bytes = 0
 
     def _add(self, table: str, row: Row, text: bytes | str) -> None:
         self._rows[table].append(row)

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
+from strop_schemas.json_codec import StrictRuns
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
 from strop_streams.embedded.lease import Lease
 from strop_streams.embedded.log import PARTITION, SqliteLog
-from strop_streams.encoded_events import encoded
+from strop_streams.encoded_events import EncodedEvents, Segment, encoded
 from strop_streams.log import CROWDED_BATCHES, backlog, joined
 from strop_streams.settings import Settings
 from strop_streams.snapshots import BadSnapshot, snapshot_version
@@ -43,6 +44,8 @@ class EmbeddedStore(Store):
         self._folding = threading.Lock()
         self._pipeline: Pipeline | None = None
         self._is_to_be_cleared = False
+        # As the last append went. If not, making the next events' columns early would be wasted.
+        self._folds_as_it_appends = False
 
     @property
     def log(self) -> SqliteLog:
@@ -54,13 +57,18 @@ class EmbeddedStore(Store):
             yield self._database
 
     def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
-        return encoded(events)
+        # The fold must see just what a replay will, so any other events get their columns from the log's own lines.
+        if not (self._folds_as_it_appends and isinstance(events, StrictRuns)):
+            return encoded(events)
+        from strop_schemas.run_columns import RunColumns  # Arrow, which a query does without
+
+        return EncodedEvents([Segment.of(events, RunColumns.of(events))])
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         appended = self._log.append_new(events)
         # A crowded store folds faster in long batches, so it leaves them all to `learn`.
-        if appended and not (self._pipeline and self._pipeline.is_crowded):
-            self.fold_next(wait=False, in_bulk=True)
+        is_due = bool(appended) and not (self._pipeline and self._pipeline.is_crowded)
+        self._folds_as_it_appends = is_due and self.fold_next(wait=False, in_bulk=True)
         return appended
 
     def learn(self, on_progress: OnProgress | None = None) -> None:

@@ -34,7 +34,7 @@ def encode_values(events: Sequence[AnyEvent], signer: Signer | None, with_arrow:
     """The bytes are the same without Arrow, which is faster but costs an agent memory and hangs after a fork."""
     plain_runs = [event for event in events if isinstance(event, Run)]
     if with_arrow:
-        from strop_schemas.run_columns import encode_runs
+        from strop_schemas.avro_runs import encode_runs
     runs = iter(encode_runs(plain_runs) if with_arrow else map(encode_run, plain_runs))
     values = []
     for event in events:
@@ -50,7 +50,7 @@ def encode_values(events: Sequence[AnyEvent], signer: Signer | None, with_arrow:
 
 
 def decode_values(values: Sequence[bytes | None]) -> Sequence[Decoded]:
-    from strop_schemas.run_columns import decode_runs
+    from strop_schemas.avro_runs import decode_runs
 
     header, most = RUN_SCHEMA.header, limits.RECORD_BYTES
     fitting = [value if value and len(value) <= most else b"" for value in values]

@@ -1,0 +1,84 @@
+"""Runs to and from Avro a batch at a time, through Arrow."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyruhvro
+
+from strop_schemas.avro_codec import HEADER_BYTES, RUN_SCHEMA
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import AnyEvent
+from strop_schemas.json_codec import admit, parse_fields
+from strop_schemas.run import Run
+from strop_schemas.run_columns import RUN_COLUMNS, RunColumns, values_of
+
+# msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
+_UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
+
+
+class DecodedRuns(list[Run]):
+    """Runs with the columns that they were decoded from, which say just the same. A slice keeps its part of them."""
+
+    def __init__(self, runs: Sequence[Run], columns: pa.RecordBatch) -> None:
+        super().__init__(runs)
+        self.columns = columns
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return DecodedRuns(found, self.columns[index]) if isinstance(index, slice) else found
+
+
+def encode_runs(runs: Sequence[Run]) -> list[bytes]:
+    """Each run as one Avro record in single-object encoding."""
+    if not runs:
+        return []
+    records = pyruhvro.serialize_record_batch(RunColumns.of(runs).rows, RUN_SCHEMA.text, 1)[0]
+    return [RUN_SCHEMA.header + record for record in records.to_pylist()]
+
+
+def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
+    """The checked and redacted run in each value, or what is wrong with it. All have the run schema's header."""
+    try:
+        columns = pyruhvro.deserialize_array([value[HEADER_BYTES:] for value in values], RUN_SCHEMA.text)
+        # pyruhvro lets invalid UTF-8 through.
+        columns.validate(full=True)
+    except ValueError as error:
+        if len(values) == 1:
+            return [BadEvent(f"not a valid Avro run: {error}")]
+        # One bad record fails its whole batch.
+        middle = len(values) // 2
+        return [*decode_runs(values[:middle]), *decode_runs(values[middle:])]
+    unchecked = list(map(_UncheckedRun, *map(_values, columns.column_names, columns.columns)))
+    try:
+        runs = admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
+    except (msgspec.ValidationError, BadEvent):
+        return [_parse(msgspec.structs.asdict(run)) for run in unchecked]
+    return DecodedRuns(runs, columns) if _say_the_same(runs, unchecked, columns) else runs
+
+
+def _say_the_same(runs: list[Run], unchecked: list[Any], columns: pa.RecordBatch) -> bool:
+    """Nothing was redacted, and no map has lost a key that it held twice."""
+    for name in ("error", "context"):
+        if list(map(attrgetter(name), runs)) != list(map(attrgetter(name), unchecked)):
+            return False
+    return columns["other_slots"].null_count == len(runs) and all(
+        sum(map(len, filter(None, map(attrgetter(name), runs)))) == len(columns[name].keys)
+        for name in ("context", "weights")
+    )
+
+
+def _parse(fields: dict[str, Any]) -> AnyEvent | BadEvent:
+    try:
+        return parse_fields(fields)
+    except BadEvent as error:
+        return error
+
+
+def _values(name: str, column: pa.Array) -> Iterable[Any]:
+    if name == "timestamp":
+        # As text, since a producer's number may be no time that Python can hold.
+        return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]
+    return values_of(name, column)(slice(None))
