@@ -15,7 +15,7 @@ from strop.terminal import print_json, print_table, progress, say, warn
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
-    from strop.training.plan import Plan
+    from strop.training.plan import TrainingPlan
     from strop.training.session import Trial
     from strop_schemas.run import Run
 
@@ -108,7 +108,7 @@ def validate(
 
 
 def _run_all(
-    plan: "Plan", file: Path, trials: Iterable["Trial"], total: int, jobs: int, experiment: str | None
+    plan: "TrainingPlan", file: Path, trials: Iterable["Trial"], total: int, jobs: int, experiment: str | None
 ) -> list["Run"]:
     from msgspec.structs import replace
 

@@ -1,7 +1,8 @@
 """What needs a person: the `attention` view, with a link for each item."""
 
 from strop.dashboard.rendering import command
-from strop.dashboard.visit import Listing, Row, Visit, url
+from strop.dashboard.visit import Listing, Visit, url
+from strop.formats import Row
 from strop.overview.status import ATTENTION_ORDER, explain_attention
 
 _ROWS = 5

@@ -35,7 +35,7 @@ class Series:
 
 
 @dataclass
-class Mark:
+class Marker:
     x: float
     label: str
     tone: str
@@ -50,7 +50,7 @@ class Chart:
     # What to call each x.
     names: Sequence[str]
     series: list[Series]
-    marks: Sequence[Mark] = field(default=())
+    marks: Sequence[Marker] = field(default=())
     # Whether the axis shows `names` rather than numbers.
     is_named: bool = False
 

@@ -5,8 +5,8 @@ Stretches go by the order of events, since runs need not have times, and a whole
 
 from collections.abc import Collection
 
-from strop.dashboard.visit import Row
 from strop.dashboard.window import Window
+from strop.formats import Row
 
 _STRETCHES = """
 SELECT agent, intDiv((place - span.first) * span.count, span.last - span.first + 1) AS stretch,

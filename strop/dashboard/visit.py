@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from strop.formats import Row
 from strop_streams.store import Store
-
-Row = dict[str, Any]
 
 PAGE_ROWS = 25
 

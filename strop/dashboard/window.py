@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, cast
 
-from strop.dashboard.visit import Listing, Row, Visit
+from strop.dashboard.visit import Listing, Visit
+from strop.formats import Row
 from strop_streams.store import Store
 
 WINDOW_EVENTS = 200_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from strop_schemas.policy import Policy
-from strop_schemas.policy.base import Settings
+from strop_schemas.policy.base import PolicyGroup
 from strop_schemas.policy.cycles import CycleSettings
 from strop_schemas.policy.flaky import FlakySettings
 from strop_schemas.policy.gate import GateSettings
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from strop_streams.store import Store
 
 # By the first word of a decision's kind.
-_GROUPS: dict[str, type[Settings]] = {
+_GROUPS: dict[str, type[PolicyGroup]] = {
     **dict.fromkeys(("experiment", "strategy", "proposal", "weights", "win"), GateSettings),
     **dict.fromkeys(("flaky", "task", "convergence"), FlakySettings),
     **dict.fromkeys(("drift", "recommendation"), CycleSettings),
@@ -61,4 +61,4 @@ def settings_of(store: "Store", decision: Mapping[str, Any], evidence: Mapping[s
 def _relevant(kind: str, evidence: Mapping[str, Any]) -> Collection[str]:
     if kind == "policy_changed":
         return list(evidence["before"])
-    return _GROUPS.get(kind.partition("_")[0], Settings).model_fields
+    return _GROUPS.get(kind.partition("_")[0], PolicyGroup).model_fields

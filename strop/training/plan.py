@@ -35,12 +35,12 @@ class Strategy(_Variant):
     pass
 
 
-class Task(_Variant):
+class TrainingTask(_Variant):
     complexity: Complexity = "medium"
     timeout: Seconds | None = None
 
 
-class Plan(_Strict):
+class TrainingPlan(_Strict):
     agent: Name
     name: Annotated[str, Field(min_length=1, max_length=200)] = "training"
     # Not the default slot, or live agents would start to draw these strategies too.
@@ -48,7 +48,7 @@ class Plan(_Strict):
     command: Command
     timeout: Seconds = 300
     strategies: list[Strategy] = Field(min_length=2, max_length=limits.STRATEGIES)
-    tasks: list[Task] = Field(min_length=1)
+    tasks: list[TrainingTask] = Field(min_length=1)
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:
@@ -57,22 +57,22 @@ class Plan(_Strict):
                 raise ValueError(f"{part}: a name is repeated")
         return self
 
-    def tasks_of(self, complexity: Complexity | None) -> list[Task]:
+    def tasks_of(self, complexity: Complexity | None) -> list[TrainingTask]:
         if not (tasks := [task for task in self.tasks if complexity in (None, task.complexity)]):
             raise StropError(f"no task has the complexity {complexity}")
         return tasks
 
-    def arguments(self, task: Task, strategy: Strategy) -> list[str]:
+    def arguments(self, task: TrainingTask, strategy: Strategy) -> list[str]:
         """No shell sees them, and a name is never searched for placeholders itself."""
         values = {"task": task.name, "strategy": strategy.name, "python": sys.executable}
         words = (*self.command, *strategy.args, *task.args)
         return [_PLACEHOLDER.sub(lambda found: values[found[1]], word) for word in words]
 
 
-def read_plan(path: Path) -> Plan:
+def read_plan(path: Path) -> TrainingPlan:
     try:
         with path.open("rb") as file:
-            return Plan.model_validate(tomllib.load(file))
+            return TrainingPlan.model_validate(tomllib.load(file))
     except ValidationError as error:
         raise StropError(f"{path}: {cause_of(error)}") from None
     except (ValueError, RecursionError) as error:

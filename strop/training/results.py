@@ -7,7 +7,7 @@ from statistics import fmean, variance
 from river.stats import EWMean
 
 from strop.formats import Row
-from strop.training.plan import Complexity, Plan
+from strop.training.plan import Complexity, TrainingPlan
 from strop_schemas.run import Run
 from strop_streams.store import Store
 
@@ -31,7 +31,7 @@ _RECORD = f"""
 """
 
 
-def status(store: Store, plan: Plan, complexity: Complexity | None) -> list[Row]:
+def status(store: Store, plan: TrainingPlan, complexity: Complexity | None) -> list[Row]:
     """A run without a score counts as 1 if it succeeded and 0 if not."""
     found = store.query(_STATUS, agent=plan.agent, name=plan.name, complexity=complexity or "")
     none_yet: Row = {"executions": 0, "success_rate": None, "score": None, "duration_ms": None, "latest": []}
@@ -55,7 +55,7 @@ def trend(scores: Sequence[float]) -> str | None:
     return "improving" if change > 0 else "declining"
 
 
-def record_of(store: Store, plan: Plan, strategy: str) -> dict[str, Row]:
+def record_of(store: Store, plan: TrainingPlan, strategy: str) -> dict[str, Row]:
     """By task, how the strategy did in training."""
     return {row["task"]: row for row in store.query(_RECORD, agent=plan.agent, name=plan.name, strategy=strategy)}
 

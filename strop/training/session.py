@@ -17,20 +17,22 @@ from strop.importers.ci import with_ci_defaults
 from strop.importers.options import ReadOptions
 from strop.stopping import stopped_by_signals
 from strop.training.execution import execute
-from strop.training.plan import Plan, Strategy, Task
+from strop.training.plan import Strategy, TrainingPlan, TrainingTask
 from strop_schemas.errors import StropError
 from strop_schemas.events.experiments import ExperimentStarted
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
 from strop_streams.store import Store, open_store
 
-Trial = tuple[Task, Strategy]
+Trial = tuple[TrainingTask, Strategy]
 
 # Trials handed out ahead of the oldest unfinished one, for each job.
 _AHEAD = 8
 
 
-def schedule(tasks: Sequence[Task], strategies: Sequence[Strategy], iterations: int, rng: Random) -> Iterator[Trial]:
+def schedule(
+    tasks: Sequence[TrainingTask], strategies: Sequence[Strategy], iterations: int, rng: Random
+) -> Iterator[Trial]:
     """An iteration runs each task once for each strategy there is, in random order, and each run draws for itself.
 
     Shuffling the full grid would not do: its last draws are forced, so the logged weights would be false.
@@ -40,14 +42,14 @@ def schedule(tasks: Sequence[Task], strategies: Sequence[Strategy], iterations: 
             yield task, rng.choice(strategies)
 
 
-def current_strategy(store: Store, plan: Plan) -> Strategy:
+def current_strategy(store: Store, plan: TrainingPlan) -> Strategy:
     """What the plan's slot serves, or else the plan's first."""
     sql = "SELECT strategy FROM strategies WHERE agent = {agent:String} AND slot = {slot:String}"
     served = [row["strategy"] for row in store.query(sql, agent=plan.agent, slot=plan.slot)]
     return next((it for it in plan.strategies if it.name in served), plan.strategies[0])
 
 
-def join_experiment(store: Store, plan: Plan) -> str:
+def join_experiment(store: Store, plan: TrainingPlan) -> str:
     """The name of the plan's live experiment, which is started if there is none."""
     sql = "SELECT experiment, slot, status, strategies FROM experiments WHERE agent = {agent:String}"
     rows, names = store.query(sql, agent=plan.agent), [it.name for it in plan.strategies]
@@ -69,7 +71,12 @@ def join_experiment(store: Store, plan: Plan) -> str:
 
 
 def run_trials(
-    plan: Plan, folder: Path, trials: Iterable[Trial], jobs: int, experiment: str | None, on_run: Callable[[Run], None]
+    plan: TrainingPlan,
+    folder: Path,
+    trials: Iterable[Trial],
+    jobs: int,
+    experiment: str | None,
+    on_run: Callable[[Run], None],
 ) -> bool:
     """False if interrupted. Runs are logged in the order drawn, which no outcome can sway. Only the log is held."""
     stop, ci = threading.Event(), with_ci_defaults(ReadOptions(), os.environ)
@@ -77,7 +84,7 @@ def run_trials(
     if experiment:
         shared |= {"experiment": experiment, "weights": {it.name: 1 / len(plan.strategies) for it in plan.strategies}}
 
-    def attempt(task: Task, strategy: Strategy) -> Run | None:
+    def attempt(task: TrainingTask, strategy: Strategy) -> Run | None:
         if stop.is_set():
             return None
         env = strategy.env | task.env | {"STROP_TASK": task.name, "STROP_STRATEGY": strategy.name}

@@ -11,7 +11,7 @@ from strop_schemas.run_columns import RunColumns
 from strop_streams import shares
 from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.encoded_events import EncodedEvents, Segment, chained, encoded
-from strop_streams.kafka.faust_driver import Span
+from strop_streams.kafka.faust_driver import OffsetSpan
 from strop_streams.kafka.folder import lots_of
 from strop_streams.shares import shares_of
 
@@ -49,7 +49,7 @@ def test_encoded_events_are_shared_out_as_decoded_ones_are(segments):
 @given(st.lists(st.sets(st.integers(5, 30)), min_size=1, max_size=4), st.integers(1, 12))
 def test_lots_cover_each_span_once_though_offsets_have_gaps(offsets, size):
     spans = {
-        number: Span(3, 40, [SimpleNamespace(offset=offset) for offset in sorted(own)])
+        number: OffsetSpan(3, 40, [SimpleNamespace(offset=offset) for offset in sorted(own)])
         for number, own in enumerate(offsets)
     }
     lots = list(lots_of(spans, size))

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import Any
 
 from strop_processors.outcomes.task_model import TaskModel
-from strop_processors.outcomes.task_table import Task
+from strop_processors.outcomes.task_table import TaskKey
 
 DROP = 0.12
 ALARM = 13.5
@@ -56,9 +56,9 @@ class Guard:
         self.spread = self.usual_spread = self.variance
         self.statistic = 0.0
         self.runs = 0
-        self.lagging: deque[tuple[Task | None, float, float]] = deque()
+        self.lagging: deque[tuple[TaskKey | None, float, float]] = deque()
 
-    def alarms(self, task: Task | None, outcome: float) -> bool:
+    def alarms(self, task: TaskKey | None, outcome: float) -> bool:
         expected = self.model.predict(task)
         self.spread += (expected * (1.0 - expected) - self.spread) / _MIX_MEMORY
         self.usual_spread += (self.spread - self.usual_spread) / (2 * _MEMORY)

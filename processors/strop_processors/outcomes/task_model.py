@@ -1,6 +1,6 @@
 """What a run's outcome is expected to be, given its task."""
 
-from strop_processors.outcomes.task_table import TASK_MEMORY, Task, TaskTable
+from strop_processors.outcomes.task_table import TASK_MEMORY, TaskKey, TaskTable
 
 _AGENT_MEMORY = 4_000.0
 
@@ -27,14 +27,14 @@ class TaskModel:
         self.variance = 0.5
         self.tasks = TaskTable()
 
-    def predict(self, task: Task | None) -> float:
+    def predict(self, task: TaskKey | None) -> float:
         entry = None if task is None else self.tasks.get(task) or self.tasks.older.get(task)
         if entry is None or self.covariance <= 0.0:
             return self.mean
         effect = (entry[1] - entry[0] * self.mean) / (entry[0] + 1.0)
         return self.mean + (effect * self.covariance / self.variance if self.covariance < self.variance else effect)
 
-    def learn(self, task: Task | None, outcome: float) -> float:
+    def learn(self, task: TaskKey | None, outcome: float) -> float:
         """Learn the outcome, and return what `predict` said before. One pass, because every run takes it."""
         expected = mean = self.mean
         surprise = outcome - mean

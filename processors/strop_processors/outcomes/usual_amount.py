@@ -2,7 +2,7 @@
 
 from math import exp, log
 
-from strop_processors.outcomes.task_table import TASK_MEMORY, Task, TaskTable
+from strop_processors.outcomes.task_table import TASK_MEMORY, TaskKey, TaskTable
 
 USUAL = 0.5
 
@@ -28,7 +28,7 @@ class UsualAmount:
         self.runs = 0.0
         self.tasks = TaskTable()
 
-    def learn(self, task: Task | None, amount: float) -> float:
+    def learn(self, task: TaskKey | None, amount: float) -> float:
         """Rate the amount by the earlier ones, then learn it."""
         log_amount = log(amount + self.smallest)
         runs = self.runs

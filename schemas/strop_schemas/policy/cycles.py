@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from strop_schemas.policy.base import Settings
+from strop_schemas.policy.base import PolicyGroup
 
 
-class CycleSettings(Settings):
+class CycleSettings(PolicyGroup):
     cycle_seconds: int = Field(3600, ge=1, le=31 * 86_400, description="Time between ticks.")
     retries: int = Field(3, ge=0, le=10, description="Further attempts at a cycle that failed.")
     baseline_runs: int = Field(500, ge=10, le=10**7, description="Runs that make an agent's baseline, at most.")

@@ -2,10 +2,10 @@
 
 from pydantic import Field
 
-from strop_schemas.policy.base import Settings
+from strop_schemas.policy.base import PolicyGroup
 
 
-class FlakySettings(Settings):
+class FlakySettings(PolicyGroup):
     flaky_confidence: float = Field(0.8, ge=0.5, le=0.99, description="Confidence at which rules say flaky.")
     flaky_window: int = Field(128, ge=32, le=1024, description="Latest runs on which a task is judged, at least.")
     broken_runs: int = Field(3, ge=2, le=32, description="Failures in a row at which a task may be broken.")

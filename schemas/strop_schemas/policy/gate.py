@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
-from strop_schemas.policy.base import Settings
+from strop_schemas.policy.base import PolicyGroup
 
 MAX_SAMPLE = 10**9
 MAX_SETTLE_RUNS = 2_000
 
 
-class GateSettings(Settings):
+class GateSettings(PolicyGroup):
     auto_apply: bool = Field(False, description="Apply a winner without an approval.")
     min_confidence: float = Field(0.9, ge=0.5, lt=1, description="Confidence that a decision must exceed.")
     min_success: float = Field(0.8, ge=0, lt=1, description="Success rate that an applied strategy must exceed.")

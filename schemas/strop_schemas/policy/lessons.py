@@ -2,12 +2,12 @@
 
 from pydantic import Field
 
-from strop_schemas.policy.base import Settings
+from strop_schemas.policy.base import PolicyGroup
 
 MOST_SUPPORT = 20
 
 
-class LessonSettings(Settings):
+class LessonSettings(PolicyGroup):
     lesson_support: int = Field(
         5,
         ge=1,

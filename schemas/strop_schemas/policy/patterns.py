@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from strop_schemas.policy.base import Settings
+from strop_schemas.policy.base import PolicyGroup
 
 Cause = Literal["product_bug", "test_bug", "flake", "environment", "timeout", "configuration", "model", "unknown"]
 
 
-class CustomCategory(Settings):
+class CustomCategory(PolicyGroup):
     """A user's category. With the name of a built-in one, it adds phrases to that or changes its advice."""
 
     name: str = Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$")
@@ -20,7 +20,7 @@ class CustomCategory(Settings):
     mitigation: str | None = Field(None, min_length=1, max_length=400)
 
 
-class PatternSettings(Settings):
+class PatternSettings(PolicyGroup):
     pattern_count: int = Field(5, ge=1, le=10**6, description="Occurrences at which a pattern is reported.")
     pattern_confidence: float = Field(0.7, gt=0, lt=1, description="Confidence at which a pattern is reported.")
     pattern_quiet_runs: int = Field(

@@ -37,7 +37,7 @@ PartitionRecords._consumer_record = lambda _, __, record: record
 
 
 @dataclass
-class Span:
+class OffsetSpan:
     """A partition's records from offset `start` to before `end`."""
 
     start: int
@@ -50,7 +50,7 @@ class Fetch:
     partitions: int
     assigned: frozenset[int]
     # Only partitions that the worker has told where to read from.
-    spans: dict[int, Span]
+    spans: dict[int, OffsetSpan]
     highwaters: Positions
 
 
@@ -148,7 +148,7 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
             self.app.failure = history_is_gone(self.app.settings.events_topic)
         if not assignment.active:
             return None
-        spans = {it.partition: Span(starts[it], states[it].position, records.get(it, [])) for it in starts}
+        spans = {it.partition: OffsetSpan(starts[it], states[it].position, records.get(it, [])) for it in starts}
         count = len(consumer.partitions_for_topic(self.app.settings.events_topic) or ())
         return Fetch(count, frozenset(partitions), spans, {it.partition: states[it].highwater or 0 for it in starts})
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 from strop_schemas.errors import Unreachable
 from strop_streams.health import FOLD
 from strop_streams.kafka.admission import Admission
-from strop_streams.kafka.faust_driver import Fetch, Span
+from strop_streams.kafka.faust_driver import Fetch, OffsetSpan
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.kafka.topics import partitions_changed
 from strop_streams.kafka.wire import decode_values
@@ -24,15 +24,15 @@ Result = TypeVar("Result")
 _LOT = 3_000
 
 
-def lots_of(spans: dict[int, Span], size: int) -> Iterator[dict[int, Span]]:
+def lots_of(spans: dict[int, OffsetSpan], size: int) -> Iterator[dict[int, OffsetSpan]]:
     """The spans, cut or put together so that each lot has about this many records."""
-    lot: dict[int, Span] = {}
+    lot: dict[int, OffsetSpan] = {}
     for number, span in spans.items():
         start = span.start
         for at in range(0, max(1, len(span.records)), size):
             records = span.records[at : at + size]
             end = span.end if at + size >= len(span.records) else records[-1].offset + 1
-            lot[number], start = Span(start, end, records), end
+            lot[number], start = OffsetSpan(start, end, records), end
             if sum(len(it.records) for it in lot.values()) >= size:
                 yield lot
                 lot = {}
@@ -69,7 +69,7 @@ class Folder:
         except Unreachable as error:
             logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
 
-    def _fold(self, spans: dict[int, Span]) -> None:
+    def _fold(self, spans: dict[int, OffsetSpan]) -> None:
         decoded, start = decode_values([record.value for span in spans.values() for record in span.records]), 0
         for number, span in spans.items():
             values, start = decoded[start : start + len(span.records)], start + len(span.records)
@@ -84,7 +84,7 @@ class Folder:
             else:
                 self._admissions[number] = self._log.admission(number)
 
-    def _unread_span(self, number: int, span: Span | None) -> Span | None:
+    def _unread_span(self, number: int, span: OffsetSpan | None) -> OffsetSpan | None:
         is_new = number not in self._pipeline.partitions
         partition = self._patiently(self._pipeline.resume, number)
         if is_new:

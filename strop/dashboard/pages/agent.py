@@ -1,11 +1,12 @@
 """One agent: its trends with decisions marked on them, what it serves, and what it could try."""
 
 from strop.dashboard.attention import attention
-from strop.dashboard.charts import Chart, Mark, Series, Unit
+from strop.dashboard.charts import Chart, Marker, Series, Unit
 from strop.dashboard.stretches import stretches
 from strop.dashboard.tones import tone_of
-from strop.dashboard.visit import Row, Visit, first_of, together
+from strop.dashboard.visit import Visit, first_of, together
 from strop.dashboard.window import window_of
+from strop.formats import Row
 
 _POINTS = 60
 _ROWS = 8
@@ -62,7 +63,7 @@ def _trends(visit: Visit) -> Row:
 
 
 def _charts(agent: Row, trend: list[Row], marked: list[Row]) -> list[Chart]:
-    marks = [Mark(row["place"], str(at), tone_of(row["kind"])) for at, row in enumerate(marked, 1)]
+    marks = [Marker(row["place"], str(at), tone_of(row["kind"])) for at, row in enumerate(marked, 1)]
     places = [row["last_place"] for row in trend]
     names = [f"{row['run_count']:,} runs, to {row['last_time'][:16].replace('T', ' ')}" for row in trend]
     charts = (

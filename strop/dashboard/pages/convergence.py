@@ -1,8 +1,8 @@
 """Whether revisions still fix more than they break: each agent's latest reading, or one agent's revisions."""
 
 from strop.dashboard.charts import Chart, Series
-from strop.dashboard.visit import Row, Visit
-from strop.formats import one_line
+from strop.dashboard.visit import Visit
+from strop.formats import Row, one_line
 
 _LOOPS = """
 SELECT agent, count() AS revisions, sum(fixes) AS all_fixes, sum(regressions) AS all_regressions,

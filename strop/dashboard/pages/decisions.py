@@ -1,8 +1,9 @@
 """The timeline of decisions, and the explanation of one."""
 
-from strop.dashboard.visit import Missing, Row, Visit
+from strop.dashboard.visit import Missing, Visit
 from strop.dashboard.window import window_of
 from strop.explanation import decisions_starting, explanation_of
+from strop.formats import Row
 from strop_schemas.decision_ids import the_decision
 from strop_schemas.errors import StropError
 

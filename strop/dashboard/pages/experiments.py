@@ -1,11 +1,12 @@
 """The list of experiments, and one in detail."""
 
 from strop.dashboard.charts import Chart, Series
-from strop.dashboard.visit import Row, Visit, first_of, together
+from strop.dashboard.visit import Visit, first_of, together
 from strop.dashboard.window import window_of
 from strop.experiments import lookup
 from strop.experiments.display import progress
 from strop.explanation.thresholds import thresholds_of
+from strop.formats import Row
 
 _COLOURS = 6
 _MOST_POINTS = 200

@@ -1,7 +1,8 @@
 """Flaky and broken tasks, and those in quarantine."""
 
-from strop.dashboard.visit import Row, Visit
+from strop.dashboard.visit import Visit
 from strop.dashboard.window import window_of
+from strop.formats import Row
 
 VERDICTS = ["flaky", "broken", "suspect", "failing", "stable"]
 

@@ -2,8 +2,9 @@
 
 from strop.dashboard.attention import attention
 from strop.dashboard.stretches import stretches
-from strop.dashboard.visit import Row, Visit, together
+from strop.dashboard.visit import Visit, together
 from strop.dashboard.window import window_of
+from strop.formats import Row
 
 ORDERS = {
     "runs": "runs DESC",

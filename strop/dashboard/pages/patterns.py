@@ -4,8 +4,9 @@ from typing import get_args
 
 from strop.dashboard.charts import Chart, Series
 from strop.dashboard.stretches import stretches
-from strop.dashboard.visit import Row, Visit, first_of, together
+from strop.dashboard.visit import Visit, first_of, together
 from strop.dashboard.window import Window, window_of
+from strop.formats import Row
 from strop_schemas.policy.patterns import Cause
 
 _SPARKLINE_POINTS = 20

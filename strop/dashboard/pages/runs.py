@@ -1,7 +1,8 @@
 """Runs, and the events that were rejected."""
 
-from strop.dashboard.visit import Row, Visit
+from strop.dashboard.visit import Visit
 from strop.dashboard.window import window_of
+from strop.formats import Row
 
 FILTERS = ("task", "strategy", "experiment", "revision", "source", "pattern_id", "cause", "run_id")
 
