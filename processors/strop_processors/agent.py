@@ -191,7 +191,9 @@ class Agent:
         return decisions
 
     def take_reports(self) -> list[Report]:
-        """The last version of each row that changed."""
+        """The last version of each row that changed. No rows until an event is accepted: the name may be misspelt."""
+        if not self.place:
+            return []
         reports, self._reports = self._reports, []
         for changed in self._hooks("reports"):
             reports.extend(changed())

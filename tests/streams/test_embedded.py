@@ -79,6 +79,15 @@ def test_a_file_of_runs_alone_is_learned_as_its_log_replays(strop, monkeypatch, 
     assert strop.contents() == learned
 
 
+def test_a_refused_event_creates_no_agent(strop):
+    refused = strop.write([{"type": "experiment_stopped", "agent": "typo", "experiment": "e"}])
+    assert strop.call("ingest", "--operator", refused).code == 1
+    assert strop.sql("SELECT agent FROM rejected_events") == [{"agent": "typo"}]
+    assert strop.sql("SELECT agent FROM agents UNION ALL SELECT agent FROM policies") == []
+    strop.ingest([{"agent": "typo", "success": True}])
+    assert strop.sql("SELECT agent FROM agents UNION ALL SELECT agent FROM policies") == [{"agent": "typo"}] * 2
+
+
 def test_the_tables_and_ingest_agree_on_an_events_key(strop):
     strop.ingest([{"agent": "ä'\\", "run_id": "r\t1", "success": True}])
     assert strop.sql("SELECT run_key FROM run_rows") == [{"run_key": event_keys([Run("ä'\\", True, "r\t1")])[0]}]
