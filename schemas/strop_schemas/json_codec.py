@@ -50,6 +50,13 @@ def parse_fields(fields: Any, agent: str | None = None) -> AnyEvent:
 
     A run's unknown fields are ignored, so that a producer may be newer than its reader. Raises BadEvent.
     """
+    event = _event_of(fields, agent)
+    if type(event) is not Run and len(encode_event(event)) > limits.EVENT_BYTES:
+        raise BadEvent(f"the event is larger than {limits.EVENT_BYTES:,} bytes")
+    return event
+
+
+def _event_of(fields: Any, agent: str | None = None) -> AnyEvent:
     if not isinstance(fields, dict):
         raise BadEvent(f"an event is a JSON object, not {type(fields).__name__}")
     if agent and not fields.get("agent"):
@@ -63,12 +70,9 @@ def parse_fields(fields: Any, agent: str | None = None) -> AnyEvent:
                 return RunModel.model_validate(fields).to_run()
         if not isinstance(event_type, str) or event_type not in EVENT_TYPES:
             raise BadEvent(f"type: {str(event_type)[:80]!r} is none of run, {', '.join(sorted(EVENT_TYPES))}")
-        event = EVENT_TYPES[event_type].model_validate(fields)
+        return EVENT_TYPES[event_type].model_validate(fields)
     except ValidationError as error:
         raise BadEvent(cause_of(error)) from None
-    if len(encode_event(event)) > limits.EVENT_BYTES:
-        raise BadEvent(f"the event is larger than {limits.EVENT_BYTES:,} bytes")
-    return event
 
 
 def load_json(raw: bytes) -> Any:
@@ -103,7 +107,7 @@ def encode_lines(events: Sequence[AnyEvent]) -> bytes:
 
 
 def decode_lines(lines: bytes) -> list[AnyEvent]:
-    """Read back what `encode_lines` wrote. These runs were redacted before they were logged."""
+    """Read back what `encode_lines` wrote. Runs were redacted, and sizes checked, before they were logged."""
     try:
         return list(_RUN_DECODER.decode_lines(lines))
     except msgspec.DecodeError:
@@ -114,7 +118,7 @@ def _decode_line(line: bytes) -> AnyEvent:
     try:
         return _RUN_DECODER.decode(line)
     except msgspec.DecodeError:
-        return parse_fields(load_json(line))
+        return _event_of(load_json(line))
 
 
 def agents_in(lines: Sequence[bytes]) -> list[str]:
