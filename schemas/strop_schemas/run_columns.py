@@ -63,7 +63,7 @@ class RunColumns(NamedTuple):
         return values_of("agent", self.rows["agent"])(slice(None))
 
     def reader(self, order: NDArray[np.int64]) -> Callable[[slice], list[AnyEvent]]:
-        """Gives the runs at a range of these rows. It takes half the time of decoding them, and they share strings."""
+        """Gives the runs at a range of these rows. It is quicker than decoding them, and they share strings."""
         rows = self.rows.take(order)
         columns = list(map(_fields_of, rows.column_names, rows.columns))
         return lambda part: list(map(Run, *[values(part) for values in columns]))

@@ -1,7 +1,7 @@
 """The rows of accepted runs.
 
 A whole batch becomes columns at once, in the order of the log. The fold then adds only which of its runs were accepted,
-and what it found. Converting runs between turns of the fold costs twice as much, since each evicts the other from the
+and what it found. Converting runs between turns of the fold costs more, since each evicts the other from the
 processor's cache.
 """
 
