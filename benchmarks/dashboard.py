@@ -13,7 +13,7 @@ import httpx
 from benchmarks import workload
 from benchmarks.intake import serving
 from benchmarks.measure import Bench, show
-from strop.dashboard.visit import url
+from strop.server.dashboard.visit import url
 from strop_streams.store import open_store
 
 TARGET_MS = 500

@@ -1,3 +1,3 @@
-from strop.cli import main
+from strop.cli.main import main
 
 main()

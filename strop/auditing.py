@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from strop.cli.terminal import progress, warn, write
 from strop.formats import one_line, quoted
 from strop.stores import settings_of_existing_store
-from strop.terminal import progress, warn, write
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from strop.cli.terminal import warn
 from strop.formats import quoted
 from strop.lookup import did_you_mean, is_agent
-from strop.terminal import warn
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:

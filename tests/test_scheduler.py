@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from strop.scheduler import POLL_SECONDS, Scheduler, watch
+from strop.server.scheduler import POLL_SECONDS, Scheduler, watch
 from strop_schemas.errors import Unreachable
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
@@ -123,7 +123,7 @@ def test_a_tick_dated_far_ahead_does_not_stop_the_schedule(strop):
 
 
 def test_watching_outlives_an_unexpected_error(store, monkeypatch, caplog):
-    monkeypatch.setattr("strop.scheduler.POLL_SECONDS", 0.01)
+    monkeypatch.setattr("strop.server.scheduler.POLL_SECONDS", 0.01)
     stop, calls = threading.Event(), []
 
     def on_ticks(closed):

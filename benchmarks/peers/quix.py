@@ -80,7 +80,7 @@ def main(mode: str) -> None:
         stream.update(_count, stateful=True)
         app.run()
     else:
-        from strop.cli import tune_collector
+        from strop.cli.main import tune_collector
 
         tune_collector()
         stream.sink(sink := _FoldSink(settings, is_decoded=mode == "fold"))

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from strop.cli.terminal import print_table, say
 from strop.formats import counted, one_line, percent
-from strop.terminal import print_table, say
 
 _EXAMPLE_LINES = 12
 

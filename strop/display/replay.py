@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from strop.auditing import entry_in_words
+from strop.cli.terminal import say
 from strop.formats import counted, one_line
-from strop.terminal import say
 
 if TYPE_CHECKING:
     from strop_streams.audit.states import State

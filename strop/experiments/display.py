@@ -3,8 +3,8 @@
 import shlex
 from typing import Any
 
+from strop.cli.terminal import print_table, say
 from strop.formats import Row, counted, dollars, duration, one_line, percent
-from strop.terminal import print_table, say
 
 
 def print_experiments(experiments: list[Row]) -> None:

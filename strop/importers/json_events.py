@@ -134,7 +134,7 @@ def _load_document(raw: bytes) -> Any:
 def _holds_traces(first_value: bytes) -> bool:
     if any(parse_clean_runs([first_value])):
         return False
-    from strop.otlp.files import is_otlp
+    from strop.importers.otlp.files import is_otlp
 
     try:
         return is_otlp(_load_document(first_value))
@@ -143,7 +143,7 @@ def _holds_traces(first_value: bytes) -> bool:
 
 
 def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
-    from strop.otlp.files import read_otlp
+    from strop.importers.otlp.files import read_otlp
 
     rows = Rows(file, options)
     rejections: list[AnyEvent] = []

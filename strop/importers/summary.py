@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from strop.cli.terminal import print_table, say, warn
 from strop.formats import counted, one_line
 from strop.importers.columns import CONTEXT_PREFIX
 from strop.importers.ingestion import IngestReport
-from strop.terminal import print_table, say, warn
 from strop_schemas.json_codec import encode_event
 
 _SHOWN = 10

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
+from strop.cli.terminal import print_table, say
 from strop.formats import Row, counted, dollars, duration, one_line, percent
-from strop.terminal import print_table, say
 
 if TYPE_CHECKING:
     from strop_streams.store import Store

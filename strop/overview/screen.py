@@ -6,7 +6,7 @@ from math import ceil
 
 from rich.cells import cell_len, set_cell_size
 
-from strop.terminal import printable
+from strop.cli.terminal import printable
 
 _GAP = "  "
 _NARROWEST_COLUMN = 8

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 import typer
 from rich.cells import cell_len
 
+from strop.cli.terminal import say, write
 from strop.formats import Row, counted, duration, percent
 from strop.overview.screen import Section, aligned, clipped, fitted
-from strop.terminal import say, write
 from strop_schemas.run import DEFAULT_SLOT
 
 _INDENT = "  "

@@ -13,9 +13,9 @@ from fastapi.responses import JSONResponse
 from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
-from strop.dashboard import routes as dashboard
 from strop.server import api, brief_api, monitoring, otlp_api, recommendation_api
 from strop.server.browsers import BrowserGuard
+from strop.server.dashboard import routes as dashboard
 from strop.server.openapi import add_docs
 from strop.server.services import Services
 from strop_schemas.errors import StropError

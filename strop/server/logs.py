@@ -5,7 +5,7 @@ import sys
 
 from pythonjsonlogger.json import JsonFormatter
 
-from strop.terminal import printable
+from strop.cli.terminal import printable
 
 
 class _TerminalFormatter(logging.Formatter):

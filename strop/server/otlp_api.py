@@ -12,8 +12,8 @@ from opentelemetry.proto.collector.logs.v1 import logs_service_pb2 as logs
 from opentelemetry.proto.collector.metrics.v1 import metrics_service_pb2 as metrics
 from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as traces
 
-from strop.otlp.messages import Export
-from strop.otlp.pieces import Piece, read_evaluations, read_spans
+from strop.importers.otlp.messages import Export
+from strop.importers.otlp.pieces import Piece, read_evaluations, read_spans
 from strop.server.access import require_reporter
 from strop.server.api import DefaultAgent, count_received
 from strop.server.bodies import media_type, parse_body

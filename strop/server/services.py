@@ -9,8 +9,8 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from strop import scheduler
-from strop.otlp.held_traces import HeldTraces
+from strop.importers.otlp.held_traces import HeldTraces
+from strop.server import scheduler
 from strop.server.decision_feed import DecisionFeed
 from strop.server.shared_writes import SharedWriter
 from strop.server.tokens import Tokens

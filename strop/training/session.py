@@ -13,9 +13,9 @@ from pathlib import Path
 from random import Random
 from typing import Any, cast
 
+from strop.cli.stopping import stopped_by_signals
 from strop.importers.ci import with_ci_defaults
 from strop.importers.options import ReadOptions
-from strop.stopping import stopped_by_signals
 from strop.training.execution import execute
 from strop.training.plan import Strategy, TrainingPlan, TrainingTask
 from strop_schemas.errors import StropError

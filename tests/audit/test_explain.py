@@ -3,7 +3,7 @@ from dataclasses import asdict
 
 import pytest
 
-from strop.commands.explain import print_explanation
+from strop.cli.commands.explain import print_explanation
 from strop.explanation import explain
 from strop_streams.store import open_store
 from tests.fixtures.make_store import first_events

@@ -254,7 +254,7 @@ def test_agents_that_do_not_fit_in_memory_give_the_same_answer(strop, monkeypatc
 
 
 def test_verifying_loads_neither_clickhouse_nor_arrow(learned):
-    script = "from strop.cli import app; import sys; app(['replay', '--verify'], standalone_mode=False)"
+    script = "from strop.cli.main import app; import sys; app(['replay', '--verify'], standalone_mode=False)"
     script += "; print({'chdb', 'clickhouse_connect', 'pyarrow'} & sys.modules.keys())"
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert (out.startswith("Verified"), out.endswith("set()\n")) == (True, True)

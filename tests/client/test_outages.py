@@ -20,7 +20,7 @@ from tests.support.server import serving
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.setattr("strop_streams.embedded.store.EmbeddedStore.follow", lambda _, stop: stop.wait())
-    monkeypatch.setattr("strop.scheduler.watch", lambda _, stop: None)
+    monkeypatch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
     with serving(trusts_loopback=False) as served:
         monkeypatch.setenv("STROP_URL", served.url)
         monkeypatch.setenv("STROP_TOKEN", served.token("reporter"))
@@ -145,7 +145,7 @@ def test_a_send_that_hangs_keeps_nothing_from_the_spool_and_repeats_nothing(clie
 
 def test_the_last_known_strategy_survives_a_restart_during_an_outage(monkeypatch):
     monkeypatch.setattr("strop_streams.embedded.store.EmbeddedStore.follow", lambda _, stop: stop.wait())
-    monkeypatch.setattr("strop.scheduler.watch", lambda _, stop: None)
+    monkeypatch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
     with serving() as server:
         server.store.log.append_decisions([now_serving(1, "new", {"model": "large"})])
         with Client("a", url=server.url, wait=60) as client:

@@ -7,8 +7,8 @@ import sys
 import pytest
 import typer
 
-from strop.cli import app
-from strop.root_command import SECTIONS
+from strop.cli.main import app
+from strop.cli.root_command import SECTIONS
 
 RUN = {"agent": "support", "task": "t", "success": False, "error": "Timeout"}
 ROOT = typer.main.get_command(app)

@@ -88,7 +88,7 @@ def test_every_setting_has_a_flag_and_other_help_needs_no_pydantic(strop):
     usage = strop.output("policy", "set", "--help")
     assert all(f"--{name.replace('_', '-')}" in usage for name in Policy.model_fields)
     script = (
-        "import sys; from strop.cli import app\n"
+        "import sys; from strop.cli.main import app\n"
         "app(['--help'], standalone_mode=False); assert 'pydantic' not in sys.modules\n"
         # Typer itself loads pydantic once it has an option to convert, so from here on only the models can be avoided.
         "for command in ('policy', 'status'): app([command, '--help'], standalone_mode=False)\n"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from strop.dashboard.visit import url
+from strop.server.dashboard.visit import url
 from strop_schemas.json_codec import parse_fields
 from tests.support.server import serving
 from tests.support.trials import TICK, started
@@ -96,7 +96,7 @@ def served_scene(home):
         for name in [name for name in os.environ if name.startswith("STROP_")]:
             patch.delenv(name)
         patch.setenv("STROP_HOME", str(home))
-        patch.setattr("strop.scheduler.watch", lambda _, stop: None)
+        patch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
         with serving() as server:
             send(server, all_events())
             yield server

@@ -5,15 +5,15 @@ import subprocess
 
 import pytest
 
-from strop.dashboard.routes import PAGES
-from strop.dashboard.visit import url
+from strop.server.dashboard.routes import PAGES
+from strop.server.dashboard.visit import url
 from tests.dashboard.scene import AGENT, MARKUP, NEW, PROPOSING, addresses, all_events, found_in, send, text_of
 from tests.support.server import serving
 
 
 @pytest.fixture(autouse=True)
 def no_ticks(monkeypatch):
-    monkeypatch.setattr("strop.scheduler.watch", lambda _, stop: None)
+    monkeypatch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
 
 
 def commands_on(server, address):

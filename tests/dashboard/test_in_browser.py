@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from strop.dashboard.routes import PAGES
+from strop.server.dashboard.routes import PAGES
 from tests.dashboard.scene import AGENT, MARKUP, addresses, marked, send, served_scene
 
 pytestmark = pytest.mark.xdist_group("browser")

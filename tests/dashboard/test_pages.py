@@ -4,8 +4,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from strop.dashboard.routes import PAGES
-from strop.dashboard.visit import url
+from strop.server.dashboard.routes import PAGES
+from strop.server.dashboard.visit import url
 from strop_schemas.errors import Unreachable
 from tests.dashboard.scene import (
     AGENT,
@@ -135,7 +135,7 @@ def test_control_characters_are_spelled_out_and_their_agent_still_opens(server):
 class TestInALongLog:
     @pytest.fixture(autouse=True)
     def short_window(self, monkeypatch):
-        monkeypatch.setattr("strop.dashboard.window.WINDOW_EVENTS", 100)
+        monkeypatch.setattr("strop.server.dashboard.window.WINDOW_EVENTS", 100)
 
     def test_older_stretches_reach_every_run_once(self, server):
         seen, links = [], [url("/runs", agent="text-to-sql", outcome="failed")]

@@ -6,7 +6,7 @@ import re
 
 from typer.main import get_command
 
-from strop.cli import app
+from strop.cli.main import app
 from strop_schemas.events import EVENT_TYPES, Event
 from strop_schemas.policy import Policy
 from tests.docs.pages import DOCS

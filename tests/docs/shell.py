@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from typer.main import get_command
 
-from strop.cli import app
+from strop.cli.main import app
 from tests.docs.pages import ROOT
 
 # Nothing else is on the path, so a command that is neither here nor in NOT_RUN fails its page.

@@ -7,9 +7,9 @@ from dataclasses import fields
 import pytest
 from typer.main import get_command
 
-from strop.cli import app
-from strop.dashboard.routes import PAGES as DASHBOARD_PAGES
+from strop.cli.main import app
 from strop.server.app import create_app
+from strop.server.dashboard.routes import PAGES as DASHBOARD_PAGES
 from strop_schemas.run_model import RunModel
 from strop_streams.settings import Settings
 from strop_streams.store import open_store

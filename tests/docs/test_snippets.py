@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from strop import Client
-from strop.policy_input import read_policy
+from strop.cli.policy_input import read_policy
 from strop_schemas.json_codec import parse_fields
 from tests.docs.pages import DOCS, PAGES, ROOT, blocks
 from tests.docs.shell import run_in_bash

@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from strop.cli import main
+from strop.cli.main import main
 from strop_streams import pipeline
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.snapshots import Snapshots

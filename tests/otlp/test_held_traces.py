@@ -1,11 +1,11 @@
 import msgspec
 import pytest
 
-from strop.otlp import held_traces
-from strop.otlp.files import read_otlp
-from strop.otlp.held_traces import KEPT_SECONDS, WHOLE_AFTER_SECONDS, HeldTraces
-from strop.otlp.messages import Export
-from strop.otlp.pieces import read_evaluations, read_spans
+from strop.importers.otlp import held_traces
+from strop.importers.otlp.files import read_otlp
+from strop.importers.otlp.held_traces import KEPT_SECONDS, WHOLE_AFTER_SECONDS, HeldTraces
+from strop.importers.otlp.messages import Export
+from strop.importers.otlp.pieces import read_evaluations, read_spans
 from strop_schemas.errors import Unreachable
 from tests.support.spans import AGENT, CHAIN, evaluation, export, run_id, span, usage
 

@@ -3,8 +3,8 @@ import random
 
 import pytest
 
-from strop.otlp import files
-from strop.otlp.files import is_otlp, read_otlp
+from strop.importers.otlp import files
+from strop.importers.otlp.files import is_otlp, read_otlp
 from strop_schemas.json_codec import encode_lines
 from tests.support.spans import AGENT, CHAIN, evaluation, event, export, raised, run_id, span, usage, with_base64_ids
 

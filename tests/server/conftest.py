@@ -7,7 +7,7 @@ from tests.support.server import serving
 def no_background_work(monkeypatch):
     """Servers neither fold nor tick, so that a test of the log alone need not open ClickHouse."""
     monkeypatch.setattr("strop_streams.embedded.store.EmbeddedStore.follow", lambda _, stop: stop.wait())
-    monkeypatch.setattr("strop.scheduler.watch", lambda _, stop: None)
+    monkeypatch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
 
 
 @pytest.fixture

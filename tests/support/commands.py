@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import pytest
 
-from strop.cli import main
+from strop.cli.main import main
 from tests.support.stores import contents
 
 

@@ -3,7 +3,7 @@
 `python -m tests.support.next_release ARGUMENTS` is its command.
 """
 
-from strop.cli import main
+from strop.cli.main import main
 from strop_processors import versions
 from strop_processors.experiments.experiment import Experiment
 

@@ -1,0 +1,1 @@
+"""The `strop` command: its options, and how results print."""

@@ -1,0 +1,52 @@
+"""`strop token`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from strop.cli.commands import AsJson
+from strop.cli.terminal import print_json, print_table, say, warn
+from strop.server.roles import Role
+
+if TYPE_CHECKING:
+    from strop.server.tokens import Tokens
+
+app = typer.Typer()
+token = typer.Typer(help="Tokens for the HTTP API and the dashboard.", no_args_is_help=True)
+app.add_typer(token, name="token")
+
+
+def _tokens() -> "Tokens":
+    from strop.server.tokens import Tokens
+    from strop_streams.settings import Settings
+
+    return Tokens(Settings.from_environment().home)
+
+
+@token.command()
+def create(
+    name: Annotated[str, typer.Argument(help="Who or what holds it. An operator's events carry this name.")],
+    role: Annotated[Role, typer.Option(help="Reporters post runs, viewers read, and operators also steer.")],
+) -> None:
+    """Print a new token."""
+    say(_tokens().create(name, role))
+    warn("Keep this token: only its hash is stored, so it cannot be shown again.")
+
+
+@token.command("list")
+def list_tokens(as_json: AsJson = False) -> None:
+    """Show each token's name and role."""
+    rows = [{"name": it.name, "role": it.role, "created": it.created.isoformat()} for it in _tokens().all()]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
+    else:
+        say("No tokens yet: `strop token create NAME --role ROLE` makes one.")
+
+
+@token.command()
+def revoke(name: str) -> None:
+    """End a token. A running server refuses it from its next request."""
+    _tokens().revoke(name)
+    say(f"Revoked {name}.")

@@ -1,0 +1,143 @@
+"""`strop train`."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from strop.cli.commands import AsJson
+from strop.cli.root_command import INTERRUPTED
+from strop.cli.terminal import print_json, print_table, progress, say, warn
+from strop.formats import counted, duration, percent
+from strop.stores import current_store, store_to_add_to
+from strop_schemas.errors import StropError
+
+if TYPE_CHECKING:
+    from strop.training.plan import TrainingPlan
+    from strop.training.session import Trial
+    from strop_schemas.run import Run
+
+app = typer.Typer()
+train = typer.Typer(help="Run your own commands, strategy by task, as an experiment.", no_args_is_help=True)
+app.add_typer(train, name="train")
+
+File = Annotated[Path, typer.Argument(help="The training file. Commands run in its folder.")]
+Level = Annotated[Literal["easy", "medium", "hard"] | None, typer.Option("--complexity", help="Only these tasks.")]
+Iterations = Annotated[int, typer.Option(min=1, max=100_000, help="Passes over the tasks.")]
+Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=256, help="Commands to run at once.")]
+
+_FILE = Path("training.toml")
+
+
+@train.command()
+def run(
+    file: File = _FILE,
+    iterations: Iterations = 1,
+    complexity: Level = None,
+    jobs: Jobs = 1,
+    seed: Annotated[int | None, typer.Option(help="Repeat a schedule. Use each seed once in an experiment.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run each task under strategies drawn at random, and log the results."""
+    from strop.training.plan import read_plan
+    from strop.training.session import join_experiment, schedule
+
+    plan = read_plan(file)
+    tasks = plan.tasks_of(complexity)
+    with store_to_add_to(plan.agent) as store:
+        experiment = join_experiment(store, plan)
+    trials = schedule(tasks, plan.strategies, iterations, Random(seed))
+    runs = _run_all(plan, file, trials, iterations * len(tasks) * len(plan.strategies), jobs, experiment)
+    if not as_json:
+        say(f"Logged {counted(len(runs), 'run')} in {experiment}, of which {sum(it.success for it in runs):,} passed.")
+    status(file, complexity, as_json)
+
+
+@train.command()
+def status(file: File = _FILE, complexity: Level = None, as_json: AsJson = False) -> None:
+    """Show how each strategy has done in training."""
+    from strop.experiments import lookup
+    from strop.training import results
+    from strop.training.plan import read_plan
+    from strop.training.session import current_strategy
+
+    plan = read_plan(file)
+    with current_store() as store:
+        rows, current = results.status(store, plan, complexity), current_strategy(store, plan).name
+        latest = next((it for it in lookup.experiments(store, plan.agent) if it["slot"] == plan.slot), None)
+    if as_json:
+        print_json({"agent": plan.agent, "current": current, "strategies": rows, "experiment": latest})
+        return
+    print_table(["Strategy", "Executions", "Success", "Score", "Duration", "Moving average", "Trend"], map(_line, rows))
+    say(f"Current strategy: {current}")
+    if latest:
+        state = latest["summary"] or "; ".join([latest["status"], *latest["blockers"]])
+        say(f"Experiment {latest['experiment']}: {state}")
+
+
+@train.command()
+def validate(
+    file: File = _FILE, iterations: Iterations = 3, complexity: Level = None, jobs: Jobs = 1, as_json: AsJson = False
+) -> None:
+    """Rerun the current strategy on the tasks that it was trained on. Exits 1 if it now does worse."""
+    from strop.training import results
+    from strop.training.plan import read_plan
+    from strop.training.session import current_strategy, schedule
+
+    plan = read_plan(file)
+    with current_store() as store:
+        strategy = current_strategy(store, plan)
+        record = results.record_of(store, plan, strategy.name)
+    if not (tasks := [task for task in plan.tasks_of(complexity) if task.name in record]):
+        raise StropError(f"{strategy.name} has no training runs on these tasks to compare with: use strop train run")
+    runs = _run_all(plan, file, schedule(tasks, [strategy], iterations, Random()), iterations * len(tasks), jobs, None)
+    comparison: dict[str, Any] = {"strategy": strategy.name, **results.compare(record, runs)}
+    if as_json:
+        print_json(comparison)
+    else:
+        print_table(
+            ["Task", "Passed in training", "Duration", "Passed now", "Duration"], map(_pair, comparison["tasks"])
+        )
+        say(
+            f"{strategy.name} against its training: {comparison['verdict']} (p = {comparison['p_worse']:.3f} for worse)"
+        )
+    if comparison["verdict"] == "worse":
+        raise typer.Exit(1)
+
+
+def _run_all(
+    plan: "TrainingPlan", file: Path, trials: Iterable["Trial"], total: int, jobs: int, experiment: str | None
+) -> list["Run"]:
+    from msgspec.structs import replace
+
+    from strop.training.session import run_trials
+
+    runs: list[Run] = []
+    with progress("Training", total) as advance:
+
+        def keep(run: "Run") -> None:
+            runs.append(replace(run, error=None))
+            advance(len(runs))
+
+        is_complete = run_trials(plan, file.resolve().parent, trials, jobs, experiment, keep)
+    if not is_complete:
+        warn(f"strop: interrupted, with {len(runs):,} of {counted(total, 'run')} logged")
+        raise typer.Exit(INTERRUPTED)
+    with current_store() as store:
+        store.learn()
+    return runs
+
+
+def _line(row: dict[str, Any]) -> list[object]:
+    score, average = (None if row[name] is None else f"{row[name]:.2f}" for name in ("score", "moving_average"))
+    success = percent(row["success_rate"])
+    return [row["strategy"], row["executions"], success, score, duration(row["duration_ms"]), average, row["trend"]]
+
+
+def _pair(row: dict[str, Any]) -> list[object]:
+    cells: list[object] = [row["task"]]
+    for when in ("trained_", ""):
+        cells += [f"{row[f'{when}successes']} of {row[f'{when}runs']}", duration(row[f"{when}duration_ms"])]
+    return cells

@@ -1,0 +1,69 @@
+"""The `strop` command. Each module of `strop.cli.commands` adds its own `app`."""
+
+import atexit
+import gc
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from strop.cli import commands
+from strop.cli.root_command import RootCommand
+from strop.cli.terminal import until_output_closes, warn
+from strop_schemas.errors import StropError
+
+app = typer.Typer(
+    help="Learn from the runs of AI agents: which strategy wins, what keeps failing, what to apply.",
+    epilog="`strop COMMAND --help` says more. The store is in STROP_HOME, or ./.strop.",
+    cls=RootCommand,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _module in pkgutil.iter_modules(commands.__path__):
+    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"strop {version('strop')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
+def tune_collector() -> None:
+    """A batch is many small objects and no cycles. Collecting every 700 objects would cost more than the fold."""
+    gc.set_threshold(200_000)
+    # Nor is it worth freeing every agent one object at a time as the process ends.
+    atexit.register(gc.freeze)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits 0 on success, 1 for a finding, and 2 for a wrong call or something that could not be read or reached."""
+    tune_collector()
+    logging.basicConfig(format="strop: %(message)s", level=logging.WARNING)
+    # They log each failed request, which Strop reports in its own words.
+    for name in ("clickhouse_connect", "urllib3.connectionpool"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    try:
+        try:
+            app(arguments, prog_name="strop")
+        finally:
+            with until_output_closes():
+                sys.stdout.flush()
+    except (StropError, OSError) as error:
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        warn(f"strop: {cause}")
+        sys.exit(2)
