@@ -101,6 +101,8 @@ def test_recommend_answers_for_a_context(strop):
     assert strop.output("recommend", "tier=pro").startswith("Use b where tier is pro.")
     assert strop.json("recommend", "--slot", "other")["strategy"] is None
     assert "KEY=VALUE" in strop.call("recommend", "pro").err
-    script = "import sys; from strop.cli.main import app\n"
+    script = (
+        "import sys; from strop.cli.main import app\n"
         "app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
