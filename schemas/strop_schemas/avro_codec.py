@@ -48,7 +48,9 @@ class AvroSchema:
             raise BadEvent(f"not a valid Avro record: {error}") from None
 
 
-RUN_SCHEMA = AvroSchema("run.v1.avsc")
+RUN_SCHEMA = AvroSchema("run.v2.avsc")
+# Every version that is read, by header. Each only adds optional fields after those of the one before.
+RUN_SCHEMAS = {schema.header: schema for schema in (AvroSchema("run.v1.avsc"), RUN_SCHEMA)}
 EVENT_SCHEMA = AvroSchema("event.v1.avsc")
 DECISION_SCHEMA = AvroSchema("decision.v1.avsc")
 

@@ -8,12 +8,12 @@ import msgspec
 import pyarrow as pa
 import pyruhvro
 
-from strop_schemas.avro_codec import HEADER_BYTES, RUN_SCHEMA
+from strop_schemas.avro_codec import HEADER_BYTES, RUN_SCHEMA, RUN_SCHEMAS
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import admit, parse_fields
 from strop_schemas.run import Run
-from strop_schemas.run_columns import RUN_COLUMNS, RunColumns, values_of
+from strop_schemas.run_columns import RECORD_LISTS, RUN_COLUMNS, RunColumns, values_of
 
 # msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
@@ -40,9 +40,17 @@ def encode_runs(runs: Sequence[Run]) -> list[bytes]:
 
 
 def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
-    """The checked and redacted run in each value, or what is wrong with it. All have the run schema's header."""
+    """The checked and redacted run in each value, or what is wrong with it. All have a header in RUN_SCHEMAS."""
+    headers = [value[:HEADER_BYTES] for value in values]
+    if len(versions := set(headers)) != 1:
+        runs = {header: iter(decode_runs([it for it in values if it.startswith(header)])) for header in versions}
+        return [next(runs[header]) for header in headers]
+    return _decode_version(values, RUN_SCHEMAS[headers[0]].text)
+
+
+def _decode_version(values: Sequence[bytes], schema: str) -> Sequence[AnyEvent | BadEvent]:
     try:
-        columns = pyruhvro.deserialize_array([value[HEADER_BYTES:] for value in values], RUN_SCHEMA.text)
+        columns = pyruhvro.deserialize_array([value[HEADER_BYTES:] for value in values], schema)
         # pyruhvro lets invalid UTF-8 through.
         columns.validate(full=True)
     except ValueError as error:
@@ -50,7 +58,9 @@ def decode_runs(values: Sequence[bytes]) -> Sequence[AnyEvent | BadEvent]:
             return [BadEvent(f"not a valid Avro run: {error}")]
         # One bad record fails its whole batch.
         middle = len(values) // 2
-        return [*decode_runs(values[:middle]), *decode_runs(values[middle:])]
+        return [*_decode_version(values[:middle], schema), *_decode_version(values[middle:], schema)]
+    for field in list(RUN_COLUMNS)[columns.num_columns :]:
+        columns = columns.append_column(field, pa.nulls(len(columns), field.type))
     unchecked = list(map(_UncheckedRun, *map(_values, columns.column_names, columns.columns)))
     try:
         runs = admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
@@ -64,9 +74,9 @@ def _say_the_same(runs: list[Run], unchecked: list[Any], columns: pa.RecordBatch
     for name in ("error", "context"):
         if list(map(attrgetter(name), runs)) != list(map(attrgetter(name), unchecked)):
             return False
-    return columns["other_slots"].null_count == len(runs) and all(
+    return all(columns[name].null_count == len(runs) for name in RECORD_LISTS) and all(
         sum(map(len, filter(None, map(attrgetter(name), runs)))) == len(columns[name].keys)
-        for name in ("context", "weights")
+        for name in ("context", "weights", "scores")
     )
 
 

@@ -11,7 +11,7 @@ from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import EVENT_TYPES, AnyEvent, Event
 from strop_schemas.fields import YEARS_RULE, cause_of
-from strop_schemas.redaction import redact_all, redact_context, redact_context_value
+from strop_schemas.redaction import redact, redact_all, redact_context, redact_context_value
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
 
@@ -38,6 +38,9 @@ def admit(runs: list[Run]) -> list[Run]:
     for run in runs:
         if run.timestamp is not None and not _FIRST_YEAR <= run.timestamp.year <= _LAST_YEAR:
             raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
+        if run.failed_steps is not None:
+            for step in run.failed_steps:
+                step.error = redact(step.error, limits.TEXT_CHARS)
     pairs = {pair for run in runs if run.context is not None for pair in run.context.items()}
     if any(redact_context_value(key, value) != value for key, value in pairs):
         for run in runs:

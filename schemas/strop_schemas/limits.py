@@ -7,6 +7,8 @@ CONTEXT_KEYS = 64
 STRATEGIES = 64
 LESSONS = 100
 SLOTS = 8
+SCORES = 16
+FAILED_STEPS = 8
 AMOUNT = 1e15
 # What ClickHouse's DateTime64 can hold.
 YEARS = range(1900, 2300)

@@ -33,6 +33,13 @@ class Assignment(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=Fals
     sticky_key: Name | None = None
 
 
+class FailedStep(Struct, forbid_unknown_fields=True, gc=False):
+    """A call inside a run that failed, whether or not the run did."""
+
+    tool: Name
+    error: Text
+
+
 class Run(Struct, tag_field="type", tag="run", omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """The running hash covers the fields in this order, so new ones go last and default to None."""
 
@@ -57,3 +64,7 @@ class Run(Struct, tag_field="type", tag="run", omit_defaults=True, forbid_unknow
     context: Annotated[dict[Name, Text], Meta(min_length=1, max_length=limits.CONTEXT_KEYS)] | None = None
     lessons: LessonIds | None = None
     withheld_lessons: LessonIds | None = None
+    scores: Annotated[dict[Name, Share], Meta(min_length=1, max_length=limits.SCORES)] | None = None
+    cost_estimated: bool | None = None
+    trace_id: Name | None = None
+    failed_steps: Annotated[list[FailedStep], Meta(min_length=1, max_length=limits.FAILED_STEPS)] | None = None

@@ -16,9 +16,14 @@ from numpy.typing import NDArray
 
 from strop_schemas.avro_codec import RUN_SCHEMA
 from strop_schemas.events import AnyEvent
-from strop_schemas.run import Assignment, Run
+from strop_schemas.run import Assignment, FailedStep, Run
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
+# The columns that hold lists of records, with the type of a column's values.
+RECORD_LISTS: dict[str, Any] = {
+    "other_slots": list[list[Assignment] | None],
+    "failed_steps": list[list[FailedStep] | None],
+}
 _TYPES = {field.name: field.type for field in RUN_COLUMNS}
 _REPEATED = {"agent", "task", "strategy", "slot", "experiment", "weights", "revision", "source", "context"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -76,7 +81,7 @@ def _column(name: str, values: Sequence[Any]) -> pa.Array:
         # Arrow reads a datetime field by field and asks its zone, which a span spares it.
         spans = [None if moment is None else moment - _EPOCH for moment in values]
         return pa.array(spans, pa.duration("us"), from_pandas=False).view(_TYPES[name])
-    return pa.array(msgspec.to_builtins(values) if name == "other_slots" else values, _TYPES[name], from_pandas=False)
+    return pa.array(msgspec.to_builtins(values) if name in RECORD_LISTS else values, _TYPES[name], from_pandas=False)
 
 
 @lru_cache(maxsize=1_024)
@@ -90,8 +95,8 @@ def _fields_of(name: str, column: pa.Array) -> _Values:
         spans = column.view(pa.duration("us")).to_numpy(zero_copy_only=False)
         return lambda part: [None if span is None else _EPOCH + span for span in spans[part].tolist()]
     values = values_of(name, column)
-    if name == "other_slots" and column.null_count < len(column):
-        return lambda part: msgspec.convert(values(part), list[list[Assignment] | None])
+    if name in RECORD_LISTS and column.null_count < len(column):
+        return lambda part: msgspec.convert(values(part), RECORD_LISTS[name])
     return values
 
 
@@ -104,7 +109,7 @@ def values_of(name: str, column: pa.Array) -> _Values:
     if pa.types.is_primitive(column.type) and not column.null_count:
         numbers = column.to_numpy(zero_copy_only=False)
         return lambda part: numbers[part].tolist()
-    maps = "lossy" if name == "other_slots" else None
+    maps = "lossy" if name in ("other_slots", "scores") else None
     return lambda part: column[part].to_pylist(maps_as_pydicts=maps)
 
 

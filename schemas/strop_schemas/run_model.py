@@ -55,6 +55,18 @@ class AssignmentModel(_Lenient):
     sticky_key: Name | None = None
 
 
+class FailedStepModel(_Lenient):
+    """A call inside a run that failed, whether or not the run did."""
+
+    tool: Name
+    error: str = Field(description="A long one loses its middle.")
+
+    @field_validator("error")
+    @classmethod
+    def _redact_error(cls, error: str) -> str:
+        return redact(error, limits.TEXT_CHARS)
+
+
 class RunModel(_Lenient):
     """One attempt of an agent at a task."""
 
@@ -80,6 +92,24 @@ class RunModel(_Lenient):
     context: Annotated[dict[Name, Text], Field(max_length=limits.CONTEXT_KEYS)] | None = None
     lessons: LessonIds | None = Field(None, description="The lessons in the run's brief.")
     withheld_lessons: LessonIds | None = Field(None, description="Canary lessons that the brief's draw left out.")
+    scores: Annotated[dict[Name, Share], Field(max_length=limits.SCORES)] | None = Field(
+        None, description="Further scores by name, such as one from each judge."
+    )
+    cost_estimated: bool | None = Field(None, description="The cost was worked out from tokens and a price list.")
+    trace_id: Name | None = Field(None, description="The run's trace in your tracing tool.")
+    failed_steps: list[FailedStepModel] | None = Field(
+        None, description=f"Calls inside the run that failed. The first {limits.FAILED_STEPS} are kept."
+    )
+
+    @field_validator("scores", mode="before")
+    @classmethod
+    def _drop_missing_scores(cls, scores: Any) -> Any:
+        return _filled(scores) or None if isinstance(scores, dict) else scores
+
+    @field_validator("failed_steps", mode="before")
+    @classmethod
+    def _keep_first_steps(cls, steps: Any) -> Any:
+        return steps[: limits.FAILED_STEPS] if isinstance(steps, list) else steps
 
     @field_validator("context", mode="before")
     @classmethod

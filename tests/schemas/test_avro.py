@@ -18,6 +18,7 @@ from strop_schemas.avro_codec import (
     EVENT_SCHEMA,
     HEADER_BYTES,
     RUN_SCHEMA,
+    AvroSchema,
     Envelope,
     decode_decision,
     encode_decision,
@@ -51,7 +52,8 @@ def read_avro(schema, value):
 
 def as_avro_fields(run):
     fields = msgspec.structs.asdict(run)
-    fields["other_slots"] = run.other_slots and [msgspec.structs.asdict(it) for it in run.other_slots]
+    for name in ("other_slots", "failed_steps"):
+        fields[name] = fields[name] and [msgspec.structs.asdict(it) for it in fields[name]]
     return fields | {"timestamp": run.timestamp and (run.timestamp - EPOCH) // timedelta(microseconds=1)}
 
 
@@ -87,6 +89,15 @@ def test_a_run_is_the_same_by_every_way_in(fields):
     assert {canonical_run(way) for way in ways} == {canonical_run(run)}
     assert read_avro(RUN_SCHEMA, encode_runs([run])[0]) == as_avro_fields(run)
     assert avro_codec.encode_run(run) == encode_runs([run])[0]
+
+
+def test_runs_of_both_versions_keep_their_order_and_a_cut_one_is_refused():
+    runs = [Run("a", True, "old", tokens=3), Run("a", True, "new", trace_id="t"), Run("a", False, "older")]
+    first, last = (as_avro_fields(run) for run in runs[::2])
+    first, last = (write_avro(AvroSchema("run.v1.avsc"), dict(list(it.items())[:-4])) for it in (first, last))
+    assert decode_runs([first, *encode_runs(runs[1:2]), last]) == runs
+    assert table_of(decode_runs([first, last])) == table_of(runs[::2])
+    assert isinstance(decode_runs([first[:-1]])[0], BadEvent)
 
 
 def test_another_avro_reads_a_decision():
@@ -138,14 +149,16 @@ def table_of(*sources):
 @given(st.lists(run_fields.map(parse_fields), min_size=2, max_size=5))
 def test_decoded_columns_give_the_rows_that_their_runs_do(runs):
     decoded = decode_runs(encode_runs(runs))
-    assert isinstance(decoded, DecodedRuns) == (not any(run.other_slots for run in runs))
+    assert isinstance(decoded, DecodedRuns) == (not any(run.other_slots or run.failed_steps for run in runs))
     assert table_of(decoded[1:], runs, decoded) == table_of(runs[1:], runs, runs)
 
 
-@pytest.mark.parametrize("field", ["error", "context", "repeated key"])
+@pytest.mark.parametrize("field", ["error", "context", "repeated key", "failed_steps"])
 def test_a_foreign_producers_secret_reaches_no_row(field):
     secret = "sk-" + "a1" * 12
     wrong = {"error": secret} if field == "error" else {"context": {"k1": secret, "k2": "harmless"}}
+    if field == "failed_steps":
+        wrong = {field: [{"tool": "search", "error": secret}]}
     value = write_avro(RUN_SCHEMA, as_avro_fields(Run("a", False, "r")) | wrong)
     if field == "repeated key":
         value = value.replace(b"k2", b"k1")

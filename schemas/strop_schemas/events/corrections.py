@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from strop_schemas.events.base import Event
-from strop_schemas.fields import RedactedText, Share, Text
+from strop_schemas.fields import Name, RedactedText, Share, Text
 from strop_schemas.run_model import RunModel
 
 
@@ -17,6 +17,7 @@ class RunScored(Event):
     type: Literal["run_scored"] = "run_scored"
     run_id: Text
     score: Share
+    name: Name | None = Field(None, description="Which of the run's `scores` it is. With none, it is its `score`.")
 
 
 class RunMarked(Event):

@@ -7,6 +7,7 @@ from importlib.resources import files
 
 from strop_schemas.errors import StropError
 from strop_streams.clickhouse.database import Database
+from strop_streams.clickhouse.report_views import report_views
 
 _HISTORY = """
 CREATE TABLE IF NOT EXISTS schema_history (version UInt32, views_hash String, at DateTime64(6) DEFAULT now64(6))
@@ -31,7 +32,7 @@ def migrate(database: Database) -> None:
 
     Views hold no data, so they have no migrations: all are replaced whenever one has changed.
     """
-    migrations, views = list(_sql_files("migrations").values()), _sql_files("views")
+    migrations, views = list(_sql_files("migrations").values()), _sql_files("views") | report_views()
     wanted = {"version": len(migrations), "views_hash": sha256(repr(views).encode()).hexdigest()}
     found = {"version": 0}
     if database.query("EXISTS TABLE schema_history")[0]["result"]:

@@ -11,10 +11,14 @@ SELECT
     r.success AS reported_success,
     nullIf(m.mark, '') AS mark,
     coalesce(s.score, r.score) AS score,
+    mapUpdate(r.scores, named.scores) AS scores,
     r.duration_ms AS duration_ms,
     r.cost_usd AS cost_usd,
+    r.cost_estimated AS cost_estimated,
     r.tokens AS tokens,
     r.error AS error,
+    r.failed_steps AS failed_steps,
+    r.trace_id AS trace_id,
     coalesce(nullIf(merged.survivor, ''), r.pattern_id) AS pattern_id,
     multiIf(
         m.mark = 'confirmed-bug', 'product_bug',
@@ -40,8 +44,17 @@ SELECT
 FROM run_rows AS r FINAL
 LEFT ANY JOIN (SELECT run_key, mark FROM marks) AS m ON m.run_key = r.run_key
 LEFT ANY JOIN (
-    SELECT run_key, argMax(score, place) AS score FROM event_rows WHERE type = 'run_scored' GROUP BY run_key
+    SELECT run_key, argMax(score, place) AS score FROM event_rows
+    WHERE type = 'run_scored' AND score_name = '' GROUP BY run_key
 ) AS s ON s.run_key = r.run_key
+LEFT ANY JOIN (
+    SELECT run_key, mapFromArrays(groupArray(score_name), groupArray(latest)) AS scores
+    FROM (
+        SELECT run_key, score_name, assumeNotNull(argMax(score, place)) AS latest FROM event_rows
+        WHERE type = 'run_scored' AND score_name != '' GROUP BY run_key, score_name
+    )
+    GROUP BY run_key
+) AS named ON named.run_key = r.run_key
 LEFT ANY JOIN (
     SELECT bitXor(cityHash64(agent), xxh3(key)) AS pattern_key, JSONExtractString(body, 'into') AS survivor
     FROM reports WHERE kind = 'pattern_merge'
