@@ -44,7 +44,12 @@ def warn(text: str) -> None:
 
 
 def print_json(value: Any) -> None:
-    write(json.dumps(value, indent=2, default=str) + "\n")
+    """JSON values, and the results of `strop.app` at any depth."""
+    write(json.dumps(value, indent=2, default=_as_json_value) + "\n")
+
+
+def _as_json_value(value: Any) -> Any:
+    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:

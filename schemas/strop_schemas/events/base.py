@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from strop_schemas import limits
-from strop_schemas.fields import Name, Timestamp
+from strop_schemas.fields import Name, RedactedText, Timestamp
 
 EVENT_TYPES: dict[str, type["Event"]] = {}
 
@@ -20,6 +20,7 @@ class Event(BaseModel):
     agent: Name
     event_id: str = Field("", max_length=limits.NAME_CHARS, description="A repeat of it is a duplicate.")
     by: Name | None = Field(None, description="Who sent it.")
+    note: RedactedText | None = Field(None, description="Why, for the record.")
     timestamp: Timestamp | None = None
 
     @classmethod

@@ -1,0 +1,133 @@
+"""How a function becomes an operation that every interface offers, and the checks that come before it runs."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from typing import Any, Generic, TypeVar, cast, get_origin, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from strop.app.core.lookup import check_agent
+from strop.app.core.models import Action, Outcome, Request
+from strop.app.core.session import Session
+from strop.app.roles import Role
+from strop.formats import counted
+from strop_schemas.errors import StropError
+from strop_schemas.fields import cause_of
+
+In = TypeVar("In", bound=Request)
+Out = TypeVar("Out")
+Declaration = Callable[[Callable[[Session, In], Out]], "Operation[In, Out]"]
+
+_DECLARED: dict[str, "Operation[Any, Any]"] = {}
+
+
+class Answer(BaseModel, Generic[Out]):
+    model_config = ConfigDict(defer_build=True)
+
+    data: Out
+    notices: list[str] = Field(description="What to know about this answer, such as that the store lags.")
+    events_behind: int | None = Field(description="Logged events that the answer does not include. Null if not known.")
+
+
+@dataclass(frozen=True)
+class Operation(Generic[In, Out]):
+    """Call it as the function that it wraps. `function` skips the checks, for use inside another operation."""
+
+    function: Callable[[Session, In], Out]
+    is_action: bool
+    role: Role
+    new_agents: bool
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @property
+    def topic(self) -> str:
+        return self.function.__module__.removeprefix("strop.app.").partition(".")[0]
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @cached_property
+    def request_type(self) -> type[In]:
+        return cast(type[In], get_type_hints(self.function)["request"])
+
+    @cached_property
+    def result_type(self) -> type[Out]:
+        return cast(type[Out], get_type_hints(self.function)["return"])
+
+    @property
+    def answer_type(self) -> type[Answer[Out]]:
+        return cast(type[Answer[Out]], Answer.__class_getitem__(self.result_type))
+
+    @property
+    def is_stream(self) -> bool:
+        """Its result is bytes of any length, which come a piece at a time."""
+        return get_origin(self.result_type) is Iterator
+
+    def request(self, fields: Mapping[str, Any]) -> In:
+        """Fields that are None take their defaults."""
+        try:
+            return self.request_type.model_validate({name: it for name, it in fields.items() if it is not None})
+        except ValidationError as error:
+            raise StropError(cause_of(error)) from None
+
+    def allows(self, roles: frozenset[Role]) -> bool:
+        """A viewer may ask whatever a reporter may."""
+        return self.role in roles or (self.role is Role.reporter and not self.is_action and Role.viewer in roles)
+
+    def __call__(self, session: Session, request: In) -> Out:
+        if not self.allows(session.caller.roles):
+            session.caller.require(self.role, self.name.replace("_", " "))
+        if agent := getattr(request, "agent", None):
+            check_agent(session, agent, self.new_agents)
+        if isinstance(request, Action) and (earlier := session.earlier_outcome(request)):
+            return self.result_type(**dict(earlier))
+        return self.function(session, request)
+
+    def answer(self, session: Session, request: In) -> Answer[Out]:
+        """The result, with what the caller should know about it."""
+        behind = 0 if self.is_action else session.events_behind()
+        if behind is None:
+            session.notify("the log cannot be reached, so this answer may be out of date")
+        elif behind:
+            session.notify(f"the store lags: this answer leaves out {counted(behind, 'event')} not learned yet")
+        try:
+            result = self(session, request)
+        except StropError as error:
+            raise (type(error)(f"{error} ({session.notices[0]})") if behind else error) from None
+        return Answer.model_construct(data=result, notices=session.notices, events_behind=behind)
+
+
+def question(role: Role = Role.viewer, *, new_agents: bool = False) -> Declaration[In, Out]:
+    """Declares a function that only reads. With `new_agents`, the request may name an agent that has no events."""
+    return lambda function: _declare(Operation(function, False, role, new_agents))
+
+
+def action(role: Role = Role.operator, *, new_agents: bool = False) -> Declaration[In, Out]:
+    """Declares a function that changes something. It takes an `Action` and returns an `Outcome`."""
+    return lambda function: _declare(Operation(function, True, role, new_agents))
+
+
+def _declare(operation: Operation[In, Out]) -> Operation[In, Out]:
+    name = operation.name
+    assert name not in _DECLARED, f"two operations are named {name}"
+    assert operation.description, f"{name} needs a docstring, which the API and MCP show"
+    if issubclass(operation.request_type, Action):
+        assert operation.is_action and issubclass(operation.result_type, Outcome), f"{name} must return an Outcome"
+    _DECLARED[name] = operation
+    return operation
+
+
+def operations() -> dict[str, Operation[Any, Any]]:
+    """Every topic's, by name."""
+    package = import_module("strop.app")
+    for module in pkgutil.walk_packages(package.__path__, "strop.app."):
+        import_module(module.name)
+    return dict(sorted(_DECLARED.items(), key=lambda it: (it[1].topic, it[0])))

@@ -1,0 +1,100 @@
+"""One caller's view of the store."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
+
+from strop.app.core.callers import Caller
+from strop.app.core.models import Action, Outcome
+from strop.formats import Row
+from strop_schemas.errors import Forbidden, Refused, StropError
+
+if TYPE_CHECKING:
+    from strop_schemas.events import Event
+    from strop_streams.clickhouse.database import Database
+    from strop_streams.store import Store
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@dataclass
+class Session:
+    """Made for one call. Its queries see only the caller's agents; `store` sees all, so check before you use it."""
+
+    store: "Store"
+    caller: Caller
+    notices: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def database(self) -> Iterator["Database"]:
+        with self.store.database() as database:
+            if self.caller.agents is not None:
+                raise Forbidden("queries cannot be confined yet")
+            yield database
+
+    def query(self, sql: str, /, **parameters: Any) -> list[Row]:
+        """Rows as JSON values. Users' text goes in parameters, named in the SQL as `{agent:String}`."""
+        with self.database() as database:
+            return database.query(sql, **parameters)
+
+    def rows(self, model: type[Model], sql: str, /, **parameters: Any) -> list[Model]:
+        return [model.model_validate(row) for row in self.query(sql, **parameters)]
+
+    def notify(self, notice: str) -> None:
+        """Something to know about the answer, such as what it leaves out. Every interface shows it."""
+        if notice not in self.notices:
+            self.notices.append(notice)
+
+    def events_behind(self) -> int | None:
+        """How many logged events the tables do not show yet. None if the log cannot be asked."""
+        from strop_streams.log import backlog
+
+        try:
+            return backlog(self.store.log.learned(), self.store.log.ends())
+        except StropError:
+            return None
+
+    def submit(self, request: Action, *events: "Event | dict[str, Any]") -> Outcome:
+        """Logs the events with the caller's name and the request's note, and waits for their decisions.
+
+        A dict is an event's fields, of which None ones are left out. Raises Refused if the fold refuses one.
+        """
+        from strop_schemas.events import Event
+        from strop_schemas.json_codec import parse_fields
+
+        start = "".join(self._id_parts(request)) if request.idempotency_key else uuid.uuid4().hex
+        stamped = []
+        for number, event in enumerate(events):
+            fields = event if isinstance(event, dict) else event.to_fields()
+            stamp = {"event_id": fields.get("event_id") or f"{start}{number}", "by": self.caller.name or "anonymous"}
+            fields = {"note": request.note} | {name: it for name, it in fields.items() if it is not None} | stamp
+            parsed = parse_fields(fields)
+            assert isinstance(parsed, Event)
+            self.caller.require_agent(parsed.agent)
+            stamped.append(parsed)
+        return Outcome(decisions=self.store.submit(stamped)) if stamped else Outcome(changed=False)
+
+    def earlier_outcome(self, request: Action) -> Outcome | None:
+        """What came of this request when the caller sent it before with the same key."""
+        if not request.idempotency_key:
+            return None
+        key, content = self._id_parts(request)
+        sql = "SELECT event_id FROM events WHERE startsWith(event_id, {key:String})"
+        ids: Sequence[str] = [row["event_id"] for row in self.query(sql, key=key)]
+        if not ids:
+            return None
+        if not ids[0].startswith(key + content):
+            raise Refused("this idempotency key was used for another request")
+        caused = "(agent, place) IN (SELECT agent, place FROM events WHERE event_id IN {ids:Array(String)})"
+        return Outcome(decisions=self.store.decisions(caused, ids), changed=False)
+
+    def _id_parts(self, request: Action) -> tuple[str, str]:
+        """The start of the request's event ids: a digest of its key, and one of what it asks."""
+        key = f"{self.caller.name}\0{request.idempotency_key}"
+        content = f"{type(request).__name__}\0{request.model_dump_json(exclude_defaults=True)}"
+        return sha256(key.encode()).hexdigest()[:24], sha256(content.encode()).hexdigest()[:8]

@@ -1,0 +1,107 @@
+"""Runs, and the events that were rejected."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from strop.app.core import Filter, Page, Request, Result, Session, TimedListing, paged, question, the_only
+from strop.formats import quoted
+from strop_schemas.fields import Name, Text
+
+_NEWEST_FIRST = "time DESC, log_offset DESC, log_partition"
+_REJECTED_CHARS = 4_000
+
+
+class StoredRun(Result):
+    """A row of the `runs` view: the run with its latest mark, score and pattern."""
+
+    agent: str
+    run_id: str
+    time: datetime = Field(description="Its timestamp, or else when it was logged.")
+    task: str | None
+    success: bool = Field(description="After any mark.")
+    reported_success: bool
+    mark: str | None
+    score: float | None
+    scores: dict[str, float]
+    duration_ms: float | None
+    cost_usd: float | None
+    tokens: int | None
+    error: str | None
+    failed_steps: list[dict[str, Any]]
+    pattern_id: str | None
+    cause: str | None
+    revision: str | None
+    source: str | None
+    trace_id: str | None
+    context: dict[str, str]
+    slot: str
+    strategy: str | None
+    experiment: str | None
+    weights: dict[str, float]
+    lessons: list[str]
+    place: int = Field(description="How many of the agent's events had been accepted.")
+
+
+class ListRuns(TimedListing):
+    success: bool | None = None
+    run_id: Name | None = None
+    task: Text | None = None
+    experiment: Name | None = Field(None, description="In any slot.")
+    strategy: Name | None = Field(None, description="In any slot; with `experiment`, in that one's.")
+    revision: Name | None = None
+    source: Name | None = None
+    pattern_id: Name | None = None
+    cause: Name | None = None
+    trace_id: Name | None = None
+
+
+@question()
+def list_runs(session: Session, request: ListRuns) -> Page[StoredRun]:
+    """Runs, newest first. `search` looks in the error, the task and the id."""
+    where = Filter(request).between("time").search("error", "task", "run_id")
+    where.equal("success", "run_id", "task", "revision", "source", "pattern_id", "cause", "trace_id")
+    if drawn := {name: it for name in ("experiment", "strategy") if (it := getattr(request, name))}:
+        own, other = (" AND ".join(f"{it}{name} = {{{name}:String}}" for name in drawn) for it in ("", "other."))
+        where.add(f"({own}) OR arrayExists(other -> ifNull({other}, false), other_slots)", **drawn)
+    return paged(session, StoredRun, "SELECT * FROM runs", where, _NEWEST_FIRST)
+
+
+class GetRun(Request):
+    run_id: Name
+    agent: Name | None = Field(None, description="Needed if several agents have a run with this id.")
+
+
+@question()
+def get_run(session: Session, request: GetRun) -> StoredRun:
+    """One run, however old."""
+    found = list_runs.function(session, ListRuns(agent=request.agent, run_id=request.run_id, limit=6)).items
+    owner = f"agent {request.agent} has no run with" if request.agent else "no run has"
+    name = quoted(request.run_id)
+    return the_only(found, f"{owner} the id {name}", f"several agents have a run {name}; name one", lambda it: it.agent)
+
+
+class RejectedEvent(Result):
+    agent: str
+    time: datetime
+    origin: str
+    cause: str
+    raw: str = Field(description=f"The event as it came, redacted; its first {_REJECTED_CHARS:,} characters.")
+    is_cut: bool
+
+
+class ListRejected(TimedListing):
+    cause: Text | None = None
+
+
+@question()
+def list_rejected(session: Session, request: ListRejected) -> Page[RejectedEvent]:
+    """Events that were not accepted, newest first, each with the cause."""
+    where = Filter(request).between("time").equal("cause").search("cause", "origin", "r.raw")
+    select = f"""
+        SELECT agent, time, origin, cause, leftUTF8(r.raw, {_REJECTED_CHARS}) AS raw,
+            toBool(lengthUTF8(r.raw) > {_REJECTED_CHARS}) AS is_cut
+        FROM rejected_events AS r
+    """
+    return paged(session, RejectedEvent, select, where, _NEWEST_FIRST)

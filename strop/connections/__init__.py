@@ -1,0 +1,1 @@
+"""Runs the operations of `strop.app` where the environment says: on the store itself, or through `strop serve`."""

@@ -1,0 +1,49 @@
+"""What both kinds of connection do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from strop.app.core import Answer, Operation, Page, Request
+from strop.app.core.paging import LONGEST_PAGE
+
+In = TypeVar("In", bound=Request)
+Out = TypeVar("Out")
+Item = TypeVar("Item", bound=BaseModel)
+
+
+class Connection(ExitStack, ABC):
+    """A context manager. Read a stream to its end inside the block."""
+
+    def __init__(self, on_notice: Callable[[str], None]) -> None:
+        super().__init__()
+        self._on_notice = on_notice
+        self._told: set[str] = set()
+
+    @abstractmethod
+    def answer(self, operation: Operation[In, Out], request: In) -> Answer[Out]: ...
+
+    def call(self, operation: Operation[Any, Out], /, **fields: Any) -> Out:
+        """`fields` are the request's. Those that are None take their defaults."""
+        answer = self.answer(operation, operation.request(fields))
+        for notice in answer.notices:
+            self.notify(notice)
+        return answer.data
+
+    def call_all(self, operation: Operation[Any, Page[Item]], /, **fields: Any) -> list[Item]:
+        """The items of every page."""
+        items: list[Item] = []
+        offset: int | None = 0
+        while offset is not None:
+            page = self.call(operation, **fields, limit=LONGEST_PAGE, offset=offset)
+            items += page.items
+            offset = page.next_offset
+        return items
+
+    def notify(self, notice: str) -> None:
+        if notice not in self._told:
+            self._told.add(notice)
+            self._on_notice(notice)
