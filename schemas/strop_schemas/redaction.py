@@ -1,71 +1,27 @@
-"""Removes keys, tokens and passwords from text. Redacting twice changes nothing more."""
+"""Removes keys, passwords, e-mail addresses and card numbers from text. Redacting twice changes nothing more."""
 
+import json
 import re
-import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
+from hashlib import sha256
 
 from strop_schemas import limits
+from strop_schemas.redaction_rules import EMAIL, FIRST_RULES, PERSONAL_RULES, REDACTED, SECRET_RULES, Rule
+from strop_schemas.run import Run
 
-REDACTED = "[redacted]"
+__all__ = [
+    *("CUT", "REDACTED", "as_logged", "hashed_key", "is_secret_name", "redact", "redact_all", "redact_context"),
+    *("redact_context_value", "redact_record", "redact_runs", "redact_secrets"),
+]
+
 CUT = "\n[... cut ...]\n"
 
-_ASSIGNED = r"""(?:\\?["'])?[ \t]{0,3}(?:=>|[:=])[ \t]{0,3}"""
-# What follows a name such as "password:" in a message about it.
-_PROSE = (
-    "yes|no|not|null|none|nil|undefined|true|false|string|str|is|must|cannot|can|could|too|the|an?|field|value|input"
-    "|required|missing|empty|invalid|incorrect|expired|expected|unable|failed|error|permission|access|authentication"
-)
-
-
-def _value(shortest: int) -> str:
-    """In quotes a value may hold spaces and escapes. The group keeps the opening quote."""
-    inside = r"""(?:(?<=\\["'])[^"'\\\n]{N,}|(?<=[^\\]")(?:[^"\\\n]|\\.){N,}+|(?<=[^\\]')(?:[^'\\\n]|\\.){N,}+)"""
-    quoted = rf"""(?P<quote>b?\\?["'])(?!\[redacted\]){inside}"""
-    bare = rf"""(?!\[redacted\]|b\\?["']|(?:{_PROSE})(?:[.:]?\s|\.?\Z|[,;)}}]))[^\s"'\\,;&)}}]{{N,}}"""
-    return f"(?:{quoted}|{bare})".replace("{N,}", f"{{{shortest},}}")
-
-
-def _named(names: str, shortest: int) -> str:
-    return rf"(?i)(?P<keep>(?:{names}){_ASSIGNED}){_value(shortest)}"
-
-
-def _prefixed(pattern: str) -> str:
-    """Matches only where a run of a key's characters starts, so no run is scanned twice."""
-    return rf"(?a)(?<![\w-]){pattern}"
-
-
-# Each rule has hints: lower-case text without which it cannot match. They spare most text every regular expression.
-_RULES: list[tuple[tuple[str, ...], str]] = [
-    (("private key",), r"(?s)-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]{0,20}PRIVATE KEY-----|\Z)"),
-    (
-        ("authorization",),
-        rf"""(?i)(?P<keep>authorization{_ASSIGNED}(?:b?\\?["'])?(?:[a-z]{{3,9}} )?)[\w.~+/=-]{{12,}}""",
-    ),
-    (("bearer ",), r"(?i)(?P<keep>bearer )(?=[\w.~+/=-]{0,40}\d|[\w.~+/=-]{24})[\w.~+/=-]{8,}"),
-    (("://",), r"(?P<keep>://[^\s:/@]{0,200}:)(?!\d{1,5}[?#])[^\s/]{1,200}(?=@)"),
-    (("://",), r"(?P<keep>://)[A-Za-z0-9]{20,200}(?=@)"),
-    (("hooks",), r"(?P<keep>hooks\.slack\.com/\w{1,20}/|/api/webhooks/)[\w/-]{20,}"),
-    ((" --",), r"(?i)(?P<keep> --(?:password|api-key|token|secret) )(?=\S{0,40}\d)[^\s\"'\\]{6,}"),
-    (("curl ",), r"""(?P<keep> (?:-u|--user) ["']?[\w.@-]{1,100}:)[^\s"'\\]+"""),
-    (("cookie",), rf"""(?i)(?P<keep>cookie{_ASSIGNED}\\?["']?)[\w.-]{{1,100}}=[^\n"'\\]+"""),
-    (("pass", "pwd"), _named("password|(?<!/etc/)passwd|passphrase|pwd(?!=/)", 1)),
-    (("secret", "credential"), _named(r"secret|credentials?(?!: [a-z]{1,14}\b)", 6)),
-    (("key",), _named(r"(?:api|access|secret|private|account|subscription|operator)[_ -]?key|(?<=[?&])key", 8)),
-    # A parser's "unexpected token: identifier" is no secret, so a bare "token" needs a digit in its value.
-    (("token",), _named(rf"(?<=[a-z_-])token|token(?={_ASSIGNED}\S{{0,40}}\d)", 8)),
-    (("sig",), r"(?i)(?P<keep>[?&](?:sig|signature|x-amz-signature)=)[\w%+/=-]{16,}"),
-    (("sk-", "k_live_", "k_test_", "gsk_", "whsec_"), _prefixed(r"(?:sk-|[sr]k_(?:live|test)_|gsk_|whsec_)[\w-]{16,}")),
-    (("gh", "github_pat_"), _prefixed(r"(?:gh[pousr]_|github_pat_)\w{20,}")),
-    (("glpat-", "xox", "xai-"), _prefixed(r"(?:glpat-|xox[abeprs]-|xai-)[\w-]{16,}")),
-    (("hf_", "npm_"), _prefixed(r"(?:hf|npm)_[A-Za-z0-9]{30,}")),
-    (("akia", "asia"), _prefixed(r"A[KS]IA[A-Z0-9]{16}\b")),
-    (("aiza", "ya29.", "pypi-a"), _prefixed(r"(?:AIza|ya29\.|pypi-Ag)[\w-]{30,}")),
-    (("eyj",), _prefixed(r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*")),
-]
-_HINTED_RULES = [(hint, pattern) for hints, pattern in _RULES for hint in hints]
-_NO_DIGITS = str.maketrans("", "", string.digits)
-_RULES_BY_BARE_HINT = [(rule[0].translate(_NO_DIGITS), rule) for rule in _HINTED_RULES]
+_ALL_RULES = SECRET_RULES + PERSONAL_RULES
+_is_logged = ContextVar("is_logged", default=False)
+_ZEROS = str.maketrans("123456789", "0" * 9)
 _SECRET_NAME = re.compile(
     r"(?i)(?:password|passwd|passphrase|pwd|secret|token|credentials?|authorization|cookie"
     r"|(?:api|access|secret|private)[_ .-]?key)$"
@@ -73,50 +29,154 @@ _SECRET_NAME = re.compile(
 # No secret, under names such as has_password and time_to_first_token.
 _FLAG = re.compile(r"true|false")
 _MEASURE = re.compile(r"\d{1,5}(?:\.\d+)?")
+_HASHED = re.compile(r"sha256:[0-9a-f]{32}")
+_LENIENT_JSON = json.JSONDecoder(strict=False)
+_JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_JSON_ITEM = rf'(?<!\\)({_JSON_STRING})(?:(\s*:\s*)({_JSON_STRING}|"[^\n]*|-?\d[\d.]*))?'
+_OTLP = r'(?<!\\)"(?:(?:resource|scope)_?(?:[Ss]pans|[Ll]ogs)|spanId)"\s*:|\n.(?:service\.name|gen_ai\.[\w.]+)\x12'
 
 
-def _blank(match: re.Match[str]) -> str:
-    groups = match.groupdict("")
-    return groups.get("keep", "") + groups.get("quote", "") + REDACTED
+@contextmanager
+def as_logged() -> Iterator[None]:
+    """For reading events that are in a log already, whose hash must not change when redaction learns new forms.
+
+    Inside it only the first release's rules apply, and sticky keys stay as they are.
+    """
+    token = _is_logged.set(True)
+    try:
+        yield
+    finally:
+        _is_logged.reset(token)
 
 
-def _lowered(text: str) -> str:
-    # These two words are in many errors and in no secret's name, so they are kept from counting as hints.
-    return text.lower().replace("keyerror", " ").replace("tokens", "s")
+def redact(text: str, most_chars: int) -> str:
+    """The text without secrets and within the limit. A cut takes the middle, since tracebacks end in their cause."""
+    return _apply(FIRST_RULES if _is_logged.get() else _ALL_RULES, text, most_chars)
+
+
+def redact_secrets(text: str, most_chars: int) -> str:
+    """Like `redact`, for an operator's own words, in which an e-mail address is meant to be read."""
+    return _apply(FIRST_RULES if _is_logged.get() else SECRET_RULES, text, most_chars)
 
 
 def redact_all(texts: Sequence[str], most_chars: int) -> list[str]:
-    """Each as `redact` gives it. Most hints are in none of the texts, which one search through all of them shows."""
-    # Without their numbers, few of the lines differ.
-    lines = "\n".join(set(_lowered("\n".join(texts)).translate(_NO_DIGITS).split("\n")))
-    rules = [rule for hint, rule in _RULES_BY_BARE_HINT if hint in lines]
-    return [redact(text, most_chars, rules) if rules or len(text) > most_chars else text for text in texts]
+    """Each as `redact` gives it. Tracebacks share most lines, so the distinct ones show which rules match at all."""
+    rules = FIRST_RULES if _is_logged.get() else _ALL_RULES
+    lines = "\n".join(set("\n".join(texts).split("\n")))
+    hints = _searchable(lines)
+    matching = [rule for rule in rules if rule.hint in hints and re.search(rule.pattern, lines)]
+    return [
+        _apply(rules, text, most_chars) if len(text) > most_chars or (matching and _matches(matching, text)) else text
+        for text in texts
+    ]
 
 
-def redact(text: str, most_chars: int, rules: Sequence[tuple[str, str]] = _HINTED_RULES) -> str:
-    """The text without secrets and within the limit. A cut takes the middle, since tracebacks end in their cause."""
-    original, lowered = text, _lowered(text)
-    for hint, pattern in rules:
-        if hint in lowered:
-            text = re.sub(pattern, _blank, text)
-    if len(text) > most_chars:
-        head = most_chars // 4
-        text = text[:head] + CUT + text[head + len(CUT) - most_chars :]
-    # A change can expose another match. Readers redact again, and must find the same text to hash.
-    return text if text == original else redact(text, most_chars)
+def redact_runs(runs: Sequence[Run]) -> None:
+    """In place: errors, failed steps, context and sticky keys."""
+    if failed := [run for run in runs if run.error is not None]:
+        for run, error in zip(failed, redact_all([run.error or "" for run in failed], limits.ERROR_CHARS), strict=True):
+            run.error = error
+    if steps := [step for run in runs if run.failed_steps for step in run.failed_steps]:
+        texts = iter(redact_all([text for step in steps for text in (step.tool, step.error)], limits.TEXT_CHARS))
+        for step in steps:
+            step.tool, step.error = next(texts)[: limits.NAME_CHARS], next(texts)
+    pairs = {pair for run in runs if run.context is not None for pair in run.context.items()}
+    if any(redact_context_value(key, value) != value for key, value in pairs):
+        for run in runs:
+            run.context = run.context and redact_context(run.context)
+    if not _is_logged.get():
+        for run in [run for run in runs if run.sticky_key or run.other_slots]:
+            for draw in (run, *(run.other_slots or ())):
+                draw.sticky_key = draw.sticky_key and hashed_key(draw.sticky_key)
+
+
+def hashed_key(key: str) -> str:
+    """What is logged in place of a sticky key. A key that is hashed already stays as it is."""
+    return key if _HASHED.fullmatch(key) else f"sha256:{sha256(key.encode(errors='replace')).hexdigest()[:32]}"
 
 
 def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name))
 
 
-@lru_cache(maxsize=4096)
 def redact_context_value(key: str, value: str) -> str:
-    if not is_secret_name(key):
-        return redact(value, limits.TEXT_CHARS)
-    is_harmless = _FLAG.fullmatch(value) or (key.lower().endswith("token") and _MEASURE.fullmatch(value))
-    return value if is_harmless else REDACTED
+    """An e-mail address becomes its hash, so that one person's runs can still be grouped, found and erased."""
+    return _context_value(key, value, _is_logged.get())
 
 
 def redact_context(context: dict[str, str]) -> dict[str, str]:
     return {key: redact_context_value(key, value) for key, value in context.items()}
+
+
+def redact_record(raw: str, most_chars: int) -> str:
+    """A rejected record without all that an accepted one would lose. It need not be whole or valid JSON."""
+    if re.search(_OTLP, raw):
+        return "[OpenTelemetry data, left out because it may hold prompts]"
+    if len(raw) > 4 * most_chars:
+        # Ample to redact first and cut afterwards.
+        raw = raw[: 2 * most_chars] + CUT + raw[-2 * most_chars :]
+    return redact(re.sub(_JSON_ITEM, _redact_item, raw), most_chars)
+
+
+def _redact_item(match: re.Match[str]) -> str:
+    """A JSON string, or a name with its value."""
+    name, colon, value = match.groups()
+    if value is None:
+        return _redact_escaped(name)
+    key, text = _unquoted(name), _unquoted(value)
+    if text and key == "sticky_key":
+        return name + colon + _rewritten(value, hashed_key(text))
+    if text and is_secret_name(key):
+        return name + colon + _rewritten(value, redact_context_value(key, text))
+    return name + colon + _redact_escaped(value)
+
+
+def _redact_escaped(literal: str) -> str:
+    """Escapes may hide a secret from the pass over the whole record."""
+    if "\\" not in literal:
+        return literal
+    return _rewritten(literal, redact(_unquoted(literal), len(literal) + limits.TEXT_CHARS))
+
+
+def _unquoted(literal: str) -> str:
+    """The text of a number or a string, which may lack its end."""
+    text = literal.removeprefix('"')
+    with suppress(ValueError):
+        return str(_LENIENT_JSON.raw_decode(f'"{text}"')[0])
+    return text
+
+
+def _rewritten(literal: str, text: str) -> str:
+    return literal if text == _unquoted(literal) else json.dumps(text)
+
+
+@lru_cache(maxsize=4096)
+def _context_value(key: str, value: str, is_logged: bool) -> str:
+    if is_secret_name(key):
+        is_harmless = _FLAG.fullmatch(value) or (key.lower().endswith("token") and _MEASURE.fullmatch(value))
+        return value if is_harmless else REDACTED
+    if not is_logged and "@" in value and re.fullmatch(EMAIL, value):
+        return hashed_key(value)
+    return redact(value, limits.TEXT_CHARS)
+
+
+def _searchable(text: str) -> str:
+    # These two words are in many errors and in no secret's name, so they are kept from counting as hints.
+    return text.lower().replace("keyerror", " ").replace("tokens", "s").translate(_ZEROS)
+
+
+def _matches(rules: Sequence[Rule], text: str) -> bool:
+    hints = _searchable(text)
+    return any(rule.hint in hints for rule in rules)
+
+
+def _apply(rules: Sequence[Rule], text: str, most_chars: int) -> str:
+    original, hints = text, _searchable(text)
+    for hint, pattern, replace in rules:
+        if hint in hints:
+            text = re.sub(pattern, replace, text)
+    if len(text) > most_chars:
+        head = most_chars // 4
+        text = text[:head] + CUT + text[head + len(CUT) - most_chars :]
+    # A change can expose another match. Readers redact again, and must find the same text to hash.
+    return text if text == original else _apply(rules, text, most_chars)
