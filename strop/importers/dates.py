@@ -48,7 +48,10 @@ class Dates:
             if self._zone is None:
                 self._notes.add("Times without a zone were read as UTC; --timezone changes that.")
             moment = moment.replace(tzinfo=self._zone or UTC)
-        return moment.astimezone(UTC)
+        # The zone can take a time into the next year, or the last.
+        if (moment := moment.astimezone(UTC)).year not in limits.YEARS:
+            raise ValueError(YEARS_RULE)
+        return moment
 
     def _from_words(self, text: str) -> datetime:
         is_day_first = self._is_day_first(text)

@@ -22,6 +22,7 @@ from strop_schemas.run_model import as_text, context_as_text
 _PASSED = "true t yes y 1 1.0 pass passed ok success successful succeeded wahr vrai verdadero vero verdadeiro waar"
 _FAILED = "false f no n 0 0.0 fail failed failure error errored timeout falsch faux falso onwaar"
 _OUTCOMES = dict.fromkeys(_PASSED.split(), True) | dict.fromkeys(_FAILED.split(), False)
+_STRUCTURES = ("weights", "other_slots", "lessons", "withheld_lessons", "scores", "failed_steps")
 
 # The run's field, the key within it if that is the context, and how the value is read.
 _Target = tuple[str, str | None, Callable[[Any], Any]]
@@ -42,6 +43,12 @@ def _structure(value: Any) -> Any:
         return (load_json(value.encode()) if isinstance(value, str) else value) or None
     except BadEvent:
         raise ValueError("is not JSON; --map context.NAME=COLUMN keeps any text") from None
+
+
+def _flag(value: object) -> bool | None:
+    if (flag := _OUTCOMES.get(str(value).strip().casefold())) is None:
+        raise ValueError("is not true/false, yes/no or 1/0")
+    return flag or None
 
 
 def _context(value: Any) -> dict[str, str] | None:
@@ -70,7 +77,8 @@ class FieldReader:
             "score": partial(self.numbers.read, numbers.SHARE),
             "tokens": partial(self.numbers.read, numbers.TOKENS),
             "context": _context,
-            **dict.fromkeys(("weights", "other_slots", "lessons", "withheld_lessons"), _structure),
+            "cost_estimated": _flag,
+            **dict.fromkeys(_STRUCTURES, _structure),
         }
 
     def read(self, row: dict[str, Any]) -> dict[str, Any]:
@@ -106,6 +114,11 @@ class FieldReader:
         if doubt:
             raise doubt
         return fields
+
+    def text_of(self, field: str, row: dict[str, Any]) -> str | None:
+        """One field of a row that could not be read whole."""
+        row = dict(self._flattened(row, ""))
+        return next((as_text(row[name]) for name in row if field in self._columns.fields_of(name, row)), None)
 
     def meet(self, name: str, beside: dict[str, Any]) -> list[_Target]:
         """Work out, once, how a column is read."""

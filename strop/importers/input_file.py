@@ -82,6 +82,7 @@ class InputFile:
 
     def __init__(self, path: Path, chunks: Iterator[bytes], encoding: str | None = None) -> None:
         self.name, self.suffix = name_of(path), suffix_of(path)
+        self.location = str(path if path == STANDARD_INPUT else path.absolute())
         first = next(chunks, b"")
         chunks = chain([first], chunks)
         # Goes by the byte-order mark.

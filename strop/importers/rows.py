@@ -1,9 +1,11 @@
 """From the rows of a table or a JSON file to events, each with an id."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from xxhash import xxh3_128, xxh3_128_hexdigest
+from xxhash import xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
 
 from strop.importers.ambiguity import Ambiguous
 from strop.importers.fields import FieldReader
@@ -14,6 +16,7 @@ from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
+from strop_schemas.redaction import hashed_key
 from strop_schemas.run import BUILD_KEY, Run
 
 # What a reader made of a row: an event, a run's fields as written, what is wrong with it, or nothing to read.
@@ -36,7 +39,8 @@ class Rows:
         self._file, self._options, self._decimal_point_is_usual = file, options, decimal_point_is_usual
         self._content = xxh3_128(options.id_prefix)
         self.has_defaults = bool(options.revision or options.source or options.build)
-        self._has_rejected = False
+        # How often each bad row has occurred.
+        self._rejected: Counter[bytes] = Counter()
         self.fields = FieldReader(file, options)
 
     def pass_over(self, content: bytes) -> None:
@@ -65,7 +69,7 @@ class Rows:
         return events
 
     def _event(self, row: Row, row_id: str) -> AnyEvent:
-        line, raw, event = row
+        event = row[2]
         try:
             if isinstance(event, dict):
                 event = self._run(event)
@@ -78,7 +82,7 @@ class Rows:
                 fill_in(event, self._options)
             if not event.run_id:
                 event.run_id = row_id
-                if self._has_rejected:
+                if self._rejected:
                     self._file.notes.add(
                         "Put corrected rows in a file of their own or at the end: runs without a run_id that follow"
                         " an edited row would be added again."
@@ -89,10 +93,22 @@ class Rows:
             if isinstance(event, Rejection):
                 self._file.carried_over.add(event.event_id)
             return event
-        self._has_rejected = True
+        return self._rejection(row, event)
+
+    def _rejection(self, row: Row, cause: object) -> Rejection:
+        """Its id ignores the rest of the file, so that it is listed once however other rows are mended or moved."""
+        line, raw, content = row
+        cells = content if isinstance(content, dict) else {}
+        agent = self.fields.text_of("agent", cells) or self._options.agent or ""
+        if sticky_key := self.fields.text_of("sticky_key", cells):
+            whole_cell = rb"(?<![\w.])" + re.escape(sticky_key.encode(errors="replace")) + rb"(?![\w.])"
+            raw = re.sub(whole_cell, hashed_key(sticky_key).encode(), raw)
         # With other flags the same row may fail for another cause, which deserves its own record.
-        rejection_id = xxh3_128_hexdigest(f"{row_id}{event}".encode())
-        return Rejection.of(raw, event, f"{self._file.name}:{line}", rejection_id)
+        about = f"\0{self._file.location}\0{agent}\0{cause}\0".encode(errors="backslashreplace")
+        key = xxh3_128_digest(self._options.id_prefix + about + raw)
+        self._rejected[key] += 1
+        rejection_id = xxh3_128_hexdigest(key, self._rejected[key])
+        return Rejection.of(raw, cause, f"{self._file.name}:{line}", rejection_id, agent)
 
     def _run(self, row: dict[str, Any]) -> AnyEvent:
         fields = self.fields.read(row)

@@ -107,3 +107,16 @@ def test_any_bytes_are_refused_or_give_events_with_distinct_ids(noise):
         reading = Reading(b"success,context,tokens,lessons,timestamp\n" + noise, agent="a")
         ids = [run.run_id for run in reading.runs] + [it.event_id for it in reading.rejections]
         assert all(ids) and len(set(ids)) == len(reading.events)
+
+
+def test_a_rejected_row_has_its_agent_and_one_id_in_each_file_however_other_rows_change():
+    def rejected(rows, name="a.csv", **options):
+        return Reading("\n".join(["success,agent,sticky_key", *rows]), name, **options).rejections
+
+    first, twin, other = rejected(["maybe,,user-7", "maybe,,user-7", "perhaps,b,"], agent="a")
+    assert [it.agent for it in (first, twin, other)] == ["a", "a", "b"]
+    assert first.event_id != twin.event_id and "user-7" not in first.raw
+    mended = rejected(["yes,,user-7", "maybe,,user-7", "perhaps,b,"], agent="a")
+    assert [it.event_id for it in mended] == [first.event_id, other.event_id]
+    for (elsewhere,) in rejected(["maybe,,user-7"], "b.csv", agent="a"), rejected(["maybe,,user-7"], agent="c"):
+        assert elsewhere.event_id != first.event_id

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from strop.importers import numbers
@@ -107,9 +107,11 @@ PIECES = [*"0123456789.,:/-+ eTZ%$'", "2026", "9999", "12:30", "May", "UTC", "pm
 
 @settings(max_examples=400)
 @given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+@example("1900-01-01T00:30+02:00")
+@example("2300-01-01")
 def test_any_text_is_a_value_or_a_value_error(text):
     with suppress(ValueError):
         moment = Dates(ReadOptions(), set()).read(text)
-        assert moment is None or abs(moment.year - 2100) <= len(limits.YEARS)
+        assert moment is None or moment.year in limits.YEARS
     with suppress(ValueError):
         assert isinstance(numbers.Numbers(None).read(numbers.TOKENS, text), int | float | None)

@@ -2,13 +2,25 @@
 
 from typing import ClassVar, Literal, Self
 
+import msgspec
 from pydantic import Field, field_validator
 
 from strop_schemas import limits
 from strop_schemas.events.base import Event
-from strop_schemas.redaction import redact
+from strop_schemas.redaction import redact, redact_record
 
 RAW_CHARS = 64_000
+
+
+class _Named(msgspec.Struct):
+    agent: str
+
+
+def _agent_in(raw: bytes) -> str:
+    try:
+        return msgspec.json.decode(raw, type=_Named).agent
+    except (ValueError, RecursionError):
+        return ""
 
 
 class Rejection(Event):
@@ -30,9 +42,12 @@ class Rejection(Event):
     @field_validator("raw")
     @classmethod
     def _redact_raw(cls, raw: str) -> str:
-        return redact(raw, RAW_CHARS)
+        return redact_record(raw, RAW_CHARS)
 
     @classmethod
-    def of(cls, raw: bytes, cause: object, origin: str, event_id: str = "") -> Self:
-        text = raw[: limits.RAW_EVENT_BYTES].decode(errors="backslashreplace")
-        return cls(origin=origin, cause=str(cause), raw=text, event_id=event_id)
+    def of(cls, raw: bytes, cause: object, origin: str, event_id: str = "", agent: str = "") -> Self:
+        """It is kept under the agent that `raw` names if that is JSON, and otherwise under `agent`."""
+        raw = raw[: limits.RAW_EVENT_BYTES]
+        names = (it for it in (_agent_in(raw), agent) if 0 < len(it) <= limits.NAME_CHARS and it.isprintable())
+        text = raw.decode(errors="backslashreplace")
+        return cls(agent=next(names, ""), origin=origin, cause=str(cause), raw=text, event_id=event_id)
