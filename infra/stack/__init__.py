@@ -1,8 +1,8 @@
-"""A throwaway Apache Kafka and ClickHouse endpoint on loopback, for tests and benchmarks."""
+"""A throwaway Apache Kafka and ClickHouse on loopback, for tests and benchmarks."""
 
 from infra.stack.broker import Broker
-from infra.stack.clickhouse import Bridge
+from infra.stack.clickhouse import ClickHouse
 from infra.stack.lifecycle import Stack, running_stack
 from infra.stack.server import StackError
 
-__all__ = ["Bridge", "Broker", "Stack", "StackError", "running_stack"]
+__all__ = ["Broker", "ClickHouse", "Stack", "StackError", "running_stack"]

@@ -20,13 +20,21 @@ _JVM_FLAGS = (
     "-Dorg.slf4j.simpleLogger.showDateTime=true",
 )
 
+_SECURITY = "org.apache.kafka.common.security"
 _SETTINGS: Mapping[str, object] = {
     "process.roles": "broker,controller",
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
     "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
-    "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.sasl.sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512,OAUTHBEARER",
+    "listener.name.sasl.scram-sha-512.sasl.jaas.config": f"{_SECURITY}.scram.ScramLoginModule required;",
+    # Kafka's default validator, which reads an unsigned token's subject and expiry.
+    "listener.name.sasl.oauthbearer.sasl.jaas.config": (
+        f'{_SECURITY}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";'
+    ),
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS;User:strop",
     "auto.create.topics.enable": "false",
     # Groups and transactions on one node.
     "offsets.topic.replication.factor": 1,
@@ -48,10 +56,14 @@ _SETTINGS: Mapping[str, object] = {
 
 
 class Broker(Server):
-    """Listens in plain text on `address`, and with SASL/PLAIN on `sasl_address`. `settings` override the defaults."""
+    """Listens in plain text on `address`, and with SASL on `sasl_address`. `settings` override the defaults.
+
+    `user` signs in with PLAIN and may do anything. The `scram_users` may do only what ACLs grant them.
+    """
 
     name = "Apache Kafka"
     user = "strop"
+    scram_users = ("agent", "operator", "worker")
 
     def __init__(self, folder: Path, settings: Mapping[str, object] | None = None) -> None:
         java = require_program("java", "Java 17 or later")
@@ -63,11 +75,11 @@ class Broker(Server):
         self.password = secrets.token_hex(16)
         controller = f"{HOST}:{self._reserve_port()}"
         listeners = f"PLAINTEXT://{self.address},SASL://{self.sasl_address}"
-        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{self.user}="{self.password}";'
-        self._data = self.folder / "data"
+        login = f'{_SECURITY}.plain.PlainLoginModule required user_{self.user}="{self.password}";'
+        self.data = self.folder / "data"
         self.settings = {
             **_SETTINGS,
-            "log.dirs": self._data,
+            "log.dirs": self.data,
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
             "controller.quorum.voters": f"1@{controller}",
@@ -78,14 +90,15 @@ class Broker(Server):
     def _prepare(self) -> list[str]:
         properties = self.folder / "server.properties"
         properties.write_text("".join(f"{name}={value}\n" for name, value in self.settings.items()))
-        if not (self._data / "meta.properties").exists():
+        if not (self.data / "meta.properties").exists():
             self._format_storage(properties)
         return [*self._java, "kafka.Kafka", str(properties)]
 
     def _format_storage(self, properties: Path) -> None:
         cluster = f"--cluster-id={secrets.token_urlsafe(16)}"
+        users = [f"--add-scram=SCRAM-SHA-512=[name={name},password={self.password}]" for name in self.scram_users]
         result = subprocess.run(
-            [*self._java, "kafka.tools.StorageTool", "format", cluster, f"--config={properties}"],
+            [*self._java, "kafka.tools.StorageTool", "format", cluster, f"--config={properties}", *users],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -1,24 +1,61 @@
-"""The process that stands in for a ClickHouse server."""
+"""ClickHouse's own HTTP server, run from chDB's library, with real users, grants and profiles."""
 
+import secrets
 import sys
 from pathlib import Path
 
 from infra.stack.ports import HOST
 from infra.stack.server import Server
 
+_CONFIG = """<clickhouse>
+  <listen_host>{host}</listen_host>
+  <http_port>{port}</http_port>
+  <users_config>{folder}/users.xml</users_config>
+  <user_files_path>{folder}/user_files/</user_files_path>
+</clickhouse>
+"""
+_USERS = """<clickhouse>
+  <profiles>
+    <default/>
+    <readonly_1><readonly>1</readonly></readonly_1>
+    <readonly_2><readonly>2</readonly></readonly_2>
+    <async_inserts><async_insert>1</async_insert><wait_for_async_insert>0</wait_for_async_insert></async_inserts>
+    <little_memory><max_memory_usage>1</max_memory_usage></little_memory>
+  </profiles>
+  <users>
+    <default><no_password/></default>
+    {users}
+  </users>
+</clickhouse>
+"""
+_USER = "<{name}><password>{password}</password><profile>{profile}</profile></{name}>"
+_PROFILES = {"strop": "default"} | {it: it for it in ("readonly_1", "readonly_2", "async_inserts", "little_memory")}
+# It reads config.xml from the working folder. `chdb.connect` would refuse the first statement, and the handler serves
+# for as long as the second one runs.
+_PROGRAM = """
+import sys, chdb
+chdb._chdb.query(
+    "SYSTEM START LISTEN HTTP; SELECT sleep(1) FROM system.numbers SETTINGS max_block_size = 1 FORMAT Null",
+    "TabSeparated",
+    path=sys.argv[1],
+)
+"""
 
-class Bridge(Server):
-    """Runs `infra.bridge`: ClickHouse's HTTP interface over chDB. With a `password`, every query must carry it."""
 
-    name = "The ClickHouse bridge"
+class ClickHouse(Server):
+    """The user `default` has no password, as chDB requires. The others have `password`."""
 
-    def __init__(self, folder: Path, password: str = "") -> None:
+    name = "ClickHouse"
+
+    def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self.password = password
+        self.password = secrets.token_hex(16)
 
     def url(self, database: str = "strop") -> str:
         return f"http://{HOST}:{self.port}/{database}"
 
     def _prepare(self) -> list[str]:
-        (self.folder / "password").write_text(self.password)
-        return [sys.executable, "-m", "infra.bridge", str(self.folder), HOST, str(self.port)]
+        users = [_USER.format(name=name, password=self.password, profile=it) for name, it in _PROFILES.items()]
+        (self.folder / "users.xml").write_text(_USERS.format(users="\n    ".join(users)))
+        (self.folder / "config.xml").write_text(_CONFIG.format(host=HOST, port=self.port, folder=self.folder))
+        return [sys.executable, "-c", _PROGRAM, str(self.folder)]

@@ -15,7 +15,7 @@ from infra.stack.server import StackError
 _USAGE = """usage: with-stack COMMAND [ARGUMENT...]
 
 Runs COMMAND with STROP_KAFKA, STROP_CLICKHOUSE and an operator key set, beside a throwaway
-Apache Kafka and ClickHouse endpoint on loopback. See docs/deployment.md."""
+Apache Kafka and ClickHouse on loopback. See docs/deployment.md."""
 
 _DRAIN_SECONDS = 20
 

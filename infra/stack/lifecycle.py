@@ -10,13 +10,13 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from infra.stack.broker import Broker
-from infra.stack.clickhouse import Bridge
+from infra.stack.clickhouse import ClickHouse
 
 
 @dataclass(frozen=True)
 class Stack:
     broker: Broker
-    bridge: Bridge | None
+    clickhouse: ClickHouse | None
     """None when STROP_TEST_CLICKHOUSE names a server."""
     environment: dict[str, str]
     """The variables to add to a command's environment."""
@@ -24,20 +24,20 @@ class Stack:
 
 @contextmanager
 def running_stack() -> Iterator[Stack]:
-    """Start a broker and a ClickHouse endpoint. On the way out, kill both and delete their data."""
+    """Start a broker and ClickHouse. On the way out, kill both and delete their data."""
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="strop-stack-")))
         broker = cleanup.enter_context(Broker(folder / "kafka"))
-        bridge = None
-        clickhouse = os.environ.get("STROP_TEST_CLICKHOUSE")
-        if not clickhouse:
-            bridge = cleanup.enter_context(Bridge(folder / "clickhouse"))
-            clickhouse = bridge.url()
-            bridge.launch()  # It loads while the broker starts.
+        if url := os.environ.get("STROP_TEST_CLICKHOUSE"):
+            broker.start()
+            yield Stack(broker, None, _environment(broker, url))
+            return
+        clickhouse = cleanup.enter_context(ClickHouse(folder / "clickhouse"))
+        clickhouse.launch()  # It loads while the broker starts.
         broker.start()
-        if bridge:
-            bridge.start()
-        yield Stack(broker, bridge, _environment(broker, clickhouse))
+        clickhouse.start()
+        password = {"STROP_TEST_CLICKHOUSE_PASSWORD": clickhouse.password}
+        yield Stack(broker, clickhouse, _environment(broker, clickhouse.url()) | password)
 
 
 def _environment(broker: Broker, clickhouse: str) -> dict[str, str]:

@@ -64,7 +64,7 @@ class Server(ABC):
             # In a session of its own, so that after Ctrl-C the command can still drain into it.
             self._process = subprocess.Popen(
                 self._prepare(),
-                cwd=REPOSITORY,
+                cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -114,11 +114,11 @@ def broker_restarted(scene):
 def clickhouse_away(scene, seconds=None):
     scene.wait_for_workers()
     warnings = scene.output.read_text().count("WARNING")
-    scene.rng.choice((scene.stack.bridge.stop, scene.stack.bridge.kill))()
+    scene.rng.choice((scene.stack.clickhouse.stop, scene.stack.clickhouse.kill))()
     scene.feed()
     wait_until(lambda: scene.output.read_text().count("WARNING") > warnings)
     time.sleep(seconds or scene.rng.choice((1, 2, 3, 5, 8, 60)))
-    scene.stack.bridge.start()
+    scene.stack.clickhouse.start()
     assert scene.output.read_text().count("WARNING") <= warnings + len(scene.workers)
 
 

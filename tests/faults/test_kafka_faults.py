@@ -44,7 +44,7 @@ def test_workers_that_crash_freeze_come_and_go_lose_nothing(scene):
 
 
 def test_a_worker_outlasts_its_servers_and_garbage(scene):
-    if scene.stack.bridge:
+    if scene.stack.clickhouse:
         faults.clickhouse_away(scene, seconds=3)
     faults.broker_restarted(scene)
     bad = faults.garbage(scene)
