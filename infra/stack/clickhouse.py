@@ -20,7 +20,6 @@ _USERS = """<clickhouse>
     <readonly_1><readonly>1</readonly></readonly_1>
     <readonly_2><readonly>2</readonly></readonly_2>
     <async_inserts><async_insert>1</async_insert><wait_for_async_insert>0</wait_for_async_insert></async_inserts>
-    <little_memory><max_memory_usage>1</max_memory_usage></little_memory>
   </profiles>
   <users>
     <default><no_password/></default>
@@ -29,7 +28,7 @@ _USERS = """<clickhouse>
 </clickhouse>
 """
 _USER = "<{name}><password>{password}</password><profile>{profile}</profile></{name}>"
-_PROFILES = {"strop": "default"} | {it: it for it in ("readonly_1", "readonly_2", "async_inserts", "little_memory")}
+_PROFILES = {"strop": "default"} | {it: it for it in ("readonly_1", "readonly_2", "async_inserts")}
 # It reads config.xml from the working folder. `chdb.connect` would refuse the first statement, and the handler serves
 # for as long as the second one runs.
 _PROGRAM = """

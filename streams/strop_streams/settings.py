@@ -32,6 +32,7 @@ class Settings:
     operator_key: str | None = field(default=None, repr=False)
     operator_public_key: str | None = None
     state_memory_mb: int = 600
+    retention_days: int = 0
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Self:

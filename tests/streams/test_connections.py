@@ -9,13 +9,15 @@ import subprocess
 import sys
 import threading
 from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
 
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from infra.stack import Bridge, Broker
+from infra.stack import Broker
+from tests.support.cluster import clickhouse_password
 from tests.support.commands import Result
 
 PASS = {"agent": "a", "success": True}
@@ -87,17 +89,15 @@ def test_an_unreachable_kafka_is_named(strop, monkeypatch, closed_address, comma
     assert f"Kafka at {closed_address} does not answer" in result.err
 
 
-def test_clickhouse_with_tls_and_a_password(strop, monkeypatch, tmp_path, certificate, closed_address):
-    with Bridge(tmp_path / "bridge", "right-secret") as bridge:
-        bridge.start()
-        monkeypatch.setenv("STROP_KAFKA", closed_address)
-        monkeypatch.setenv("STROP_CLICKHOUSE", f"https://127.0.0.1:{tls_port_for(bridge.port, certificate)}/strop")
-        monkeypatch.setenv("STROP_CLICKHOUSE_PASSWORD", "wrong-secret")
-        assert_one_line(strop.call("sql", "SELECT 1"), "STROP_CLICKHOUSE_CA")
-        monkeypatch.setenv("STROP_CLICKHOUSE_CA", certificate)
-        assert_one_line(strop.call("sql", "SELECT 1"), "AUTHENTICATION_FAILED", "wrong-secret")
-        monkeypatch.setenv("STROP_CLICKHOUSE_PASSWORD", "right-secret")
-        assert strop.sql("SELECT count() AS n FROM runs") == [{"n": 0}]
+def test_clickhouse_with_tls_and_a_password(cluster, monkeypatch, certificate):
+    password, url = clickhouse_password(), urlsplit(os.environ["STROP_CLICKHOUSE"])
+    monkeypatch.setenv("STROP_CLICKHOUSE", f"https://strop@127.0.0.1:{tls_port_for(url.port, certificate)}{url.path}")
+    monkeypatch.setenv("STROP_CLICKHOUSE_PASSWORD", "wrong-secret")
+    assert_one_line(cluster.call("sql", "SELECT 1"), "STROP_CLICKHOUSE_CA")
+    monkeypatch.setenv("STROP_CLICKHOUSE_CA", certificate)
+    assert_one_line(cluster.call("sql", "SELECT 1"), "AUTHENTICATION_FAILED", "wrong-secret")
+    monkeypatch.setenv("STROP_CLICKHOUSE_PASSWORD", password)
+    assert cluster.sql("SELECT count() AS n FROM runs") == [{"n": 0}]
 
 
 def test_a_worker_and_ingest_over_sasl(cluster, monkeypatch):

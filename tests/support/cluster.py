@@ -25,6 +25,11 @@ def wait_until(condition, seconds=120):
     return result
 
 
+def clickhouse_password():
+    """Of the users that infra/stack/clickhouse.py defines."""
+    return STACK.get("STROP_TEST_CLICKHOUSE_PASSWORD") or pytest.skip("needs with-stack's own ClickHouse users")
+
+
 def produce(settings, records):
     """Sends (key, value, partition) records to the events topic through a stock aiokafka producer."""
 

@@ -1,21 +1,17 @@
-"""Connections to Strop's database."""
+"""Strop's database, in chDB or on a ClickHouse server."""
 
 import io
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 from urllib.parse import unquote, urlsplit
 
 import clickhouse_connect
 import msgspec
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.binding import quote_identifier
-from clickhouse_connect.driver.exceptions import ClickHouseError, OperationalError
-from urllib3.exceptions import HTTPError
 
-from strop_schemas.errors import StropError, Unreachable
+from strop_schemas.errors import Forbidden, StropError
+from strop_streams.clickhouse.connections import Agents, Connections, Use, may_set
 from strop_streams.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,47 +21,22 @@ Row = dict[str, Any]
 
 DEFAULT_DATABASE = "strop"
 _SERVER_TIMEOUT_SECONDS = 120
-# A server that says one of these is overloaded or restarting, and the same request can work later.
-_PASSING_TROUBLE = re.compile(
-    r"TOO_MANY_PARTS|TOO_MANY_SIMULTANEOUS_QUERIES|NOT_ENOUGH_SPACE|TABLE_IS_READ_ONLY|QUERY_WAS_CANCELLED|ABORTED"
-)
-_JSON_SETTINGS = {
-    "output_format_json_quote_64bit_integers": 0,
-    "output_format_json_escape_forward_slashes": 0,
-    "output_format_json_validate_utf8": 1,
-    "date_time_output_format": "iso",
-}
-# Compiling stalls a query now and then for longer than it ever saves Strop's own.
-_NO_COMPILING = {"compile_expressions": 0, "compile_aggregate_expressions": 0, "compile_sort_description": 0}
-
-_Role = Literal["writer", "reader", "guest"]
-_RoleSettings = dict[_Role, Mapping[str, Any]]
-# `readonly` comes last, since 1 refuses every later change. A guest runs SQL that a user typed.
-_SETTINGS: _RoleSettings = {
-    "writer": {},
-    "reader": {**_JSON_SETTINGS, **_NO_COMPILING, "readonly": 2},
-    "guest": {**_JSON_SETTINGS, "readonly": 1},
-}
-# Planning takes most of a page's time, and this saves a quarter of it. ClickHouse calls it experimental, so it is only
-# for Strop's own queries on chDB, which the tests run.
-_EMBEDDED_SETTINGS: _RoleSettings = {**_SETTINGS, "reader": {"analyzer_inline_views": 1, **_SETTINGS["reader"]}}
+_CHDB_OPTIONS = {"config-file": str(Path(__file__).with_name("embedded.xml"))}
 
 
 class Database:
     """Safe to share between threads. Raises Unreachable if ClickHouse is away, and StropError if it refuses."""
 
-    def __init__(self, connect: Callable[..., Client], name: str, address: str, settings: _RoleSettings) -> None:
-        self.name = name
-        self.address = address
-        self._connect, self._settings = connect, settings
-        self._idle: dict[_Role, list[Client]] = {role: [] for role in _SETTINGS}
+    def __init__(self, connections: Connections, agents: Agents = None) -> None:
+        self.name, self.address, self.agents = connections.database, connections.address, agents
+        self._connections = connections
 
     @classmethod
-    def embedded(cls, folder: Path) -> Self:
-        def connect(**options: Any) -> Client:
-            return clickhouse_connect.get_client(interface="chdb", path=str(folder), **options)
+    def embedded(cls, folder: Path | str) -> Self:
+        def connect() -> Client:
+            return clickhouse_connect.get_client(interface="chdb", path=str(folder), chdb_options=_CHDB_OPTIONS)
 
-        return cls(connect, DEFAULT_DATABASE, str(folder), _EMBEDDED_SETTINGS)
+        return cls(Connections(connect, DEFAULT_DATABASE, str(folder), is_embedded=True))
 
     @classmethod
     def server(cls, settings: Settings) -> Self:
@@ -75,7 +46,7 @@ class Database:
         except (KeyError, ValueError):
             raise StropError("STROP_CLICKHOUSE must be a URL, such as http://localhost:8123/strop") from None
 
-        def connect(**options: Any) -> Client:
+        def connect() -> Client:
             return clickhouse_connect.get_client(
                 interface=url.scheme,
                 host=url.hostname,
@@ -85,77 +56,66 @@ class Database:
                 ca_cert=settings.clickhouse_ca,
                 autogenerate_session_id=False,
                 send_receive_timeout=_SERVER_TIMEOUT_SECONDS,
-                **options,
+                tz_mode="aware",
             )
 
-        return cls(connect, url.path.strip("/") or DEFAULT_DATABASE, f"{url.hostname}:{port}", _SETTINGS)
+        name = url.path.strip("/") or DEFAULT_DATABASE
+        return cls(Connections(connect, name, f"{url.hostname}:{port}", is_embedded=False))
+
+    def confined_to(self, agents: Sequence[str]) -> Self:
+        """The same database for reading, with only these agents' rows. In a name, `*` stands for any text."""
+        if self.agents is not None:
+            raise Forbidden("the database is confined to some agents already")
+        return type(self)(self._connections, tuple(sorted(agents)))
+
+    def beside(self, name: str) -> Self:
+        """Another database of the same engine, which is created on first use. The caller closes it."""
+        own = self._connections
+        return type(self)(Connections(own.connect, name, own.address, own.is_embedded), self.agents)
 
     def query(self, sql: str, /, **parameters: Any) -> list[Row]:
         """Rows as JSON values. Users' text goes in parameters, named in the SQL as `{agent:String}`."""
-        return msgspec.json.Decoder(Row).decode_lines(self.fetch(sql, "JSONEachRow", parameters))
+        with self._connections.client(Use.READING, self.agents) as client:
+            if may_set(client, "date_time_output_format"):
+                return msgspec.json.Decoder(Row).decode_lines(client.raw_query(sql, parameters, fmt="JSONEachRow"))
+            # A `readonly=1` user cannot ask for ISO times, so the rows come typed and are turned into JSON values here.
+            rows = list(client.query(sql, parameters).named_results())
+            return msgspec.json.decode(msgspec.json.encode(rows), type=list[Row])
 
     def query_with_total(self, sql: str, /, **parameters: Any) -> tuple[list[Row], int]:
         """For a query that ends in ORDER BY and LIMIT: its rows, and how many there would be without the limit.
 
         Unlike `count() OVER ()`, this lets ClickHouse work out most columns for the returned rows only.
         """
-        answer = msgspec.json.decode(self.fetch(f"{sql} SETTINGS exact_rows_before_limit = 1", "JSON", parameters))
-        return answer["data"], answer.get("rows_before_limit_at_least", 0)
+        with self._connections.client(Use.READING, self.agents) as client:
+            if may_set(client, "exact_rows_before_limit"):
+                counted = f"{sql} SETTINGS exact_rows_before_limit = 1"
+                answer = msgspec.json.decode(client.raw_query(counted, parameters, fmt="JSON"))
+                return answer["data"], answer.get("rows_before_limit_at_least", 0)
+        (row,) = self.query(f"SELECT count() AS total FROM ({sql.rpartition('LIMIT')[0]})", **parameters)
+        return self.query(sql, **parameters), row["total"]
 
     def fetch(self, sql: str, output_format: str, parameters: Mapping[str, Any] | None = None) -> bytes:
-        with self._client("reader") as client:
+        with self._connections.client(Use.READING, self.agents) as client:
             return bytes(client.raw_query(sql, dict(parameters or {}), fmt=output_format))
 
     def stream_lines(self, sql: str, output_format: str) -> Iterator[bytes]:
         """The result of a user's query, a line at a time, so that its size is no limit."""
-        with self._client("guest") as client, client.raw_stream(sql, fmt=output_format) as stream:
+        with (
+            self._connections.client(Use.USER_SQL, self.agents) as client,
+            client.raw_stream(sql, fmt=output_format) as stream,
+        ):
             # urllib3 would close the response at its end, which the buffer takes for an error.
             setattr(stream, "auto_close", False)  # noqa: B010
             yield from io.BufferedReader(cast(io.RawIOBase, stream))
 
     def execute(self, sql: str, /, **parameters: Any) -> None:
-        with self._client("writer") as client:
+        with self._connections.client(Use.WRITING, self.agents) as client:
             client.command(sql, parameters)
 
     def insert(self, table: str, rows: "pa.Table") -> None:
-        with self._client("writer") as client:
+        with self._connections.client(Use.WRITING, self.agents) as client:
             client.insert_arrow(table, rows)
 
     def close(self) -> None:
-        for clients in self._idle.values():
-            while clients:
-                clients.pop().close()
-
-    @contextmanager
-    def _client(self, role: _Role) -> Iterator[Client]:
-        try:
-            try:
-                client = self._idle[role].pop()
-            except IndexError:
-                client = self._open(self._settings[role])
-            try:
-                yield client
-            finally:
-                self._idle[role].append(client)
-        except ClickHouseError as error:
-            raise self._in_one_line(error) from None
-        except HTTPError:
-            raise Unreachable(f"ClickHouse at {self.address} stopped answering") from None
-
-    def _in_one_line(self, error: ClickHouseError) -> StropError:
-        if "DB::Exception" not in str(error):
-            untrusted = ", or STROP_CLICKHOUSE_CA does not vouch for it" * ("CERTIFICATE_VERIFY" in str(error))
-            if isinstance(error, OperationalError) or re.search(r"\b50[234]\b", str(error)):
-                return Unreachable(f"ClickHouse at {self.address} does not answer{untrusted}")
-        cause = re.sub(r"(?s)^.*?DB::Exception: | \(version .*$| \(for url .*$", "", str(error))
-        kind = Unreachable if _PASSING_TROUBLE.search(cause[-100:]) else StropError
-        return kind(f"ClickHouse: {' '.join(cause.split())[:1000]}")
-
-    def _open(self, settings: Mapping[str, Any]) -> Client:
-        client = self._connect()
-        if not client.command(f"EXISTS DATABASE {quote_identifier(self.name)}"):
-            client.command(f"CREATE DATABASE IF NOT EXISTS {quote_identifier(self.name)}")
-        client.database = self.name
-        for name, value in settings.items():
-            client.set_client_setting(name, value)
-        return client
+        self._connections.close()

@@ -6,9 +6,10 @@ ClickHouse's own parser prints the statement and gives its tree, so what is chec
 import json
 import re
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
-from strop_schemas.errors import StropError
+from strop_schemas.errors import Forbidden, StropError
 from strop_streams.clickhouse.database import Database
 
 Node = dict[str, Any]
@@ -47,7 +48,7 @@ def checked_query(database: Database, sql: str) -> str:
     if not re.match(r"\(*(?:SELECT|WITH|EXPLAIN) ", statement):
         raise _refusal(statement.split()[0])
     try:
-        tree = json.loads(database.query("SELECT parseQueryToJSON({sql:String}) AS tree", sql=statement)[0]["tree"])
+        tree = _tree(database, statement)
     except RecursionError:
         raise StropError("the query is nested too deeply") from None
     query = tree.get("query", {}) if tree["type"] == "ExplainQuery" else tree
@@ -56,7 +57,22 @@ def checked_query(database: Database, sql: str) -> str:
     rules = _Rules(database)
     for node in _nodes(tree):
         rules.check(node)
+    if database.agents is not None:
+        _check_confined(database, tree)
     return statement
+
+
+def _check_confined(database: Database, tree: Node) -> None:
+    """Filters hide other agents' rows. These would still count them, or run a condition on them before the filter."""
+    query = "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine != 'View'"
+    closed = {row["name"] for row in database.query(query)}
+    for node in _nodes(tree):
+        is_name = node.get("type") in ("TableIdentifier", "Identifier")
+        name = tuple(node.get("name_parts") or [node["name"]]) if is_name else ("",)
+        if node.get("type") == "ExplainQuery" or "prewhere" in node:
+            raise Forbidden("a token for some agents cannot use EXPLAIN or PREWHERE")
+        if name[-1] in closed or name in {("system", "tables"), ("system", "columns")}:
+            raise Forbidden(f"a token for some agents reads the views, and not {'.'.join(name)}: see SHOW TABLES")
 
 
 def _parsed(database: Database, sql: str) -> str:
@@ -68,6 +84,19 @@ def _parsed(database: Database, sql: str) -> str:
     except StropError as error:
         # A syntax error ends by quoting the query above, which the user did not write.
         raise type(error)(str(error).partition(": In scope SELECT formatQuery")[0]) from None
+
+
+def _tree(database: Database, statement: str) -> Node:
+    if not database.query("SELECT 1 FROM system.functions WHERE name = 'parseQueryToJSON'"):
+        # A 26.3 server cannot give the tree, so chDB parses the statement as that server printed it.
+        with closing(Database.embedded(":memory:")) as parser:
+            return _tree_from(parser, statement)
+    return _tree_from(database, statement)
+
+
+def _tree_from(parser: Database, statement: str) -> Node:
+    (row,) = parser.query("SELECT parseQueryToJSON({sql:String}) AS tree", sql=statement)
+    return dict(json.loads(row["tree"]))
 
 
 def _refusal(what: str) -> StropError:

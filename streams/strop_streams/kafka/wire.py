@@ -7,7 +7,7 @@ from typing import NamedTuple
 from aiokafka.partitioner import murmur2
 
 from strop_schemas import limits
-from strop_schemas.avro_codec import MARKER, RUN_SCHEMA, Envelope, decode_envelope, encode_envelope, encode_run
+from strop_schemas.avro_codec import MARKER, RUN_SCHEMAS, Envelope, decode_envelope, encode_envelope, encode_run
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import encode_event, parse_clean_runs, parse_json
@@ -52,7 +52,7 @@ def encode_values(events: Sequence[AnyEvent], signer: Signer | None, with_arrow:
 def decode_values(values: Sequence[bytes | None]) -> Sequence[Decoded]:
     from strop_schemas.avro_runs import decode_runs
 
-    header, most = RUN_SCHEMA.header, limits.RECORD_BYTES
+    header, most = tuple(RUN_SCHEMAS), limits.RECORD_BYTES
     fitting = [value if value and len(value) <= most else b"" for value in values]
     avro = [value for value in fitting if value.startswith(header)]
     avro_runs = decode_runs(avro) if avro else ()
