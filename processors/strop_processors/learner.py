@@ -1,21 +1,25 @@
 """What a learner is: one concern's share of an agent's state."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct
 
+from strop_processors.runs import Correction, Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
-from strop_schemas.run import Run
 
 if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
+State = TypeVar("State", bound=Struct)
+Needed = TypeVar("Needed", bound="Learner[Any]")
+# Takes a learner's state, as plain dicts and lists, from one version to the next.
+Upcast = Callable[[dict[str, Any]], dict[str, Any]]
+
 
 class Findings(Struct, gc=False):
-    """What learners make of one run. Later learners read it, and it is stored in the run's row."""
+    """What the fold made of an accepted event. A run's findings are stored in its row."""
 
     place: int
     pattern_id: str | None = None
@@ -27,64 +31,66 @@ class Report(NamedTuple):
 
     kind: str
     key: str
-    body: Mapping[str, Any] | None
+    body: Struct | Mapping[str, Any] | None
 
 
-class Learner:
-    """Override only the hooks that the learner needs: the others cost nothing.
+class Learner(Generic[State]):
+    """Subclass `Learner[YourState]`, and override the hooks that you need.
 
-    State is a pure function of the agent's accepted events. So a learner does no I/O, reads no clock, never iterates
-    over a set of strings, and bounds whatever it keeps. It is pickled for snapshots, and may hold only data and the
-    classes that `snapshot.py` allows: no functions, no bound methods.
+    `state` is all that is saved: a Struct whose fields all have defaults, and that holds no object twice (`state.py`
+    lists the types). It is a pure function of the agent's accepted events. So a learner does no I/O, reads no clock,
+    never iterates over a set of strings, and bounds what it keeps. Other attributes are indexes, caches and the rows
+    that wait to be reported, and `__init__` makes them. Text from runs is kept as `str`, where an erasure finds it.
+
+    Each learner takes a whole batch before the next one starts on it. So information flows one way, down the registry:
+    as findings, as decisions, and through `read`.
     """
 
-    __slots__ = ("agent",)
+    # Its state is saved under this name. If a snapshot has none, the learner starts empty.
+    name: ClassVar[str]
+    # The learners whose findings, decisions or state it uses. They must come before it in the registry.
+    needs: ClassVar[tuple[type["Learner[Any]"], ...]] = ()
+    # The kinds of decision for `hear`. Each one cuts this learner's batch in two.
+    hears: ClassVar[Collection[str]] = ()
+    # The state's version is how many there are. A new field with a default needs none, nor does a dropped field.
+    upcasts: ClassVar[tuple[Upcast, ...]] = ()
+    state_type: ClassVar[Any] = None
 
-    def __init__(self, agent: "Agent") -> None:
-        self.agent = agent
+    def __init_subclass__(cls) -> None:
+        for base in vars(cls).get("__orig_bases__", ()):
+            (cls.state_type,) = get_args(base)
 
-    def skim(self, runs: Sequence[Run]) -> bool:
-        """Called with the runs that come next, before any of them is learned. True spares `learn` all of them.
+    def __init__(self, agent: "Agent", state: State = None) -> None:  # type: ignore[assignment]
+        self.agent, self.state = agent, state
 
-        A learner says so if they cannot make it decide, having counted whatever it needs of them here.
-        """
-        return False
+    def read(self, kind: type[Needed]) -> Needed:
+        """A learner in `needs`, to look at and never to change. Not in `learn` or `hear`: it may be further on."""
+        if kind not in self.needs or self.agent.is_learning:
+            raise RuntimeError(f"{self.name} may read {kind.name} only if it `needs` it, and not in `learn` or `hear`")
+        return self.agent.learner(kind)
 
-    def learn(self, run: Run, findings: Findings) -> None:
-        """Called for every accepted run, in the order of the registry. The run must not be changed."""
-
-    def learn_success(self, run: Run, findings: Findings) -> None:
-        """Called for successful runs only, before any learner's `learn`."""
-
-    def learn_failure(self, run: Run, findings: Findings) -> None:
-        """Called for failed runs only, before any learner's `learn`."""
-
-    def check(self, event: Event) -> None:
-        """Raise BadEvent if the event makes no sense in the present state. Changes nothing."""
-
-    def handle(self, event: Event) -> None:
-        """Called for every accepted event that is not a run, once all learners have checked it."""
-
-    def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        """A run learned earlier has a new label or score. Only its content is known here, not its place."""
+    def learn(self, runs: Runs) -> None:
+        """Take the next runs and scores. `self.agent.decide` decides at the one that `runs` gave last."""
 
     def hear(self, decision: Decision) -> None:
-        """Called for each decision of any learner, in order, once all learners are done with the event."""
+        """A learner in `needs`, or the agent, decided this at the run or event that this learner has just taken."""
 
-    def adopt(self, decisions: Sequence[Decision]) -> None:
-        """The rules changed: make what stands (strategies, quarantines, lessons) match these recorded decisions.
+    def check(self, event: Event) -> None:
+        """Raise BadEvent if an operator's event makes no sense in the present state. Changes nothing."""
 
-        The learner has just refolded the agent's history under the new rules, with its own decisions suppressed.
-        """
+    def handle(self, event: Event | Correction) -> None:
+        """Take any other accepted event. A mark comes as a Correction, and only if its run is known."""
+
+    def reports(self) -> Iterable[Report]:
+        """The rows that changed since the last call. It is called between any two batches, and must not learn."""
+        return ()
 
     def standing(self) -> dict[str, Any]:
         """What the learner's decisions have put in force, as JSON values by topic, such as `{"strategies": ...}`."""
         return {}
 
-    def reports(self) -> Iterable[Report]:
-        """The rows that changed since the last call. It is called at any time, so it must not affect learning."""
-        return ()
+    def adopt(self, decisions: Sequence[Decision]) -> None:
+        """Make what stands match these decisions, which older rules made.
 
-    def footprint(self) -> int:
-        """A rough count of the bytes that the learner holds, by which agents are put out of memory."""
-        return 0
+        The learner has just folded the agent's history again, with its own decisions suppressed.
+        """

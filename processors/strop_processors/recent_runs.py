@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
+from msgspec import Struct
+
 from strop_processors.digests import DIGEST_BYTES, digests_of
 from strop_schemas.canonical import canonical_run, from_canonical
 from strop_schemas.run import Run
@@ -19,37 +21,47 @@ def newest(entries: dict[str, Value], count: int) -> dict[str, Value]:
     return dict(islice(entries.items(), max(0, len(entries) - count), None))
 
 
-class RecentRuns:
+class RecentRuns(Struct):
     """Knows at least the last WHOLE_RUNS runs, unless they exceed WHOLE_RUN_BYTES."""
 
-    __slots__ = ("encoded", "encoded_bytes", "ids")
+    # Both oldest first.
+    ids: bytearray = bytearray()
+    encoded: list[bytes] = []
+    encoded_bytes: int = 0
+    places: list[int] = []
+    pattern_ids: list[str | None] = []
 
-    def __init__(self) -> None:
-        # Both oldest first.
-        self.ids = bytearray()
-        self.encoded: list[bytes] = []
-        self.encoded_bytes = 0
-
-    def remember(self, ids: bytes, runs: Sequence[bytes]) -> None:
+    def remember(self, ids: bytes, runs: Sequence[bytes], places: Sequence[int], pattern_ids: list[str | None]) -> None:
         """The digests of their ids, and their canonical bytes. How many come at once makes no difference."""
         size = self.encoded_bytes + sum(map(len, runs))
         is_full = len(self.encoded) + len(runs) >= 2 * WHOLE_RUNS or size > 2 * WHOLE_RUN_BYTES
         if is_full and (half := len(runs) // 2):
-            self.remember(ids[: half * DIGEST_BYTES], runs[:half])
-            self.remember(ids[half * DIGEST_BYTES :], runs[half:])
+            self.remember(ids[: half * DIGEST_BYTES], runs[:half], places[:half], pattern_ids[:half])
+            self.remember(ids[half * DIGEST_BYTES :], runs[half:], places[half:], pattern_ids[half:])
             return
         self.ids += ids
         self.encoded += runs
+        self.places += places
+        self.pattern_ids += pattern_ids
         self.encoded_bytes = size
         if is_full:
             forgotten = len(self.encoded) - len(self.encoded) // 2
-            del self.ids[: forgotten * DIGEST_BYTES], self.encoded[:forgotten]
+            del (
+                self.ids[: forgotten * DIGEST_BYTES],
+                self.encoded[:forgotten],
+                self.places[:forgotten],
+                self.pattern_ids[:forgotten],
+            )
             self.encoded_bytes = sum(map(len, self.encoded))
 
     def age(self, run_id: str) -> int | None:
         """How many runs came after it; None if it is not remembered."""
         at = self.ids.rfind(digests_of([run_id]))
         return None if at < 0 else len(self.encoded) - 1 - at // DIGEST_BYTES
+
+    def place_of(self, run_id: str) -> int | None:
+        age = self.age(run_id)
+        return None if age is None else self.places[-1 - age]
 
     def get(self, run_id: str) -> Run | None:
         age = self.age(run_id)

@@ -1,29 +1,31 @@
-"""The learners, in the order in which they see each event. One may look up those before it as it is made."""
+"""The learners, in the order in which they see each event."""
 
-from strop_processors.convergence.learner import Convergence
-from strop_processors.cycles.learner import Cycles
-from strop_processors.experiments.learner import Experiments
-from strop_processors.flaky.learner import Flaky
-from strop_processors.gate.learner import Gate
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
 from strop_processors.learner import Learner
-from strop_processors.lessons.learner import Lessons
-from strop_processors.opportunities.learner import Opportunities
-from strop_processors.patterns.learner import Patterns
-from strop_processors.quarantine.learner import Quarantine
 
-LEARNERS: tuple[type[Learner], ...] = (
-    # What a failure is.
-    Patterns,
-    # Whether it means anything.
-    Flaky,
-    Quarantine,
-    # Which strategy is better.
-    Experiments,
-    Gate,
-    # What to tell the agent.
-    Lessons,
-    # How the agent is doing.
-    Opportunities,
-    Cycles,
-    Convergence,
+
+def in_order(*kinds: type[Learner[Any]]) -> Sequence[type[Learner[Any]]]:
+    """Raises TypeError unless each comes after all that it needs."""
+    for position, kind in enumerate(kinds):
+        for needed in kind.needs:
+            if needed not in kinds[:position]:
+                raise TypeError(f"{kind.__name__} needs {needed.__name__}, which must be registered before it")
+    return kinds
+
+
+# Temporary, while packages are merged and added: the learner in each one's learner.py, if there is one.
+_PACKAGES = "patterns flaky quarantine experiments gate routing lessons opportunities regressions cycles convergence"
+LEARNERS = in_order(
+    *(
+        kind
+        for package in _PACKAGES.split()
+        if (Path(__file__).parent / package / "learner.py").exists()
+        for module in [f"strop_processors.{package}.learner"]
+        for kind in vars(import_module(module)).values()
+        if isinstance(kind, type) and issubclass(kind, Learner) and kind.__module__ == module
+    )
 )

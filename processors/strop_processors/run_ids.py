@@ -3,6 +3,8 @@
 from array import array
 from collections.abc import Sequence
 
+from msgspec import Struct, field
+
 IDS = 20_000
 _FIRST_SLOTS = 16
 _MOST_SLOTS = 2**16
@@ -20,17 +22,15 @@ def _slot_of(table: "array[int]", key: int) -> int:
     return slot
 
 
-class RunIds:
+class RunIds(Struct):
     """Knows at least the last IDS ids, and at most twice as many, as 64-bit hashes in two open-addressed tables.
 
     Sets of the ids themselves take six times the memory, and most of a snapshot's time.
     """
 
-    __slots__ = ("count", "newer", "older")
-
-    def __init__(self) -> None:
-        self.newer, self.older = _empty(_FIRST_SLOTS), _empty(1)
-        self.count = 0
+    newer: array = field(default_factory=lambda: _empty(_FIRST_SLOTS))  # type: ignore[type-arg]
+    older: array = field(default_factory=lambda: _empty(1))  # type: ignore[type-arg]
+    count: int = 0
 
     def admit(self, keys: Sequence[int]) -> list[int]:
         """Take in these hashes of ids, and return the indexes of those that it knew."""

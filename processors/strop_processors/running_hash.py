@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from hashlib import sha256
 
+from msgspec import Struct, field
+
 EVENTS_A_LINK = 32
 
 
-class RunningHash:
+class RunningHash(Struct):
     """SHA-256 of the last link and the events since. Every EVENTS_A_LINK events, that becomes the next link.
 
     One call for many events costs a quarter of one for each, and hashlib's own running state cannot be saved.
     """
 
-    __slots__ = ("parts",)
-
-    def __init__(self) -> None:
-        self.parts = [b""]
+    parts: list[bytes] = field(default_factory=lambda: [b""])
 
     def add(self, events: Sequence[bytes]) -> None:
         """Each in its canonical bytes."""

@@ -1,41 +1,50 @@
-"""An agent's state as bytes. Loading builds only listed classes, so a snapshot cannot run code."""
+"""An agent's state as bytes: typed data, with a version for each learner."""
 
-import io
-import pickle
 from typing import Any
 
-from strop_processors.agent import Agent
+import msgspec
+from msgspec import Raw, Struct
 
-_RIVER_PACKAGES = "_river_rust compose drift linear_model metrics optim preprocessing proba sketch stats utils"
-_PACKAGES = ("strop_processors.", "strop_schemas.", *(f"river.{name}." for name in _RIVER_PACKAGES.split()))
-_NAMES = {
-    "array": {"array", "_array_reconstructor"},
-    "builtins": {"bytearray", "dict", "float", "frozenset", "int", "list", "set"},
-    "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
-    "datetime": {"datetime", "timedelta", "timezone"},
-}
+from strop_processors import legacy, registry
+from strop_processors.agent import Agent, AgentState
+from strop_processors.learner import Learner
+from strop_processors.state import decode_state, encode_state
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if name in _NAMES.get(module, ()):
-            return super().find_class(module, name)
-        if f"{module}.".startswith(_PACKAGES) and "." not in name:
-            found = super().find_class(module, name)
-            # A module's own classes only, not the ones that it imports.
-            if isinstance(found, type) and found.__module__ == module:
-                return found
-        raise pickle.UnpicklingError(f"a snapshot may not hold {module}.{name}")
+class UnreadableState(ValueError):
+    """The bytes are damaged, or a later release wrote them."""
+
+
+class _Snapshot(Struct):
+    agent: AgentState
+    # By name: the version of each one's state, and that state.
+    learners: dict[str, tuple[int, Raw]]
+    legacy: bytes
 
 
 def dump_agent(agent: Agent) -> bytes:
-    return pickle.dumps(agent, protocol=5)
+    """Take its decisions and reports first: they are not saved."""
+    learners = {it.name: (len(it.upcasts), it.state) for it in agent.learners.values() if it.state_type}
+    return encode_state({"agent": agent.state, "learners": learners, "legacy": legacy.dump(agent)})
 
 
-def load_agent(state: bytes) -> Agent:
-    """Raises pickle.UnpicklingError if the bytes hold anything but an agent."""
-    agent = _Unpickler(io.BytesIO(state)).load()
-    if not isinstance(agent, Agent):
-        raise pickle.UnpicklingError("the snapshot holds no agent")
-    agent.bind_hooks()
+def load_agent(encoded: bytes) -> Agent:
+    """Raises UnreadableState."""
+    try:
+        snapshot = decode_state(encoded, _Snapshot)
+        saved = snapshot.learners
+        kinds = [kind for kind in registry.LEARNERS if kind.state_type and kind.name in saved]
+        states = {kind: _upcast(kind, *saved[kind.name]) for kind in kinds}
+        agent = Agent.restored(snapshot.agent, states)
+        legacy.load(agent, snapshot.legacy)
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, ImportError) as error:
+        raise UnreadableState(str(error)) from error
     return agent
+
+
+def _upcast(kind: type[Learner[Any]], version: int, encoded: bytes | Raw) -> Any:
+    if version > len(kind.upcasts):
+        raise ValueError(f"a later release saved the state of {kind.name}")
+    for upcast in kind.upcasts[version:]:
+        encoded = encode_state(upcast(msgspec.msgpack.decode(encoded)))
+    return decode_state(encoded, kind.state_type)

@@ -1,13 +1,12 @@
 """The agents of one partition, moved between memory and snapshots as they are needed."""
 
-import pickle
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
-from strop_processors.snapshot import dump_agent, load_agent
+from strop_processors.snapshot import UnreadableState, dump_agent, load_agent
 from strop_processors.succession import Succession
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
@@ -148,7 +147,7 @@ class Partition:
                 continue
             try:
                 self._fleet[name] = load_agent(state)
-            except (pickle.UnpicklingError, AttributeError, EOFError, ImportError, TypeError, ValueError) as error:
+            except UnreadableState as error:
                 raise BadSnapshot(self.number, str(error)) from None
             if offset > self.offset:
                 self._ahead[name] = offset

@@ -1,12 +1,10 @@
-import os
-import pickle
-
 import pytest
+from msgspec import Struct
 
 from strop_processors import registry
 from strop_processors.learner import Learner
 from strop_processors.run_ids import IDS
-from strop_processors.snapshot import load_agent
+from strop_processors.runs import Correction
 from strop_schemas.errors import BadEvent
 from tests.support.folding import Folding
 
@@ -14,23 +12,33 @@ PASS = {"success": True}
 AUTO_APPLY = {"type": "policy_set", "auto_apply": True}
 
 
-class Witness(Learner):
-    def __init__(self, agent):
-        super().__init__(agent)
-        self.scores, self.corrections, self.heard = [], [], []
+class Seen(Struct):
+    scores: list[float | None] = []
+    corrections: list[tuple[bool, bool, float | None]] = []
+    heard: list[str] = []
 
-    def learn(self, run, findings):
-        self.scores.append(run.score)
+
+class Witness(Learner[Seen]):
+    name = "witness"
+    hears = ("policy_changed",)
+
+    def learn(self, runs):
+        for _, item in runs.in_order():
+            if isinstance(item, Correction):
+                self.handle(item)
+            else:
+                self.state.scores.append(item.score)
 
     def check(self, event):
         if event.type == "tick":
             raise BadEvent("no ticks here")
 
-    def correct(self, before, after, event):
-        self.corrections.append((before.success, after.success, after.score))
+    def handle(self, event):
+        if isinstance(event, Correction):
+            self.state.corrections.append((event.before.success, event.after.success, event.after.score))
 
     def hear(self, decision):
-        self.heard.append(decision.kind)
+        self.state.heard.append(decision.kind)
 
 
 @pytest.fixture
@@ -68,23 +76,17 @@ def test_a_score_joins_its_run_whichever_comes_first(witnessed):
         return {"type": "run_scored", "run_id": run_id, "score": 0.5}
 
     witness = witnessed(score("early"), PASS | {"run_id": "early"}, PASS | {"run_id": "late"}, score("late"))
-    assert (witness.scores, witness.corrections) == ([0.5, None], [(True, True, 0.5)])
+    assert (witness.state.scores, witness.state.corrections) == ([0.5, None], [(True, True, 0.5)])
 
 
 def test_a_second_mark_starts_from_the_first(witnessed):
     marks = [{"type": "run_marked", "run_id": "1", "mark": mark} for mark in ("false-pass", "false-fail")]
-    assert witnessed(PASS, *marks).corrections == [(True, False, None), (False, True, None)]
+    assert witnessed(PASS, *marks).state.corrections == [(True, False, None), (False, True, None)]
 
 
 def test_a_policy_change_is_a_decision_with_its_evidence(witnessed):
-    assert witnessed(AUTO_APPLY, AUTO_APPLY).heard == ["policy_changed"]
+    assert witnessed(AUTO_APPLY, AUTO_APPLY).state.heard == ["policy_changed"]
     (decision,) = Folding([PASS, AUTO_APPLY | {"by": "ops"}]).decisions
     assert (decision.seq, decision.place, decision.run_id) == (1, 2, "1")
     assert decision.evidence["policy"]["auto_apply"] is True
     assert (decision.evidence["by"], decision.evidence["before"]) == ("ops", {"auto_apply": False})
-
-
-@pytest.mark.parametrize("payload", [os.system, eval, pickle.Unpickler, load_agent, [1]])
-def test_a_snapshot_holds_nothing_but_an_agent(payload):
-    with pytest.raises(pickle.UnpicklingError):
-        load_agent(pickle.dumps(payload))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from strop_processors import recent_runs
@@ -33,7 +33,8 @@ def fingerprint():
     return sha256(msgspec.json.encode([decisions, repr(folding.outcomes), sorted(folding.rows.items())])).hexdigest()
 
 
-@settings(max_examples=EXAMPLES)
+# Shrinking a seed finds nothing smaller, and takes minutes.
+@settings(max_examples=EXAMPLES, phases=[Phase.explicit, Phase.generate])
 @given(seed=st.integers(0, 2**32), length=st.integers(20, 150), shares=st.lists(st.floats(0, 1), max_size=4))
 # A lesson's row once missed a change in its count of CI runs.
 @example(seed=23, length=94, shares=[])

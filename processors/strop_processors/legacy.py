@@ -1,0 +1,94 @@
+"""Temporary: runs learners that have no typed state yet, one run at a time."""
+# mypy: ignore-errors
+
+import io
+import pickle
+from itertools import groupby
+
+from strop_processors.learner import Findings, Learner
+from strop_processors.runs import Correction
+
+
+def _hooks(learners, name):
+    return [getattr(it, name) for it in learners if name in vars(type(it))]
+
+
+class _Everything:
+    def __contains__(self, _):
+        return True
+
+
+class Legacy(Learner):
+    hears = _Everything()
+
+    def __init__(self, agent, learners):
+        super().__init__(agent)
+        self.learners = learners
+
+    def learn(self, runs):
+        for score in runs.scores:
+            self.agent.place = score.place
+            self.handle(score)
+        if not len(runs):
+            return
+        agent, learners = self.agent, self.learners
+        agent.place, heard = runs.places[0] - 1, len(agent.drafts)
+        hooks = [
+            it.learn
+            for it in learners
+            if not ("skim" in vars(type(it)) and it.skim(runs.rows)) and "learn" in vars(type(it))
+        ]
+        passed, failed = _hooks(learners, "learn_success") + hooks, _hooks(learners, "learn_failure") + hooks
+        for row, run in runs.each():
+            findings = Findings(agent.place, runs.pattern_ids[row], runs.causes[row])
+            for hook in passed if run.success else failed:
+                hook(run, findings)
+            runs.pattern_ids[row], runs.causes[row] = findings.pattern_id, findings.cause
+            if len(agent.drafts) > heard:
+                heard = self._announce(heard)
+
+    def handle(self, event):
+        heard = len(self.agent.drafts)
+        if isinstance(event, Correction):
+            for hook in _hooks(self.learners, "correct") if event.before else ():
+                hook(event.before, event.after, event.event)
+        else:
+            for hook in _hooks(self.learners, "handle"):
+                hook(event)
+        self._announce(heard)
+
+    def hear(self, decision):
+        heard = len(self.agent.drafts)
+        for hook in _hooks(self.learners, "hear"):
+            hook(decision)
+        self._announce(heard)
+
+    def _announce(self, heard):
+        while heard < len(self.agent.drafts):
+            for hook in _hooks(self.learners, "hear"):
+                hook(self.agent.drafts[heard][1])
+            heard += 1
+        return heard
+
+
+def stages(agent):
+    found = []
+    for is_old, learners in groupby(agent.learners.values(), lambda it: it.state_type is None):
+        group = list(learners)
+        found += [Legacy(agent, group)] if is_old else group
+    return found
+
+
+def dump(agent):
+    file = io.BytesIO()
+    shared = {id(agent): ""} | {id(it): it.name for it in agent.learners.values() if it.state_type}
+    pickler = type("Pickler", (pickle.Pickler,), {"persistent_id": lambda _, it: shared.get(id(it))})(file, 5)
+    pickler.dump({kind: it for kind, it in agent.learners.items() if not it.state_type})
+    return file.getvalue()
+
+
+def load(agent, encoded):
+    shared = {"": agent} | {it.name: it for it in agent.learners.values() if it.state_type}
+    unpickler = type("Unpickler", (pickle.Unpickler,), {"persistent_load": lambda _, it: shared[it]})
+    agent.learners.update(unpickler(io.BytesIO(encoded)).load())
+    agent.stages = stages(agent)
