@@ -120,7 +120,6 @@ class Pipeline:
                 self._start_over(damage)
                 return False
             if decisions:
-                metrics.count_decisions(decisions)
                 rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
                 self._projections.add_decisions(rows, batch.logged_at_ms[-1])
                 self._unsent += unsent

@@ -45,6 +45,7 @@ def edit_log(home, edit):
     edit(events)
     text = "".join(json.dumps(event) + "\n" for event in events)
     in_log(home, "UPDATE segments SET lines = ?", bytes(cramjam.zstd.compress(text.encode())))
+    in_log(home, "DELETE FROM checksums")
 
 
 def test_an_export_verifies_with_no_store_however_json_tools_spell_it(strop, lines, embedded_home, tmp_path):

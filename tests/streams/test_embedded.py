@@ -61,6 +61,7 @@ def test_a_line_of_the_log_that_holds_two_events_is_refused(strop, embedded_home
     with sqlite3.connect(embedded_home / "log.sqlite") as log:
         line = bytes(cramjam.zstd.decompress(log.execute("SELECT lines FROM segments").fetchone()[0]))
         log.execute("UPDATE segments SET lines = ?", (bytes(cramjam.zstd.compress(line.rstrip() + line)),))
+        log.execute("DELETE FROM checksums")
     result = strop.call("rebuild")
     assert (result.code, "not one event a line" in result.err) == (2, True)
 

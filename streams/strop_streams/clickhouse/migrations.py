@@ -20,10 +20,15 @@ def _sql_files(folder: str) -> dict[str, str]:
     return {path.name.removesuffix(".sql"): path.read_text("utf-8") for path in paths if path.name.endswith(".sql")}
 
 
+def table_names() -> list[str]:
+    """Of the tables that hold rows or snapshots. Snapshots come last."""
+    names = re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(_sql_files("migrations").values()))
+    return sorted(names, key=lambda name: name == "snapshot_rows")
+
+
 def drop_tables(database: Database) -> None:
     """Drop Strop's own tables, and no others. Snapshots go before the rows that they vouch for."""
-    names = re.findall(r"CREATE TABLE IF NOT EXISTS (\w+)", "".join(_sql_files("migrations").values()))
-    for name in dict.fromkeys(["schema_history", "snapshot_rows", *names]):
+    for name in ["schema_history", *reversed(table_names())]:
         database.execute(f"DROP TABLE IF EXISTS {name} SYNC SETTINGS max_table_size_to_drop = 0")
 
 

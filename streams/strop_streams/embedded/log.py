@@ -1,71 +1,67 @@
 """Both logs in one SQLite file that many processes append to. Events are stored a batch to a row."""
 
 import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import cramjam
-from filelock import FileLock
 from pydantic import ValidationError
 
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.fields import cause_of
+from strop_schemas.json_codec import agents_in
+from strop_streams.embedded.log_file import DECISION_AGENT, LOG_VERSION, LogFile, checksum_of
 from strop_streams.encoded_events import EncodedEvents, Segment, encoded
-from strop_streams.log import Batch, OnDamage, Positions, warn_of_no_decision
+from strop_streams.log import CHECKPOINT, Batch, OnDamage, Positions, Sealed, history_moved, warn_of_no_decision
 
 if TYPE_CHECKING:
     from strop_streams.known_events import KnownEvents
 
-LOG_VERSION = 1
+__all__ = ["LOG_VERSION", "PARTITION", "POLL_SECONDS", "SqliteLog"]
+
 PARTITION = 0
+POLL_SECONDS = 0.025
 _BATCH_EVENTS = 20_000
 _BATCH_BYTES = 16 * 2**20
-_BUSY_SECONDS = 120
-POLL_SECONDS = 0.025
-_DECISION_AGENT = "CASE WHEN json_valid(body) THEN json_extract(body, '$.agent') END"
-
-_SCHEMA = f"""
-PRAGMA page_size = 16384;
-PRAGMA journal_mode = WAL;
-BEGIN;
--- `lines` is JSON Lines in a Zstandard frame; `end` is the offset after its last event.
-CREATE TABLE segments (end INTEGER PRIMARY KEY, logged_at_ms INTEGER NOT NULL, keys BLOB NOT NULL, lines BLOB NOT NULL);
-CREATE TABLE decisions (position INTEGER PRIMARY KEY, decision_id TEXT NOT NULL UNIQUE, body TEXT NOT NULL);
-CREATE INDEX decisions_by_agent ON decisions ({_DECISION_AGENT});
-CREATE TABLE progress (learned INTEGER NOT NULL);
-INSERT INTO progress VALUES (0);
-PRAGMA user_version = {LOG_VERSION};
-COMMIT;
+_NEXT_SEGMENT = """
+SELECT end, logged_at_ms, keys, lines, checksum FROM segments LEFT JOIN checksums USING (end)
+WHERE end > ? ORDER BY end LIMIT 1
 """
+_STAGING = """
+DROP TABLE IF EXISTS temp.new_parts;
+DROP TABLE IF EXISTS temp.new_segments;
+DROP TABLE IF EXISTS temp.new_decisions;
+CREATE TEMP TABLE new_parts (agent, kind, data);
+CREATE TEMP TABLE new_segments (end INTEGER PRIMARY KEY, lines, checksum);
+CREATE TEMP TABLE new_decisions (position INTEGER PRIMARY KEY, body);
+"""
+_FROM_STAGING = (
+    "INSERT INTO sealed (agent, kind, data) SELECT * FROM new_parts ORDER BY rowid",
+    "UPDATE segments SET lines = new.lines FROM new_segments AS new WHERE segments.end = new.end",
+    "INSERT OR REPLACE INTO checksums SELECT end, checksum FROM new_segments",
+    "UPDATE decisions SET body = new.body FROM new_decisions AS new WHERE decisions.position = new.position",
+    f"UPDATE progress SET checkpoints = (SELECT count(*) FROM sealed WHERE kind = '{CHECKPOINT}')",
+)
 
 
 class SqliteLog:
     """A `Log` with one partition. Whoever can write the file is trusted, so nothing in it is signed."""
 
+    seals_by_agent = True
+
     def __init__(self, home: Path) -> None:
-        self.path = home / "log.sqlite"
-        self._lock = threading.Lock()
+        self.file = LogFile(home)
+        self.path, self._db = self.file.path, self.file.db
+        self._using, self._writing = self.file.using, self.file.writing
         self._known: KnownEvents | None = None
         self._known_end = 0
         # What `append_new` last wrote, by end, so that an ingest need not read it back to fold it.
         self._unread: dict[int, Segment] = {}
-        with self._using():
-            home.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-            # SQLite does not wait for other processes when it switches a new file to WAL.
-            with FileLock(home / "create.lock"):
-                (version,) = self._db.execute("PRAGMA user_version").fetchone()
-                if version == 0:
-                    self._db.executescript(_SCHEMA)
-            self._db.execute("PRAGMA synchronous = FULL")
-        if version > LOG_VERSION:
-            raise StropError(f"{self.path} has format {version}, and this Strop reads up to {LOG_VERSION}: upgrade")
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
         segments = [Segment.of(events)] if events else []
@@ -91,7 +87,7 @@ class SqliteLog:
         return events
 
     def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
-        offset = start.get(PARTITION, 0)
+        offset = max(start.get(PARTITION, 0), self.beginning(PARTITION)[0])
         while offset < end.get(PARTITION, 0):
             batch = self._read_batch(offset, end[PARTITION])
             offset = batch.end
@@ -118,7 +114,7 @@ class SqliteLog:
         self, start: Positions, agent: str | None = None, wait: float = 0, on_damage: OnDamage = warn_of_no_decision
     ) -> Iterator[tuple[list[Decision], Positions]]:
         position, deadline = start.get(PARTITION, 0), time.monotonic() + wait
-        wanted = "position > :position" if agent is None else f"position > :position AND {_DECISION_AGENT} = :agent"
+        wanted = "position > :position" if agent is None else f"position > :position AND {DECISION_AGENT} = :agent"
         query = f"SELECT position, body FROM decisions WHERE {wanted} ORDER BY position LIMIT 1000"
         while True:
             with self._using():
@@ -131,9 +127,99 @@ class SqliteLog:
             else:
                 return
 
-    def close(self) -> None:
+    def check_writable(self) -> None:
+        self.file.check_writable()
+
+    def close_segments(self) -> Positions:
+        return self.ends()
+
+    def partition_of(self, agent: str) -> int:
+        return PARTITION
+
+    def beginning(self, partition: int) -> tuple[int, bytes]:
         with self._using():
-            self._db.close()
+            return self._db.execute("SELECT beginning FROM progress").fetchone()[0], b""
+
+    def read_sealed(self, kind: str | None = None, partition: int | None = None) -> Iterator[Sealed]:
+        count = f"SELECT checkpoints = (SELECT count(*) FROM sealed WHERE kind = '{CHECKPOINT}') FROM progress"
+        with self._using():
+            if not self._db.execute(count).fetchone()[0]:
+                raise StropError(f"checkpoints are missing from {self.path}: restore it from a backup")
+            listing = "SELECT position FROM sealed WHERE ?1 IS NULL OR kind = ?1 ORDER BY position"
+            positions = self._db.execute(listing, (kind,)).fetchall()
+        for position in positions:
+            with self._using():
+                row = self._db.execute("SELECT agent, kind, data FROM sealed WHERE position = ?", position).fetchone()
+                if row is None:
+                    raise history_moved()
+                part = Sealed(row[0], row[1], _unpacked(row[2]))
+            yield part
+
+    def seal(
+        self,
+        parts: Iterable[Sealed],
+        cut: Positions,
+        agents: Collection[str] | None = None,
+        rewrite: Callable[[Decision], Decision] | None = None,
+    ) -> None:
+        """Prepared in temporary tables, so that appends wait only while those are copied in.
+
+        With `agents`, their lines are left blank, and the keys by which a repeat is known stay.
+        """
+        end = cut.get(PARTITION, 0)
+        with self._using():
+            self._db.executescript(_STAGING)
+        for agent, kind, data in parts:
+            self._stage("new_parts", agent, kind, _packed(data))
+        if agents is not None:
+            self._stage_segments_without(set(agents), end)
+        if rewrite:
+            self._stage_decisions(agents, rewrite)
+        with self._writing():
+            if agents is None:
+                had_events = self._end()
+                for statement in ("DELETE FROM segments WHERE end <= ?", "DELETE FROM checksums WHERE end <= ?"):
+                    self._db.execute(statement, (end,))
+                self._db.execute("DELETE FROM sealed")
+                # Checkpoints restored into an empty log take one offset, so that there is something to learn.
+                self._db.execute("UPDATE progress SET beginning = max(beginning, ?)", (end if had_events else 1,))
+            else:
+                self._db.executemany("DELETE FROM sealed WHERE agent = ?", [(agent,) for agent in agents])
+            for statement in _FROM_STAGING:
+                self._db.execute(statement)
+        with self._using():
+            self._db.executescript(_STAGING)
+        self._unread = {}
+
+    def close(self) -> None:
+        self.file.close()
+
+    def _stage(self, table: str, *values: object) -> None:
+        with self._using():
+            self._db.execute(f"INSERT INTO temp.{table} VALUES ({', '.join('?' * len(values))})", values)
+
+    def _stage_segments_without(self, agents: set[str], end: int) -> None:
+        offset = self.beginning(PARTITION)[0]
+        while offset < end:
+            offset, logged_at_ms, keys, segment = self._segment_after(offset)
+            lines = segment.text.split(b"\n")[:-1]
+            names = iter(agents_in([line for line in lines if line]))
+            kept = [line if line and next(names) not in agents else b"" for line in lines]
+            if kept != lines:
+                packed = _packed(b"\n".join([*kept, b""]))
+                self._stage("new_segments", offset, packed, checksum_of(logged_at_ms, keys, packed))
+
+    def _stage_decisions(self, agents: Collection[str] | None, rewrite: Callable[[Decision], Decision]) -> None:
+        position, query = 0, "SELECT position, body FROM decisions WHERE position > ? ORDER BY position LIMIT 1000"
+        while True:
+            with self._using():
+                rows = self._db.execute(query, (position,)).fetchall()
+            if not rows:
+                return
+            for position, body in rows:
+                for decision in self._decisions_in([(position, body)], warn_of_no_decision):
+                    if (agents is None or decision.agent in agents) and (new := rewrite(decision)) != decision:
+                        self._stage("new_decisions", position, new.model_dump_json())
 
     def _decisions_in(self, rows: list[tuple[int, str]], on_damage: OnDamage) -> Iterator[Decision]:
         for position, body in rows:
@@ -143,45 +229,70 @@ class SqliteLog:
                 on_damage(f"row {position} of the decisions in {self.path}", cause_of(error))
 
     def _end(self) -> int:
-        return int(self._db.execute("SELECT coalesce(max(end), 0) FROM segments").fetchone()[0])
+        return int(
+            self._db.execute("SELECT coalesce((SELECT max(end) FROM segments), beginning) FROM progress").fetchone()[0]
+        )
 
     def _insert(self, segments: Sequence[Segment]) -> dict[int, Segment]:
         """Returns them by their ends."""
         end, now_ms, by_end = self._end(), time.time_ns() // 10**6, {}
         for segment in segments:
             by_end[end := end + segment.events] = segment
-            lines = bytes(cramjam.zstd.compress(segment.text, level=1))
+            lines = _packed(segment.text)
             self._db.execute("INSERT INTO segments VALUES (?, ?, ?, ?)", (end, now_ms, segment.keys, lines))
+            checksum = checksum_of(now_ms, segment.keys, lines)
+            self._db.execute("INSERT OR REPLACE INTO checksums VALUES (?, ?)", (end, checksum))
         return by_end
+
+    def _segment_after(self, offset: int) -> tuple[int, int, bytes, Segment]:
+        """Its end, when it was logged, its keys and its lines, blank ones included."""
+        with self._using():
+            if row := self._db.execute(_NEXT_SEGMENT, (offset,)).fetchone():
+                end, logged_at_ms, keys, lines, checksum = row
+                if not (segment := self._unread.pop(end, None)):
+                    # A process of version 0.2.1 that is still running writes no checksum.
+                    if checksum not in (None, checksum_of(logged_at_ms, keys, lines)):
+                        where = f"offsets {offset} to {end - 1} of {self.path}"
+                        raise StropError(
+                            f"{where} are damaged, since their checksum is wrong: restore it from a backup"
+                        )
+                    segment = Segment.read(_unpacked(lines))
+                if offset + segment.events == end:
+                    return end, logged_at_ms, keys, segment
+        if offset < self.beginning(PARTITION)[0]:
+            raise history_moved()
+        raise StropError(f"events are missing from {self.path} at offset {offset}: restore it from a backup")
 
     def _read_batch(self, start: int, limit: int) -> Batch:
         segments: list[Segment] = []
+        offsets: list[Sequence[int]] = []
         logged_at_ms: list[int] = []
         offset, size = start, 0
         while offset < limit and offset - start < _BATCH_EVENTS and size < _BATCH_BYTES:
-            with self._using():
-                query = "SELECT end, logged_at_ms, lines FROM segments WHERE end > ? ORDER BY end LIMIT 1"
-                row = self._db.execute(query, (offset,)).fetchone()
-                segment = row and self._unread.pop(row[0], None)
-                if row and not segment:
-                    segment = Segment.read(bytes(cramjam.zstd.decompress(row[2])))
-            if not row or offset + segment.events != row[0]:
-                raise StropError(f"events are missing from {self.path} at offset {offset}: restore it from a backup")
-            segments.append(segment)
-            logged_at_ms += [row[1]] * segment.events
-            offset, size = row[0], size + len(segment.text)
-        return Batch(PARTITION, EncodedEvents(segments), range(start, offset), logged_at_ms, offset)
+            end, time_ms, _, segment = self._segment_after(offset)
+            offsets.append(range(offset, end))
+            if not segment.keys and _has_blank_lines(segment.text):
+                kept = {at: line for at, line in enumerate(segment.text.split(b"\n"), offset) if line}
+                segment, offsets[-1] = Segment(b"\n".join([*kept.values(), b""]), len(kept)), list(kept)
+            if segment.events:
+                segments.append(segment)
+                logged_at_ms += [time_ms] * segment.events
+            offset, size = end, size + len(segment.text)
+        is_whole = len(logged_at_ms) == offset - start
+        at = range(start, offset) if is_whole else list(chain(*offsets))
+        return Batch(PARTITION, EncodedEvents(segments), at, logged_at_ms, offset)
 
-    @contextmanager
-    def _using(self) -> Iterator[None]:
-        try:
-            with self._lock:
-                yield
-        except (sqlite3.Error, OSError, cramjam.DecompressionError) as error:
-            raise StropError(f"cannot use the log {self.path}: {error}") from None
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._using(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield
+def _has_blank_lines(text: bytes) -> bool:
+    return text.startswith(b"\n") or b"\n\n" in text
+
+
+def _packed(data: bytes) -> bytes:
+    return bytes(cramjam.zstd.compress(data, level=1))
+
+
+def _unpacked(frame: bytes) -> bytes:
+    try:
+        return bytes(cramjam.zstd.decompress(frame))
+    except cramjam.DecompressionError as error:
+        raise sqlite3.DatabaseError(error) from None
