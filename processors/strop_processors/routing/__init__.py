@@ -1,0 +1,1 @@
+"""Learns which strategy suits which context. What it proposes is proved elsewhere, on fresh runs."""
