@@ -17,7 +17,7 @@ from strop_schemas.errors import StropError
 
 app = typer.Typer(
     help="Learn from the runs of AI agents: which strategy wins, what keeps failing, what to apply.",
-    epilog="`strop COMMAND --help` says more. The store is in STROP_HOME, or ./.strop.",
+    epilog="`strop COMMAND --help` says more. The store is at STROP_URL, or else in STROP_HOME, or ./.strop.",
     cls=RootCommand,
     no_args_is_help=True,
     add_completion=False,

@@ -8,19 +8,22 @@ import typer
 from typer.core import TyperGroup
 
 from strop.cli.terminal import until_output_closes, warn
+from strop.connections.opening import server_url
 from strop.formats import quoted
 from strop_schemas.errors import StropError
 
 INTERRUPTED = 130
 
 SECTIONS = {
-    "Start here": ("ingest", "status", "serve", "sql"),
+    "Start here": ("ingest", "status", "serve", "sql", "mcp"),
     "Find what fails": ("patterns", "flaky", "quarantine", "compare", "convergence", "mark"),
     "Choose strategies": ("experiment", "proposals", "approve", "reject", "rollback", "recommend", "train"),
     "Steer agents": ("policy", "cycle", "lessons", "brief"),
     "Audit decisions": ("explain", "replay", "diff", "export"),
-    "Operate": ("worker", "doctor", "rebuild", "token", "keys"),
+    "Operate": ("worker", "doctor", "backup", "restore", "rebuild", "prune", "erase", "token", "keys"),
 }
+# These work on the store's own files or servers, so they cannot go through STROP_URL.
+LOCAL_ONLY = ("worker", "doctor", "backup", "restore", "rebuild", "prune", "token", "keys")
 
 
 class RootCommand(TyperGroup):
@@ -32,7 +35,7 @@ class RootCommand(TyperGroup):
         placed = {name for names in SECTIONS.values() for name in names}
         width = max(map(len, self.commands))
         for title, names in (SECTIONS | {"Other": tuple(sorted(self.commands.keys() - placed))}).items():
-            if names:
+            if names := tuple(it for it in names if it in self.commands):
                 with formatter.section(title):
                     formatter.write_dl([(name.ljust(width), self.commands[name].short_help) for name in names])
 
@@ -43,6 +46,13 @@ class RootCommand(TyperGroup):
             return super().parse_args(ctx, args)
         # The reader of --help has left.
         raise typer.Exit
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in LOCAL_ONLY and "--help" not in args and server_url():
+            raise StropError(
+                f"`strop {args[0]}` cannot go through a server: run it beside the store, without STROP_URL"
+            )
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
         try:

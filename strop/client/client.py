@@ -124,9 +124,9 @@ class Client:
         self.session.put(Draft(self.defaults, run, True, time(), _listed(assignment) if assignment else ()))
         return run_id
 
-    def score(self, run_id: str, score: float) -> None:
-        """Scores a run from 0 to 1, at any time and from any process."""
-        self.send({"type": "run_scored", "run_id": run_id, "score": score})
+    def score(self, run_id: str, score: float, name: str | None = None) -> None:
+        """Scores a run from 0 to 1, at any time and from any process. With `name`, it is one of the run's `scores`."""
+        self.send({"type": "run_scored", "run_id": run_id, "score": score} | ({"name": name} if name else {}))
 
     def send(self, event: "Mapping[str, Any] | Event") -> None:
         """Queues any event that is not for operators. It gets this agent and a new id unless it has its own."""
@@ -184,7 +184,7 @@ class Client:
         """The follower of this kind, as of the latest decision. Ask each time: a reconnection replaces it."""
         session = self.session
         feed = session.ready_feeds.get(self.agent) or session.feed(self.agent, self._wait)
-        return feed.followers[kind]  # type: ignore[return-value]
+        return feed.followers[kind]
 
     def ready(self) -> None:
         """Does now the first read of the decisions, which the first assignment would otherwise wait for."""

@@ -1,6 +1,7 @@
 """Where a client's events go and its decisions come from."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,8 +21,8 @@ _LONGEST_PAUSE_SECONDS = 5.0
 class Link(Protocol):
     """One thread's connection. A call that fails raises StropError, and the link is then closed."""
 
-    def send(self, lines: bytes) -> None:
-        """Returns once these events, as JSON Lines, are durable."""
+    def send(self, lines: bytes) -> list[str]:
+        """Returns once these events, as JSON Lines, are durable, with the cause of each that was rejected there."""
 
     def follow(self, agent: str) -> Iterator[list["Decision"]]:
         """The agent's decisions from its first, without end. An empty page says that there are no more for now."""
@@ -60,7 +61,9 @@ class Destination:
     def folder(self) -> Path:
         """Holds the spool and the last known decisions, apart from those of any other destination."""
         on_kafka = self.settings.kafka and f"{self.settings.kafka}/{self.settings.topic_prefix}"
-        address = self.url or on_kafka
+        # A token for some agents only has a middle part that stands for them. It could not deliver others' runs.
+        scope = re.fullmatch(r"strop(_\w+)_\w+", self.token or "")
+        address = self.url + (scope[1] if scope else "") if self.url else on_kafka
         return self.settings.home / "client" / (digest(address) if address else "embedded")
 
     def connector(self) -> Callable[[], Link]:

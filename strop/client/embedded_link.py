@@ -18,10 +18,11 @@ class EmbeddedLink:
         self._log: SqliteLog | None = None
         self._inode: int | None = None
 
-    def send(self, lines: bytes) -> None:
+    def send(self, lines: bytes) -> list[str]:
         events = unpack(lines)
         with unforked():
             self._opened().append(events)
+        return []
 
     def follow(self, agent: str) -> Iterator[list[Decision]]:
         position: Positions = {}

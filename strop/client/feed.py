@@ -9,8 +9,8 @@ from operator import attrgetter
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from strop.client import followers
 from strop.client.destination import Link, digest, pause_after
+from strop.client.followers import ERASED, Followers
 from strop.client.spool import make_private_folder
 from strop_schemas.decision import Decision
 
@@ -21,24 +21,15 @@ class _Heard:
     """The followers, after one reading of the decisions."""
 
     def __init__(self) -> None:
-        self.followers = {kind: kind() for kind in followers.FOLLOWERS}
+        self.followers = Followers()
         self._needed: dict[tuple[type, str], Decision] = {}
-        self._seq = 0
 
     def hear(self, decisions: Iterable[Decision]) -> bool:
         """Whether what is needed after a restart has changed."""
         has_changed = False
         for decision in sorted(decisions, key=attrgetter("seq")):
-            # A worker that crashed logs some decisions again.
-            if decision.seq <= self._seq:
-                continue
-            self._seq = decision.seq
-            for kind, follower in self.followers.items():
-                try:
-                    if (name := follower.hear(decision)) is not None:
-                        self._needed[kind, name], has_changed = decision, True
-                except Exception as error:
-                    logger.warning("skipped decision %r, which cannot be read: %r", decision.decision_id, error)
+            for name in self.followers.hear(decision):
+                self._needed[name], has_changed = decision, True
         return has_changed
 
     def needed(self) -> bytes:
@@ -87,6 +78,8 @@ class Feed:
         heard, is_current = _Heard(), False
         for page in link.follow(self._agent):
             if self._is_stopped.is_set():
+                return
+            if is_current and any(it.kind == ERASED for it in page):
                 return
             has_changed = heard.hear(page)
             if not is_current and not page:

@@ -1,11 +1,17 @@
-"""What a client keeps up to date from its agent's decisions."""
+"""What a client, and the server for each agent, keep up to date from the agent's decisions."""
 
-from typing import Protocol
+import logging
+from typing import Protocol, TypeVar
 
 from strop.assignment import Strategies
 from strop.brief import Briefs
 from strop.recommendation import Recommendations
 from strop_schemas.decision import Decision
+
+logger = logging.getLogger("strop.client")
+
+# After a decision of this kind the earlier ones read differently, so whoever holds them reads them again.
+ERASED = "runs_erased"
 
 
 class Follower(Protocol):
@@ -25,3 +31,30 @@ FOLLOWERS: tuple[type[Follower], ...] = (
     Briefs,
     # A new follower needs only its line here.
 )
+
+SomeFollower = TypeVar("SomeFollower", bound=Follower)
+
+
+class Followers:
+    """One of each kind, for one agent."""
+
+    def __init__(self) -> None:
+        self._by_kind = {kind: kind() for kind in FOLLOWERS}
+        self._seq = 0
+
+    def __getitem__(self, kind: type[SomeFollower]) -> SomeFollower:
+        return self._by_kind[kind]  # type: ignore[return-value]
+
+    def hear(self, decision: Decision) -> list[tuple[type, str]]:
+        """Returns each follower that needs the decision after a restart, with the name that it gave it."""
+        needed: list[tuple[type, str]] = []
+        # A worker that crashed logs some decisions again.
+        if decision.seq > self._seq:
+            self._seq = decision.seq
+            for kind, follower in self._by_kind.items():
+                try:
+                    if (name := follower.hear(decision)) is not None:
+                        needed.append((kind, name))
+                except Exception as error:
+                    logger.warning("skipped decision %r, which cannot be read: %r", decision.decision_id, error)
+        return needed

@@ -9,23 +9,29 @@ from pydantic import BaseModel, ValidationError
 
 from strop.client.forking import unforked
 from strop_schemas.decision import Decision
-from strop_schemas.errors import StropError, Unreachable
+from strop_schemas.errors import Ambiguous, Forbidden, NotFound, Refused, StropError, Unreachable
 from strop_schemas.redaction import redact
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
 _WAIT_SECONDS = 20
 _TIMEOUT = httpx.Timeout(_WAIT_SECONDS + 15, connect=5)
-_LINES_HEADERS = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
+LINES_HEADERS = {"Content-Type": "application/x-ndjson", "Content-Encoding": "gzip"}
 
 
 class _Receipt(BaseModel):
     accepted: int
+    rejected: list[dict[str, Any]] = []
 
 
 class _Page(BaseModel):
     decisions: list[Decision]
     cursor: str
+
+
+class _Problem(BaseModel):
+    detail: str
+    kind: str = ""
 
 
 class _TooLarge(StropError):
@@ -43,6 +49,23 @@ def check_address(url: str, token: str | None) -> None:
         raise StropError("STROP_TOKEN holds characters that a header cannot")
 
 
+def error_in(response: httpx.Response, url: str) -> StropError:
+    """The error that the server raised, or what can be told of an answer that is not Strop's."""
+    status = response.status_code
+    try:
+        problem = _Problem.model_validate_json(response.content)
+    except ValidationError:
+        problem = _Problem(detail=f"{url} answered {status}: {redact(response.text, 200)!r}")
+    if status == 401:
+        return Forbidden(f"{url} refused the token (401): check STROP_TOKEN")
+    if status in (408, 429, 502, 503, 504):
+        return Unreachable(problem.detail)
+    if status == 404 and not problem.kind:
+        return StropError(f"{url} is not a server of this version of Strop: check STROP_URL")
+    kinds = {it.kind: it for it in (Ambiguous, Forbidden, NotFound, Refused)}
+    return (_TooLarge if status == 413 else kinds.get(problem.kind, StropError))(problem.detail)
+
+
 class HttpLink:
     def __init__(self, url: str, token: str | None) -> None:
         self._url = url
@@ -51,16 +74,17 @@ class HttpLink:
         with unforked():
             self._http = httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT)
 
-    def send(self, lines: bytes) -> None:
+    def send(self, lines: bytes) -> list[str]:
         try:
-            self._ask(_Receipt, "POST", "/v1/events", content=gzip.compress(lines, 1), headers=_LINES_HEADERS)
+            receipt = self._ask(_Receipt, "POST", "/v1/events", content=gzip.compress(lines, 1), headers=LINES_HEADERS)
         except _TooLarge:
             # A proxy's limit may lie below the server's.
             events = lines.splitlines(keepends=True)
             if len(events) == 1:
                 raise
-            self.send(b"".join(events[: len(events) // 2]))
-            self.send(b"".join(events[len(events) // 2 :]))
+            half = len(events) // 2
+            return self.send(b"".join(events[:half])) + self.send(b"".join(events[half:]))
+        return [str(it.get("cause")) for it in receipt.rejected]
 
     def follow(self, agent: str) -> Iterator[list[Decision]]:
         query: dict[str, str | int] = {"agent": agent, "wait": 0}
@@ -79,11 +103,9 @@ class HttpLink:
             response = self._http.request(method, path, **request)
         except httpx.HTTPError as error:
             raise Unreachable(f"{self._url} does not answer: {error}") from None
-        if response.status_code in (401, 403):
-            raise StropError(f"{self._url} refused the token ({response.status_code}): check STROP_TOKEN")
         if response.status_code != 200:
-            failure = _TooLarge if response.status_code == 413 else StropError
-            raise failure(f"{self._url} answered {response.status_code}: {redact(response.text, 200)!r}")
+            refusal = error_in(response, self._url)
+            raise Forbidden(f"{refusal}: check STROP_TOKEN") if response.status_code == 403 else refusal
         try:
             return reply.model_validate_json(response.content)
         except ValidationError:

@@ -15,8 +15,9 @@ class KafkaLink:
     def __init__(self, settings: Settings) -> None:
         self._log = KafkaLog(settings, with_arrow=False)
 
-    def send(self, lines: bytes) -> None:
+    def send(self, lines: bytes) -> list[str]:
         self._log.append(unpack(lines))
+        return []
 
     def follow(self, agent: str) -> Iterator[list[Decision]]:
         position: Positions = {}

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from strop.assignment import Assignment
 from strop.brief import BUDGET, Brief
+from strop_schemas import limits
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
 
@@ -37,6 +38,9 @@ class RunFields(TypedDict, total=False):
     context: Mapping[str, object] | None
     lessons: Sequence[str] | None
     withheld_lessons: Sequence[str] | None
+    scores: Mapping[str, float] | None
+    trace_id: str | None
+    failed_steps: Sequence[Mapping[str, str]] | None
 
 
 class Draft(Struct):
@@ -61,7 +65,8 @@ def _start_ids() -> None:
 
 
 _start_ids()
-os.register_at_fork(after_in_child=_start_ids)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_ids)
 
 
 def new_id() -> str:
@@ -93,6 +98,7 @@ class OpenRun:
     error: str | BaseException | None = None
     lessons: Sequence[str] | None = None
     withheld_lessons: Sequence[str] | None = None
+    failed_steps: Sequence[Mapping[str, str]] | None = None
 
     def __init__(
         self, client: "Client", key: object, assignments: Sequence[Assignment], fields: dict[str, Any]
@@ -145,6 +151,12 @@ class OpenRun:
     def fail(self, error: str | BaseException | None = None) -> None:
         """Marks the run as failed without raising."""
         self.success, self.error = False, error
+
+    def step_failed(self, tool: str, error: str | BaseException) -> None:
+        """Notes a failure inside the run, which may still succeed. The first few are kept."""
+        if len(steps := self.failed_steps or ()) < limits.FAILED_STEPS:
+            text = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else error
+            self.failed_steps = [*steps, {"tool": tool, "error": text}]
 
     def begin(self) -> None:
         self.is_open = True

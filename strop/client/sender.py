@@ -44,7 +44,7 @@ class Sender:
         self._woken = threading.Event()
         self._flushes: list[Flush] = []
         self._reported_lost = 0
-        self._is_stopped = False
+        self._is_stopped = self._has_warned_of_rejection = False
         self.thread = threading.Thread(target=self._send_until_stopped, name="strop-sender", daemon=True)
 
     def notice_events(self) -> None:
@@ -87,7 +87,11 @@ class Sender:
 
     def _send(self, lines: bytes) -> None:
         self._link = self._link or self._connect()
-        self._link.send(lines)
+        if causes := self._link.send(lines):
+            self._delivery.rejected += len(causes)
+            if not self._has_warned_of_rejection:
+                self._has_warned_of_rejection = True
+                logger.warning("the server rejected an event: %s", causes[0])
         self._delivery.sent += lines.count(b"\n")
         if self._delivery.error is not None:
             self._delivery.error = None

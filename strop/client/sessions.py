@@ -129,7 +129,8 @@ def _after_fork() -> None:
         session.restart_in_child()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 atexit.register(_at_exit)
 # The hook that concurrent.futures uses. Unlike atexit it runs in multiprocessing's children, and while asyncio can
 # still look up a broker's name.

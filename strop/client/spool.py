@@ -1,11 +1,12 @@
 """Batches that wait on disk for a destination, in one SQLite file that the user's processes share."""
 
-import fcntl
 import logging
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from strop.client.forking import unforked
 
@@ -28,7 +29,7 @@ class Spool:
     def __init__(self, folder: Path, most_bytes: int) -> None:
         self.path = folder / "spool.sqlite"
         self._most_bytes = most_bytes
-        # Batches that were sent but could not be removed, as on a full disk.
+        # Batches that were sent but could not be removed.
         self._unremoved: set[int] = set()
 
     def add(self, batches: Sequence[bytes]) -> list[int]:
@@ -53,22 +54,30 @@ class Spool:
 
     def remove(self, ids: Sequence[int]) -> None:
         self._unremoved.update(ids)
-        with self._opened() as db:
-            db.executemany("DELETE FROM batches WHERE id = ?", [(it,) for it in self._unremoved])
+        try:
+            self._delete_sent("DELETE")
+        except OSError:
+            # A full disk has no room for a journal, and every new process would send these batches again.
+            self._delete_sent("MEMORY")
         self._unremoved.clear()
+
+    def _delete_sent(self, journal_mode: str) -> None:
+        with self._opened() as db:
+            db.execute(f"PRAGMA journal_mode = {journal_mode}")
+            db.executemany("DELETE FROM batches WHERE id = ?", [(it,) for it in self._unremoved])
 
     @contextmanager
     def turn(self) -> Iterator[bool]:
         """Whether this process may send from the spool during the block. One does at a time, which keeps the order."""
-        with self.path.with_suffix(".lock").open("w") as lock:
-            try:
-                # This kind of lock ends with its process, and no forked child inherits it.
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                is_ours = False
-            else:
-                is_ours = True
-            yield is_ours
+        # It ends with its process, and a forked child does not hold it.
+        lock = FileLock(self.path.with_suffix(".lock"), blocking=False)
+        with unforked(), suppress(Timeout):
+            lock.acquire()
+        try:
+            yield lock.is_locked
+        finally:
+            with unforked():
+                lock.release()
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -30,6 +31,9 @@ def flush_when_terminated(flush: Callable[[], None]) -> None:
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
             time.sleep(_PATIENCE_SECONDS)
 
+    if sys.platform == "win32":
+        # There, terminating a process sends it no signal.
+        return
     is_main = threading.current_thread() is threading.main_thread()
     if not (is_main and multiprocessing.parent_process() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL):
         return

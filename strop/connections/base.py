@@ -1,22 +1,39 @@
 """What both kinds of connection do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from pydantic import BaseModel
 
 from strop.app.core import Answer, Operation, Page, Request
 from strop.app.core.paging import LONGEST_PAGE
 
+if TYPE_CHECKING:
+    from strop_schemas.events import AnyEvent
+    from strop_streams.store import Store
+
 In = TypeVar("In", bound=Request)
 Out = TypeVar("Out")
 Item = TypeVar("Item", bound=BaseModel)
 
 
+class EventSink(Protocol):
+    """What importing a file needs of a store. `Store` documents each."""
+
+    def pack(self, events: "Sequence[AnyEvent]") -> "Sequence[AnyEvent]": ...
+
+    def append_new(self, events: "Sequence[AnyEvent]") -> "Sequence[AnyEvent]": ...
+
+    def learn(self, on_progress: Callable[[int], None] | None = None) -> None: ...
+
+
 class Connection(ExitStack, ABC):
     """A context manager. Read a stream to its end inside the block."""
+
+    # Once it is open. None through a server.
+    store: "Store | None" = None
 
     def __init__(self, on_notice: Callable[[str], None]) -> None:
         super().__init__()
@@ -25,6 +42,10 @@ class Connection(ExitStack, ABC):
 
     @abstractmethod
     def answer(self, operation: Operation[In, Out], request: In) -> Answer[Out]: ...
+
+    @abstractmethod
+    def events(self) -> EventSink:
+        """Creates the embedded store, if there is none."""
 
     def call(self, operation: Operation[Any, Out], /, **fields: Any) -> Out:
         """`fields` are the request's. Those that are None take their defaults."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from strop.app.core import Action, Answer, Caller, Operation, Session
-from strop.connections.base import Connection, In, Out
-from strop_schemas.errors import StropError
+from strop.connections.base import Connection, EventSink, In, Out
+from strop_schemas.errors import NotFound, StropError
 from strop_streams.settings import Settings
 from strop_streams.store import Store, open_store
 
@@ -20,33 +20,42 @@ def is_absent(settings: Settings) -> bool:
 class LocalConnection(Connection):
     """Only an action that adds something creates a store. Until then, answers come from an empty stand-in."""
 
-    _store: Store | None = None
-    _is_stand_in = False
+    _home = Path()
+    _is_stand_in = _is_refreshed = False
 
     def answer(self, operation: Operation[In, Out], request: In) -> Answer[Out]:
-        settings = Settings.from_environment()
         creates = operation.new_agents and isinstance(request, Action) and request.may_create_store()
-        if self._store is None or (self._is_stand_in and creates):
-            self.close()
-            self._store = self._open(settings, creates)
-        try:
-            answer = operation.answer(Session(self._store, Caller.local()), request)
-        except StropError as error:
+        store = self._opened(creates)
+        absence = f"there is no store in {self._home} yet"
+        advice = f"{absence}: `strop ingest FILE` starts one, and STROP_HOME names another folder"
+        if operation.reads_log:
+            # Its answer on an empty store, such as an empty backup, would mislead.
             if self._is_stand_in:
-                raise type(error)(f"{error} (there is no store in {settings.home} yet)") from None
-            raise
+                raise NotFound(advice)
+        elif not self._is_refreshed:
+            store.refresh()
+            self._is_refreshed = True
+        try:
+            answer = operation.answer(Session(store, Caller.local()), request)
+        except StropError as error:
+            raise (type(error)(f"{error} ({absence})") if self._is_stand_in else error) from None
         if self._is_stand_in:
-            advice = "`strop ingest FILE` starts one, and STROP_HOME names another folder"
-            answer.notices.append(f"there is no store in {settings.home} yet: {advice}")
+            answer.notices.append(advice)
         return answer
 
-    def _open(self, settings: Settings, creates: bool) -> Store:
-        is_new = is_absent(settings)
-        self._is_stand_in = is_new and not creates
-        if self._is_stand_in:
-            settings = replace(settings, home=Path(self.enter_context(TemporaryDirectory(prefix="strop-"))))
-        store = self.enter_context(open_store(settings))
-        if is_new and creates:
-            self.notify(f"created a store in {settings.home.absolute()}")
-        store.refresh()
-        return store
+    def events(self) -> EventSink:
+        return self._opened(creates=True)
+
+    def _opened(self, creates: bool) -> Store:
+        if self.store is None or (self._is_stand_in and creates):
+            self.close()
+            settings = Settings.from_environment()
+            self._home, self._is_stand_in, self._is_refreshed = (
+                settings.home,
+                is_absent(settings) and not creates,
+                False,
+            )
+            if self._is_stand_in:
+                settings = replace(settings, home=Path(self.enter_context(TemporaryDirectory(prefix="strop-"))))
+            self.store = self.enter_context(open_store(settings))
+        return self.store

@@ -1,5 +1,7 @@
 """The routes for agents: post events, follow decisions, ask for a strategy."""
 
+import asyncio
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -7,16 +9,18 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from prometheus_client import Counter
 from pydantic import BaseModel, Field
 
+from strop.app.roles import Role
+from strop.assignment import Strategies
 from strop.server.access import Caller, Reporter
 from strop.server.bodies import media_type, parse_body
 from strop.server.decision_index import AGENT_CURSOR, FLEET_CURSOR
 from strop.server.openapi import EVENTS_BODY
 from strop.server.posted_events import read_post
-from strop.server.roles import Role
 from strop.server.services import TheServices
 from strop_schemas import limits
 from strop_schemas.decision import Decision
-from strop_schemas.run import DEFAULT_SLOT
+from strop_schemas.events import AnyEvent
+from strop_schemas.run import DEFAULT_SLOT, Run
 
 router = APIRouter(prefix="/v1", tags=["agents"])
 
@@ -37,6 +41,7 @@ class Rejected(BaseModel):
 class Receipt(BaseModel):
     accepted: int
     rejected: list[Rejected]
+    duplicates: list[int] = Field([], description="With `only_new`, the indexes of those that were stored already.")
 
 
 class Decisions(BaseModel):
@@ -70,16 +75,38 @@ def _json(content: object, status: int = 200) -> Response:
     },
 )
 async def post_events(
-    request: Request, caller: Reporter, services: TheServices, agent: DefaultAgent = None
+    request: Request,
+    caller: Reporter,
+    services: TheServices,
+    agent: DefaultAgent = None,
+    only_new: Annotated[
+        bool, Query(description="Look for repeats at once, and refuse all if any is forbidden.")
+    ] = False,
 ) -> Response:
     """One JSON object, a JSON array or JSON Lines, gzipped or not. The reply comes once the events are durable."""
     settings, is_lines = services.store.settings, media_type(request) in _LINES
     can_sign = bool(settings.operator_key or not settings.kafka)
     post = await parse_body(request, lambda body: read_post(body, is_lines, agent, caller, can_sign))
-    await services.events.write(post.events)
     accepted = len(post.events) - len(post.rejected)
+    receipt: dict[str, object] = {"accepted": accepted, "rejected": post.rejected}
+    if not only_new:
+        await services.events.write(post.events)
+    elif post.forbidden:
+        raise post.forbidden
+    else:
+        receipt["duplicates"] = await asyncio.to_thread(
+            lambda: _left_out(post.events, services.append_new(post.events))
+        )
     count_received("event", accepted, len(post.rejected))
-    return _json({"accepted": accepted, "rejected": post.rejected}, post.status)
+    return _json(receipt, post.status)
+
+
+def _left_out(events: Sequence[AnyEvent], appended: Sequence[AnyEvent]) -> list[int]:
+    def identity(event: AnyEvent) -> tuple[str, ...]:
+        return (event.agent, event.run_id) if isinstance(event, Run) else (event.agent, event.type, event.event_id)
+
+    new = dict.fromkeys(map(identity, appended), True)
+    return [index for index, event in enumerate(events) if not new.pop(identity(event), False)]
 
 
 @router.get("/decisions", response_model=Decisions)
@@ -95,7 +122,7 @@ async def follow_decisions(
         caller.require(Role.viewer, "following every agent")
     if not (AGENT_CURSOR if agent else FLEET_CURSOR).fullmatch(after):
         raise HTTPException(400, "after: must be the cursor of an earlier reply with the same agent")
-    page = await services.feed.page(agent or None, after, min(wait, LONGEST_WAIT_SECONDS))
+    page = await services.feed.page(agent or caller.covers, after, min(wait, LONGEST_WAIT_SECONDS))
     return _json({"decisions": list(map(msgspec.Raw, page.decisions)), "cursor": page.cursor})
 
 
@@ -109,7 +136,7 @@ async def assign_strategy(
     default: OptionalName = None,
 ) -> Response:
     """The strategy for one run. While an experiment is live, each request is a new draw."""
-    assignment = await services.feed.assign(agent, slot or DEFAULT_SLOT, key, default or None)
+    assignment = (await services.feed.follower(Strategies, agent)).assign(slot or DEFAULT_SLOT, key, default or None)
     fields = msgspec.to_builtins(assignment)
     fields.pop("config", None)
     return _json({"strategy": assignment.strategy, "config": assignment.config, "log": {"agent": agent} | fields})

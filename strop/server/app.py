@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
-from strop.server import api, brief_api, monitoring, otlp_api, recommendation_api
+from strop.server import api, brief_api, json_api, monitoring, otlp_api, recommendation_api, sign_in_api
 from strop.server.browsers import BrowserGuard
 from strop.server.dashboard import routes as dashboard
 from strop.server.openapi import add_docs
@@ -28,17 +28,21 @@ ROUTERS = [
     recommendation_api.router,
     brief_api.router,
     otlp_api.router,
+    json_api.router,
+    sign_in_api.router,
     monitoring.router,
     dashboard.router,
 ]
 
 _OTLP_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics")
 _SECONDS_BETWEEN_WARNINGS = 10
+_STATUS_OF_KIND = {"invalid": 400, "forbidden": 403, "not_found": 404, "ambiguous": 409, "refused": 409}
+_KIND_OF_STATUS = {401: "forbidden", 403: "forbidden", 404: "not_found", 408: "unavailable", 503: "unavailable"}
 
 
-def create_app(store: Store, trusts_loopback: bool) -> FastAPI:
+def create_app(store: Store, trusts_loopback: bool, mcp_approves: bool = False) -> FastAPI:
     """With `trusts_loopback`, callers without a token may report and read. The socket must then be a loopback one."""
-    services = Services(store, trusts_loopback)
+    services = Services(store, trusts_loopback, mcp_approves)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -65,15 +69,17 @@ def create_app(store: Store, trusts_loopback: bool) -> FastAPI:
     app.add_middleware(monitoring.RequestMetrics)
     app.exception_handler(HTTPException)(_refused)
     app.exception_handler(RequestValidationError)(_wrong_parameters)
-    app.exception_handler(StropError)(_unavailable)
+    app.exception_handler(StropError)(_failed)
     return app
 
 
-def _error(request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None) -> Response:
+def _error(
+    request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None, kind: str | None = None
+) -> Response:
     if request.url.path in _OTLP_PATHS:
         response = otlp_api.answer(request, Status(message=cause), status)
     else:
-        response = JSONResponse({"detail": cause}, status)
+        response = JSONResponse({"detail": cause, "kind": kind or _KIND_OF_STATUS.get(status, "invalid")}, status)
     response.headers.update(headers or {})
     return response
 
@@ -86,8 +92,14 @@ async def _wrong_parameters(request: Request, error: RequestValidationError) -> 
     return _error(request, 400, "; ".join(f"{problem['loc'][-1]}: {problem['msg']}" for problem in error.errors()))
 
 
-async def _unavailable(request: Request, error: StropError) -> Response:
-    """503, because OTLP exporters send again after it, and drop their data after a 500."""
+async def _failed(request: Request, error: StropError) -> Response:
+    """The agents' routes check their own input, so there an error of no special kind is the store's.
+
+    That gets 503, because OTLP exporters send again after it, and drop their data after a 500.
+    """
+    is_the_stores = error.kind == "invalid" and not request.url.path.startswith(json_api.router.prefix)
+    if error.kind in _STATUS_OF_KIND and not is_the_stores:
+        return _error(request, _STATUS_OF_KIND[error.kind], str(error), kind=error.kind)
     if time.monotonic() - request.app.state.warned_at >= _SECONDS_BETWEEN_WARNINGS:
         request.app.state.warned_at = time.monotonic()
         logger.warning("answering 503: %s", error, extra={"path": request.url.path})

@@ -3,12 +3,12 @@
 import asyncio
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from prometheus_client import Gauge
 
-from strop.assignment import Assignment, Strategies
+from strop.client.followers import ERASED, Followers, SomeFollower
 from strop.server.decision_index import DecisionIndex, Page
 from strop_schemas.errors import Unreachable
 from strop_streams.health import Part
@@ -16,9 +16,17 @@ from strop_streams.store import Store
 
 _CATCH_UP_SECONDS = 5
 _READ_SECONDS = 0.25
-_NO_STRATEGIES = Strategies()
 
 _WAITING = Gauge("strop_waiting_clients", "Requests that are waiting for a decision.")
+
+
+class _Copy:
+    """What one reading of the log has given."""
+
+    def __init__(self) -> None:
+        self.index = DecisionIndex()
+        self.followers: defaultdict[str, Followers] = defaultdict(Followers)
+        self.erasures: set[str] = set()
 
 
 class DecisionFeed:
@@ -27,8 +35,8 @@ class DecisionFeed:
     def __init__(self, store: Store) -> None:
         self.part = Part("decisions", must_answer=True)
         self._store = store
-        self._index = DecisionIndex()
-        self._strategies: defaultdict[str, Strategies] = defaultdict(Strategies)
+        self._copy = _Copy()
+        self._erasures_obeyed: set[str] = set()
         # By agent, and under None those who wait for any.
         self._waiters: defaultdict[str | None, set[asyncio.Future[None]]] = defaultdict(set)
         self._caught_up = asyncio.Event()
@@ -37,34 +45,51 @@ class DecisionFeed:
     def follow(self, loop: asyncio.AbstractEventLoop, stop: threading.Event) -> None:
         wait = 0.0
         while not stop.is_set():
-            for decisions, positions in self._store.log.read_decisions(self._index.positions, wait=wait):
-                for decision in decisions:
-                    self._strategies[decision.agent].hear(decision)
-                self._index.add(decisions, positions)
-                loop.call_soon_threadsafe(self._wake, {None, *(decision.agent for decision in decisions)})
-                if stop.is_set():
-                    return
-            if not wait:
+            self._read(self._copy, wait, stop, lambda agents: loop.call_soon_threadsafe(self._wake, agents))
+            if not wait and not stop.is_set():
                 loop.call_soon_threadsafe(self._caught_up.set)
+            if self._copy.erasures - self._erasures_obeyed:
+                self._read_again(stop)
+                loop.call_soon_threadsafe(lambda: self._wake(list(self._waiters)))
             self.part.answered()
             wait = _READ_SECONDS
 
-    async def assign(self, agent: str, slot: str, key: str | None, default: str | None) -> Assignment:
-        """While the log is away, by the last decisions read."""
-        await self._catch_up()
-        return self._strategies.get(agent, _NO_STRATEGIES).assign(slot, key, default)
+    def _read(self, copy: _Copy, wait: float, stop: threading.Event, tell: Callable[[set[str | None]], object]) -> None:
+        for decisions, positions in self._store.log.read_decisions(copy.index.positions, wait=wait):
+            for decision in decisions:
+                copy.followers[decision.agent].hear(decision)
+                if decision.kind == ERASED:
+                    copy.erasures.add(decision.decision_id)
+            copy.index.add(decisions, positions)
+            tell({None, *(decision.agent for decision in decisions)})
+            if stop.is_set():
+                return
 
-    async def page(self, agent: str | None, cursor: str, wait: float) -> Page:
-        """The decisions after the cursor. If there are none, waits up to `wait` seconds for the first."""
+    def _read_again(self, stop: threading.Event) -> None:
+        """An erasure has rewritten decisions that were read before it."""
+        fresh, erasures = _Copy(), set(self._copy.erasures)
+        self._read(fresh, 0, stop, lambda _: self.part.answered())
+        if not stop.is_set():
+            self._copy, self._erasures_obeyed = fresh, erasures
+
+    async def follower(self, kind: type[SomeFollower], agent: str) -> SomeFollower:
+        """As of the agent's latest decision. While the log is away, as of the last that was read."""
+        await self._catch_up()
+        followers = self._copy.followers.get(agent)
+        return followers[kind] if followers else kind()
+
+    async def page(self, whose: str | Callable[[str], bool], cursor: str, wait: float) -> Page:
+        """The decisions after the cursor, of one agent or all that pass a test. Waits up to `wait` seconds for one."""
         await self._catch_up()
         loop = asyncio.get_running_loop()
         deadline = loop.time() + wait
         while True:
-            page = self._index.agent_page(agent, cursor) if agent else self._index.fleet_page(cursor)
+            index = self._copy.index
+            page = index.agent_page(whose, cursor) if isinstance(whose, str) else index.fleet_page(cursor, whose)
             if page.decisions or self._is_draining or loop.time() >= deadline:
                 return page
             cursor = page.cursor
-            await self._news(agent, deadline)
+            await self._news(whose if isinstance(whose, str) else None, deadline)
 
     def drain(self) -> None:
         """Answer those who wait, so that they do not hold up a shutdown."""

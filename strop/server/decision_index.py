@@ -1,12 +1,13 @@
 """The server's copy of the decisions log, from which any cursor is answered.
 
+With it, clients hear of a rollback while ClickHouse is busy or away, and none of them reads a partition from its start.
 It is a temporary SQLite database: in memory while small, on disk beyond that, and read again at every start.
 """
 
 import re
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from strop_schemas.decision import Decision
@@ -59,17 +60,18 @@ class DecisionIndex:
             rows = self._db.execute(query, (agent, after, PAGE)).fetchall()
         return Page([body for _, body in rows], str(rows[-1][0] if rows else after))
 
-    def fleet_page(self, cursor: str) -> Page:
+    def fleet_page(self, cursor: str, covers: Callable[[str], bool]) -> Page:
         """Whole batches, since a cursor cannot point into one."""
         pairs = (pair.split("-") for pair in cursor.split(".") if pair)
         reached = {int(partition): int(offset) for partition, offset in pairs}
         decisions: list[str] = []
-        query = "SELECT end, body FROM decisions WHERE part = ? AND end > ? ORDER BY end, rowid"
+        query = "SELECT end, agent, body FROM decisions WHERE part = ? AND end > ? ORDER BY end, rowid"
         with self._lock:
             for partition in self.positions:
-                for end, body in self._db.execute(query, (partition, reached.get(partition, 0))):
+                for end, agent, body in self._db.execute(query, (partition, reached.get(partition, 0))):
                     if len(decisions) >= PAGE and end != reached.get(partition):
                         break
-                    decisions.append(body)
+                    if covers(agent):
+                        decisions.append(body)
                     reached[partition] = end
         return Page(decisions, ".".join(f"{partition}-{offset}" for partition, offset in sorted(reached.items())))

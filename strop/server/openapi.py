@@ -2,6 +2,7 @@
 
 import base64
 import re
+from functools import cache
 from hashlib import sha256
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from pydantic.json_schema import models_json_schema
 
 from strop.server.browsers import CONTENT_SECURITY_POLICY
+from strop.server.json_api_schema import describe_operations
 from strop_schemas.events import EVENT_TYPES
 from strop_schemas.run_model import RunModel
 
@@ -36,8 +38,12 @@ def add_docs(app: FastAPI) -> None:
     """Serves /docs. Call it last, so that /openapi.json covers every route."""
     routes_only = app.openapi
 
+    @cache
     def with_events() -> dict[str, Any]:
         schema = routes_only()
+        paths, definitions = describe_operations()
+        schema["paths"] |= paths
+        schema["components"]["schemas"] |= definitions
         models = [(model, "validation") for model in (RunModel, *EVENT_TYPES.values())]
         references, found = models_json_schema(models, ref_template="#/components/schemas/{model}")  # type: ignore[arg-type]
         schema["components"]["schemas"] |= found["$defs"] | {"Event": {"anyOf": list(references.values())}}

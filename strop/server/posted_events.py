@@ -13,9 +13,8 @@ from typing import Any
 import msgspec
 from fastapi import HTTPException
 
-from strop.server.access import Identity
-from strop.server.roles import Role
-from strop_schemas.errors import BadEvent
+from strop.app.core import Caller, Role
+from strop_schemas.errors import BadEvent, Forbidden
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_json
@@ -28,10 +27,6 @@ _ARRAY, _ANY_VALUE = msgspec.json.Decoder(list[msgspec.Raw]), msgspec.json.Decod
 _OBJECT_AT_A_LINE_BREAK = re.compile(rb"\n\{|\A[^\n]*\}\r?\n")
 
 
-class _Forbidden(BadEvent):
-    pass
-
-
 @dataclass
 class Post:
     """`events` holds a `Rejection` in the place of each that is listed in `rejected`."""
@@ -39,9 +34,10 @@ class Post:
     status: int = 200
     events: list[AnyEvent] = field(default_factory=list)
     rejected: list[dict[str, Any]] = field(default_factory=list)
+    forbidden: Forbidden | None = None
 
 
-def read_post(body: bytes, is_lines: bool, agent: str | None, caller: Identity, can_sign: bool) -> Post:
+def read_post(body: bytes, is_lines: bool, agent: str | None, caller: Caller, can_sign: bool) -> Post:
     values, is_batch = _split(body.removeprefix(codecs.BOM_UTF8).strip(), is_lines)
     if len(values) > EVENTS_A_POST:
         raise _too_many()
@@ -53,12 +49,18 @@ def read_post(body: bytes, is_lines: bool, agent: str | None, caller: Identity, 
                 event.run_id = event.run_id or f"{prefix}{index:08x}"
             else:
                 event = _stamped(event, f"{prefix}{index:08x}", caller, can_sign)
-        except BadEvent as error:
+            if event.agent:
+                caller.require_agent(event.agent)
+        except (BadEvent, Forbidden) as error:
             origin = f"POST /v1/events[{index}] from {caller.name or 'loopback'}"
             event = Rejection.of(value, error, origin, f"{prefix}{index:08x}")
+            if not caller.covers(event.agent):
+                event = event.model_copy(update={"agent": ""})
+            if isinstance(error, Forbidden):
+                post.forbidden = post.forbidden or error
             post.rejected.append({"index": index, "cause": event.cause})
             if not is_batch:
-                post.status = 403 if isinstance(error, _Forbidden) else 422
+                post.status = 403 if isinstance(error, Forbidden) else 422
         post.events.append(event)
     return post
 
@@ -98,11 +100,11 @@ def _is_one_value(body: bytes) -> bool:
     return True
 
 
-def _stamped(event: Event, event_id: str, caller: Identity, can_sign: bool) -> Event:
+def _stamped(event: Event, event_id: str, caller: Caller, can_sign: bool) -> Event:
     stamp: dict[str, Any] = {"event_id": event.event_id or event_id}
     if event.operator_only:
         if Role.operator not in caller.roles:
-            raise _Forbidden(f"{event.type} steers an agent, so it needs a token with the role operator")
+            raise Forbidden(f"{event.type} steers an agent, so it needs a token with the role operator")
         if not can_sign:
             raise BadEvent(f"{event.type} must be signed on Kafka, and the server has no STROP_OPERATOR_KEY")
         stamp["timestamp"] = event.timestamp or datetime.now(UTC)

@@ -49,10 +49,15 @@ class Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(store: Store, listener: socket.socket, trusts_loopback: bool) -> None:
+def serve(store: Store, listener: socket.socket, trusts_loopback: bool, mcp_approves: bool) -> None:
     """Until SIGTERM or SIGINT."""
     sys.setswitchinterval(_SWITCH_SECONDS)
-    server = Server(create_app(store, trusts_loopback))
+    app = create_app(store, trusts_loopback, mcp_approves)
+    if trusts_loopback:
+        # Not in the log, which others may read.
+        code = app.state.services.sign_ins.one_time_code()
+        print(f"To steer from a browser, open {url_of(listener)}/sign-in/once?code={code} (it works once)", flush=True)
+    server = Server(app)
     # After draining, uvicorn raises the signal again. By default that would end the process before its snapshot.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)

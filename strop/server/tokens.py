@@ -4,7 +4,7 @@ import hmac
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -13,20 +13,24 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from strop.server.roles import Role
+from strop.app.roles import Role
+from strop_schemas import limits
 from strop_schemas.errors import StropError
 
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
 
 
-class Token(msgspec.Struct, frozen=True):
+class Token(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`agents` are names in which `*` stands for any text. None means every agent."""
+
     name: str
     role: Role
     created: datetime
     sha256: str
+    agents: tuple[str, ...] | None = None
 
 
-def _hash(secret: str) -> str:
+def hash_of(secret: str) -> str:
     """A token is 256 random bits, so it needs no salt and no slow hash."""
     return sha256(secret.encode(errors="replace")).hexdigest()
 
@@ -51,19 +55,25 @@ class Tokens:
         return self._cached[1]
 
     def find(self, secret: str) -> Token | None:
-        digest = _hash(secret)
+        return self.with_hash(hash_of(secret))
+
+    def with_hash(self, digest: str) -> Token | None:
         matches = [token for token in self.all() if hmac.compare_digest(token.sha256, digest)]
         return matches[0] if matches else None
 
-    def create(self, name: str, role: Role) -> str:
+    def create(self, name: str, role: Role, agents: Sequence[str] = ()) -> str:
         """Returns the secret, which cannot be had again."""
         if not _NAME.fullmatch(name):
             raise StropError("a token's name is up to 64 letters, digits, dots, dashes, underscores and @")
-        secret = f"strop_{secrets.token_hex(32)}"
+        if not all(0 < len(it) <= limits.NAME_CHARS and it.isprintable() for it in agents):
+            raise StropError(f"--agent is 1 to {limits.NAME_CHARS} printable characters")
+        scope = tuple(sorted(set(agents))) or None
+        # Clients whose tokens are for different agents must not share a spool, and tell that from the middle part.
+        secret = f"strop_{hash_of(repr(scope))[:8] + '_' if scope else ''}{secrets.token_hex(32)}"
         with self._changing() as tokens:
             if name in tokens:
                 raise StropError(f"a token named {name} exists: choose another name, or revoke it first")
-            tokens[name] = Token(name, role, datetime.now(UTC).replace(microsecond=0), _hash(secret))
+            tokens[name] = Token(name, role, datetime.now(UTC).replace(microsecond=0), hash_of(secret), scope)
         return secret
 
     def revoke(self, name: str) -> None:

@@ -55,7 +55,7 @@ def test_the_fleets_pages_cover_every_partition_and_drop_repeats(monkeypatch):
     index.add([decision("b", 1)], {3: 3, 0: 1})
     index.add([decision("a", 3), decision("a", 4)], {3: 5, 0: 1})
     seen, cursor = [], ""
-    while (found := index.fleet_page(cursor)).decisions:
+    while (found := index.fleet_page(cursor, lambda _: True)).decisions:
         seen, cursor = seen + [Decision.model_validate_json(it).decision_id for it in found.decisions], found.cursor
     assert seen == ["a1", "a2", "a3", "a4", "b1"]
 

@@ -106,7 +106,7 @@ def test_a_log_that_cannot_be_written_gives_503_and_then_recovers(lazy_server):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lazy_server.store.log, "append", full)
         reply = lazy_server.post("/v1/events", json=RUN)
-    assert (reply.status_code, reply.json(), reply.headers["retry-after"]) == (503, {"detail": "disk is full"}, "1")
+    assert (reply.status_code, reply.json()["detail"], reply.headers["retry-after"]) == (503, "disk is full", "1")
     assert lazy_server.post("/v1/events", json=RUN).status_code == 200
 
 

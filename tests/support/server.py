@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import httpx
 
+from strop.app.roles import Role
 from strop.server.app import create_app
 from strop.server.listening import listen, url_of
-from strop.server.roles import Role
 from strop.server.run import Server
 from strop.server.tokens import Tokens
 from strop_streams.store import open_store
@@ -24,11 +24,11 @@ class Served(httpx.Client):
         super().__init__(base_url=url, timeout=60, trust_env=False)
         self.url, self.store = url, store
 
-    def token(self, role, name=None):
-        return Tokens(self.store.settings.home).create(name or role, Role(role))
+    def token(self, role, name=None, agents=()):
+        return Tokens(self.store.settings.home).create(name or role, Role(role), agents)
 
-    def bearer(self, role, name=None):
-        return {"authorization": f"Bearer {self.token(role, name)}"}
+    def bearer(self, role, name=None, agents=()):
+        return {"authorization": f"Bearer {self.token(role, name, agents)}"}
 
     def logged(self):
         log = self.store.log
@@ -47,10 +47,10 @@ def metric_in(text, series):
 
 
 @contextmanager
-def serving(trusts_loopback=True):
+def serving(trusts_loopback=True, **options):
     """Serves the store that the environment names."""
     with open_store() as store, listen("127.0.0.1", 0) as listener:
-        server, url = Server(create_app(store, trusts_loopback)), url_of(listener)
+        server, url = Server(create_app(store, trusts_loopback, **options)), url_of(listener)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -72,12 +72,12 @@ def running(log_path, *arguments):
         return next((line["url"] for line in log_lines(log_path) if "url" in line), None)
 
     with log_path.open("wb") as log:
-        process = subprocess.Popen([sys.executable, "-m", "strop", *arguments], stderr=log)
+        process = subprocess.Popen([sys.executable, "-m", "strop", *arguments], stdout=subprocess.PIPE, stderr=log)
     try:
         yield process, wait_until(url)
     finally:
         process.kill()
-        process.wait()
+        process.communicate()
 
 
 def log_lines(path):

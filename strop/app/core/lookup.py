@@ -37,7 +37,6 @@ def the_agent(session: Session, name: str | None) -> str:
 
 def check_agent(session: Session, name: str, may_be_new: bool) -> None:
     """An unknown name is an error, unless it `may_be_new`. Either way the caller hears of a name that is close."""
-    session.caller.require_agent(name)
     nearest = [row["agent"] for row in session.query(_NEAREST, name=name)]
     if name in nearest:
         return

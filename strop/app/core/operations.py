@@ -4,18 +4,19 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, Generic, TypeVar, cast, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from strop.app.core.callers import Caller
 from strop.app.core.lookup import check_agent
 from strop.app.core.models import Action, Outcome, Request
 from strop.app.core.session import Session
 from strop.app.roles import Role
 from strop.formats import counted
-from strop_schemas.errors import StropError
+from strop_schemas.errors import Ambiguous, NotFound, Refused, StropError
 from strop_schemas.fields import cause_of
 
 In = TypeVar("In", bound=Request)
@@ -30,7 +31,7 @@ class Answer(BaseModel, Generic[Out]):
 
     data: Out
     notices: list[str] = Field(description="What to know about this answer, such as that the store lags.")
-    events_behind: int | None = Field(description="Logged events that the answer does not include. Null if not known.")
+    events_behind: int = Field(description="Events in the whole log that were not learned yet.")
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Operation(Generic[In, Out]):
     is_action: bool
     role: Role
     new_agents: bool
+    reads_log: bool = False
 
     @property
     def name(self) -> str:
@@ -82,32 +84,45 @@ class Operation(Generic[In, Out]):
         """A viewer may ask whatever a reporter may."""
         return self.role in roles or (self.role is Role.reporter and not self.is_action and Role.viewer in roles)
 
+    def check_role(self, caller: Caller) -> None:
+        if not self.allows(caller.roles):
+            caller.require(self.role, self.name)
+
     def __call__(self, session: Session, request: In) -> Out:
-        if not self.allows(session.caller.roles):
-            session.caller.require(self.role, self.name.replace("_", " "))
+        self.check_role(session.caller)
         if agent := getattr(request, "agent", None):
-            check_agent(session, agent, self.new_agents)
+            session.caller.require_agent(agent)
+            if not self.reads_log:
+                check_agent(session, agent, self.new_agents)
         if isinstance(request, Action) and (earlier := session.earlier_outcome(request)):
             return self.result_type(**dict(earlier))
         return self.function(session, request)
 
     def answer(self, session: Session, request: In) -> Answer[Out]:
         """The result, with what the caller should know about it."""
-        behind = 0 if self.is_action else session.events_behind()
-        if behind is None:
-            session.notify("the log cannot be reached, so this answer may be out of date")
-        elif behind:
-            session.notify(f"the store lags: this answer leaves out {counted(behind, 'event')} not learned yet")
+        self.check_role(session.caller)
+        behind = 0 if self.reads_log else session.catch_up()
+        lag = f"the store lags: {counted(behind, 'event')} {'is' if behind == 1 else 'are'} logged but not learned yet"
         try:
             result = self(session, request)
         except StropError as error:
-            raise (type(error)(f"{error} ({session.notices[0]})") if behind else error) from None
+            if behind and isinstance(error, NotFound | Ambiguous | Refused):
+                raise type(error)(f"{error} ({lag})") from None
+            raise
+        # An action has waited for all that was logged before it.
+        if isinstance(result, Outcome) and result.changed:
+            behind = 0
+        if behind:
+            session.notify(lag)
         return Answer.model_construct(data=result, notices=session.notices, events_behind=behind)
 
 
-def question(role: Role = Role.viewer, *, new_agents: bool = False) -> Declaration[In, Out]:
-    """Declares a function that only reads. With `new_agents`, the request may name an agent that has no events."""
-    return lambda function: _declare(Operation(function, False, role, new_agents))
+def question(role: Role = Role.viewer, *, new_agents: bool = False, reads_log: bool = False) -> Declaration[In, Out]:
+    """Declares a function that only reads. With `new_agents`, the request may name an agent that has no events.
+
+    With `reads_log`, nothing touches the tables before it runs, so it works while they are damaged or behind.
+    """
+    return lambda function: _declare(Operation(function, False, role, new_agents, reads_log))
 
 
 def action(role: Role = Role.operator, *, new_agents: bool = False) -> Declaration[In, Out]:
@@ -125,6 +140,7 @@ def _declare(operation: Operation[In, Out]) -> Operation[In, Out]:
     return operation
 
 
+@cache
 def operations() -> dict[str, Operation[Any, Any]]:
     """Every topic's, by name."""
     package = import_module("strop.app")

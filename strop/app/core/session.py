@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from strop.app.core.callers import Caller
 from strop.app.core.models import Action, Outcome
 from strop.formats import Row
-from strop_schemas.errors import Forbidden, Refused, StropError
+from strop_schemas.errors import Refused, StropError
 
 if TYPE_CHECKING:
     from strop_schemas.events import Event
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from strop_streams.store import Store
 
 Model = TypeVar("Model", bound=BaseModel)
+
+_SHORT_BACKLOG = 20_000
 
 
 @dataclass
@@ -33,9 +35,7 @@ class Session:
     @contextmanager
     def database(self) -> Iterator["Database"]:
         with self.store.database() as database:
-            if self.caller.agents is not None:
-                raise Forbidden("queries cannot be confined yet")
-            yield database
+            yield database if self.caller.agents is None else database.confined_to(self.caller.agents)
 
     def query(self, sql: str, /, **parameters: Any) -> list[Row]:
         """Rows as JSON values. Users' text goes in parameters, named in the SQL as `{agent:String}`."""
@@ -50,14 +50,22 @@ class Session:
         if notice not in self.notices:
             self.notices.append(notice)
 
-    def events_behind(self) -> int | None:
-        """How many logged events the tables do not show yet. None if the log cannot be asked."""
+    def catch_up(self) -> int:
+        """Learns a short backlog first, if the store is embedded. Returns how many events the tables still lack."""
         from strop_streams.log import backlog
 
         try:
-            return backlog(self.store.log.learned(), self.store.log.ends())
+            behind = backlog(self.store.log.learned(), self.store.log.ends())
         except StropError:
-            return None
+            self.notify("the log cannot be reached, so the store may lag")
+            return 0
+        if 0 < behind <= _SHORT_BACKLOG and not self.store.settings.kafka:
+            try:
+                self.store.learn()
+            except StropError:
+                return behind
+            return 0
+        return behind
 
     def submit(self, request: Action, *events: "Event | dict[str, Any]") -> Outcome:
         """Logs the events with the caller's name and the request's note, and waits for their decisions.
@@ -71,7 +79,7 @@ class Session:
         stamped = []
         for number, event in enumerate(events):
             fields = event if isinstance(event, dict) else event.to_fields()
-            stamp = {"event_id": fields.get("event_id") or f"{start}{number}", "by": self.caller.name or "anonymous"}
+            stamp = {"event_id": fields.get("event_id") or f"{start}{number}", "by": self._signature}
             fields = {"note": request.note} | {name: it for name, it in fields.items() if it is not None} | stamp
             parsed = parse_fields(fields)
             assert isinstance(parsed, Event)
@@ -84,14 +92,18 @@ class Session:
         if not request.idempotency_key:
             return None
         key, content = self._id_parts(request)
-        sql = "SELECT event_id FROM events WHERE startsWith(event_id, {key:String})"
-        ids: Sequence[str] = [row["event_id"] for row in self.query(sql, key=key)]
+        sql = "SELECT event_id FROM events WHERE startsWith(event_id, {key:String}) AND operator = {by:String}"
+        ids: Sequence[str] = [row["event_id"] for row in self.query(sql, key=key, by=self._signature)]
         if not ids:
             return None
         if not ids[0].startswith(key + content):
             raise Refused("this idempotency key was used for another request")
         caused = "(agent, place) IN (SELECT agent, place FROM events WHERE event_id IN {ids:Array(String)})"
         return Outcome(decisions=self.store.decisions(caused, ids), changed=False)
+
+    @property
+    def _signature(self) -> str:
+        return self.caller.name or "loopback"
 
     def _id_parts(self, request: Action) -> tuple[str, str]:
         """The start of the request's event ids: a digest of its key, and one of what it asks."""

@@ -14,6 +14,9 @@ def serve(
     require_token: Annotated[
         bool, typer.Option("--require-token", help="Need tokens on loopback too, as behind a proxy.")
     ] = False,
+    mcp_approve: Annotated[
+        bool, typer.Option("--mcp-approve", help="Let operators' tokens approve proposals and lessons at /mcp.")
+    ] = False,
 ) -> None:
     """Serve the HTTP API and the dashboard, and close cycles. With the embedded store, also learn."""
     from strop.server.listening import is_loopback, listen
@@ -33,4 +36,4 @@ def serve(
 
         with open_store(settings) as store:
             configure_logs()
-            run.serve(store, listener, trusts_loopback)
+            run.serve(store, listener, trusts_loopback, mcp_approve)

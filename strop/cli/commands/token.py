@@ -1,12 +1,12 @@
 """`strop token`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from strop.app.roles import Role
 from strop.cli.commands import AsJson
 from strop.cli.terminal import print_json, print_table, say, warn
-from strop.server.roles import Role
 
 if TYPE_CHECKING:
     from strop.server.tokens import Tokens
@@ -27,20 +27,26 @@ def _tokens() -> "Tokens":
 def create(
     name: Annotated[str, typer.Argument(help="Who or what holds it. An operator's events carry this name.")],
     role: Annotated[Role, typer.Option(help="Reporters post runs, viewers read, and operators also steer.")],
+    agents: Annotated[
+        list[str] | None, typer.Option("--agent", help="Good for this agent only; * is any text. Repeat it for more.")
+    ] = None,
 ) -> None:
     """Print a new token."""
-    say(_tokens().create(name, role))
+    say(_tokens().create(name, role, agents or ()))
     warn("Keep this token: only its hash is stored, so it cannot be shown again.")
 
 
 @token.command("list")
 def list_tokens(as_json: AsJson = False) -> None:
-    """Show each token's name and role."""
-    rows = [{"name": it.name, "role": it.role, "created": it.created.isoformat()} for it in _tokens().all()]
+    """Show each token's name, role and agents."""
+    rows: list[dict[str, Any]] = [
+        {"name": it.name, "role": it.role, "created": it.created.isoformat(), "agents": it.agents or ("*",)}
+        for it in _tokens().all()
+    ]
     if as_json:
         print_json(rows)
     elif rows:
-        print_table(list(rows[0]), [list(row.values()) for row in rows])
+        print_table(list(rows[0]), [list((row | {"agents": ", ".join(row["agents"])}).values()) for row in rows])
     else:
         say("No tokens yet: `strop token create NAME --role ROLE` makes one.")
 

@@ -1,3 +1,0 @@
-from strop.app.roles import Role
-
-__all__ = ["Role"]
