@@ -2,6 +2,8 @@
 
 from math import log1p
 
+from msgspec import Struct
+
 from strop_processors.outcomes.evidence import BET_SIZES, FOCUSED, crossing, data_needed, log_total
 
 BETTER, WORSE = 1, -1
@@ -19,7 +21,7 @@ def stake_and_exposure(treated: bool, chance: float) -> tuple[float, float]:
     return (treated - chance) / max(chance, 1.0 - chance), min(chance, 1.0 - chance)
 
 
-class Bet:
+class Bet(Struct, gc=False):
     """Bets on z = stake * (outcome - prediction), whose mean is exposure * (the treatment's effect).
 
     Outcome and prediction lie in [0, 1], and the prediction is made before the draw is known. Against the claim that
@@ -41,11 +43,12 @@ class Bet:
     True
     """
 
-    __slots__ = ("cubes", "exposure", "fourths", "shares", "squares", "total")
-
-    def __init__(self, shares: tuple[float, ...] = FOCUSED) -> None:
-        self.shares = shares
-        self.total = self.squares = self.cubes = self.fourths = self.exposure = 0.0
+    shares: tuple[float, ...] = FOCUSED
+    total: float = 0.0
+    squares: float = 0.0
+    cubes: float = 0.0
+    fourths: float = 0.0
+    exposure: float = 0.0
 
     def add(self, z: float, exposure: float) -> None:
         square = z * z
