@@ -18,8 +18,8 @@ Label = TypeVar("Label")
 _Box = tuple[tuple[int, ...], ...]
 
 MOST_ROUTES = 16
-# The share of the whole benefit that one more route must add.
-_PRICE_OF_A_ROUTE = 0.01
+# The share of the whole benefit that one more route, or key, must add.
+_PRICE_OF_A_ROUTE, _PRICE_OF_A_KEY = 0.01, 0.05
 
 
 def cheapest(outcomes: Floats, amounts: Floats, allowed_loss: float) -> Choice:
@@ -43,6 +43,13 @@ def cheapest(outcomes: Floats, amounts: Floats, allowed_loss: float) -> Choice:
         allowed_loss -= loss[row, strategy]
 
 
+def segments_of(cells: Sequence[Cell], keys: Sequence[int]) -> tuple[list[Cell], Floats]:
+    """The cells that these keys alone tell apart, and a matrix that sums the given cells into them."""
+    projected = [tuple(cell[key] for key in keys) for cell in cells]
+    segments = sorted(set(projected))
+    return segments, np.array([[it == segment for it in projected] for segment in segments], float)
+
+
 class Candidate(NamedTuple):
     choice: Choice
     routes: list[tuple[Condition, int]]
@@ -51,24 +58,23 @@ class Candidate(NamedTuple):
 def simplest(
     keys: Sequence[Key],
     cells: Sequence[Cell],
+    combinable: Sequence[int],
     choose: Callable[[Floats], Choice],
     benefit: Callable[[Choice], float],
 ) -> Candidate:
-    """The best short table, on whichever keys earn their place in it.
+    """The best short table, on any one key or several of those that are `combinable`.
 
     `choose` is given a matrix that sums cells into segments, and picks a strategy for each segment.
     """
     best, most = Candidate(np.zeros(len(cells), np.intp), []), 0.0
     for count in range(1, len(keys) + 1):
-        for used in combinations(range(len(keys)), count):
-            projected = [tuple(cell[key] for key in used) for cell in cells]
-            segments = sorted(set(projected))
-            members = np.array([[it == segment for it in projected] for segment in segments], float)
+        for used in combinations(combinable if count > 1 else range(len(keys)), count):
+            segments, members = segments_of(cells, used)
             chosen = choose(members)
             labels = {segment: int(it) for segment, it in zip(segments, chosen, strict=True) if it}
             routes = merged([keys[key] for key in used], labels)
             choice = chosen[members.argmax(axis=0)]
-            worth = benefit(choice) * (1 - _PRICE_OF_A_ROUTE * (len(routes) + count))
+            worth = benefit(choice) * (1 - _PRICE_OF_A_ROUTE * len(routes) - _PRICE_OF_A_KEY * count)
             if len(routes) <= MOST_ROUTES and worth > most:
                 best, most = Candidate(choice, routes), worth
     return best

@@ -29,14 +29,18 @@ class Key(Struct):
 
     def observe(self, value: str | None) -> int | None:
         """Count the value, and give its level; None while it has none."""
+        if value is not None:
+            self.seen += 1
+            if not self.edges and value not in self.levels and len(self.levels) < MOST_VALUES:
+                self._count(value)
+        return self.level(value)
+
+    def level(self, value: str | None) -> int | None:
         if value is None:
             return None
-        self.seen += 1
         if self.edges:
             number = as_number(value)
             return None if number is None else bisect_right(self.edges, number)
-        if value not in self.levels and len(self.levels) < MOST_VALUES:
-            self._count(value)
         return self.levels.get(value)
 
     def allowed(self, levels: list[int]) -> list[str] | Range:

@@ -35,10 +35,11 @@ class Prediction(NamedTuple):
     """A row for each cell and a column for each strategy."""
 
     mean: Floats
-    # Of the mean.
-    variance: Floats
     # How many equally weighted runs would say as much.
     runs: Floats
+    # Of the mean, and of a single run. For ratios, of their logarithms.
+    variance: Floats
+    run_variance: float
 
 
 def predict(cells: Sequence[Cell], tallies: Sequence[Sequence[Tally]], as_ratios: bool = False) -> Prediction:
@@ -51,7 +52,7 @@ def predict(cells: Sequence[Cell], tallies: Sequence[Sequence[Tally]], as_ratios
     weight, squared_weight, total, squares = np.moveaxis(sums, 2, 0)
     seen = weight > 0
     if not seen.any():
-        return Prediction(np.full(seen.shape, np.nan), np.full(seen.shape, np.inf), np.zeros(seen.shape))
+        return Prediction(np.full(seen.shape, np.nan), np.zeros(seen.shape), np.full(seen.shape, np.inf), np.inf)
     weight = np.where(seen, weight, 1.0)
     runs = np.where(seen, weight**2 / np.where(seen, squared_weight, 1.0), 0.0)
     mean = total / weight
@@ -67,11 +68,17 @@ def predict(cells: Sequence[Cell], tallies: Sequence[Sequence[Tally]], as_ratios
     excess = ((standard - trend) ** 2 * runs - 1)[seen].sum() / runs.sum()
     precision = runs + 1 / max(excess, _LEAST_CELL_EFFECT**2)
     estimate = centre + deviation * (trend + (standard - trend) * runs / precision)
-    # What a cell borrows is only as sure as the runs of that strategy in all cells.
-    variance = deviation**2 * (1 / precision + (1 - runs / precision) ** 2 / (runs.sum(axis=0) + 1))
-    if as_ratios:
-        return Prediction(np.exp(estimate), variance * np.exp(2 * estimate), runs)
-    return Prediction(estimate, variance, runs)
+    variance = deviation**2 * (1 / precision + (1 - runs / precision) ** 2 * _regression_variance(cells, runs))
+    return Prediction(np.exp(estimate) if as_ratios else estimate, runs, variance, deviation**2)
+
+
+def _regression_variance(cells: Sequence[Cell], runs: Floats) -> Floats:
+    """What a cell borrows is only as sure as that strategy's runs in all cells, and in those that share a level."""
+    variance = np.zeros(runs.shape) + 1 / (runs.sum(axis=0) + 1)
+    if len(cells[0]) > 1:
+        for levels in np.array(cells).T:
+            variance += 1 / ((levels[:, None] == levels) @ runs + _INTERACTION**-2)
+    return variance
 
 
 def _regression(cells: Sequence[Cell], means: Floats, runs: Floats) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from strop_processors.routing.choice import Candidate, Choice, cheapest, simplest
+from strop_processors.routing.choice import Candidate, Choice, cheapest, segments_of, simplest
 from strop_processors.routing.keys import Key
 from strop_processors.routing.model import Cell, Floats, Prediction
 
@@ -14,6 +14,8 @@ from strop_processors.routing.model import Cell, Floats, Prediction
 _LEADS_BY, _TRAILS_BY = 1.0, 2.5
 # Until it has this many runs in a cell, a strategy is explored there whatever other cells say.
 _LEAST_RUNS = 15
+# A second key that changes outcomes by less would only split the table by noise.
+_LEAST_KEY_EFFECT = 0.04
 # A small context must not pay for the whole saving, though the average would hide it.
 MOST_LOSS_IN_A_CONTEXT = 0.12
 
@@ -40,7 +42,7 @@ class Outlook:
         return self.total(self.outcome.mean, against) - self.total(self.outcome.mean, choice)
 
     def error(self, choice: Choice, against: Choice) -> float:
-        """The standard error of `loss`. What the cells borrow from each other is not counted as certain."""
+        """The standard error of `loss`."""
         variance = self.outcome.variance * (self.shares * (choice != against))[:, None]
         return float(np.sqrt(self.total(variance, choice) + self.total(variance, against)))
 
@@ -64,7 +66,8 @@ class Outlook:
             choice: Choice = lead.argmax(axis=1)
             return choice
 
-        return simplest(self.keys, self.cells, choose, lambda choice: self.benefit(choice, self.baseline))
+        combinable = [key for key in range(len(self.keys)) if self._effect_of(key) > _LEAST_KEY_EFFECT]
+        return simplest(self.keys, self.cells, combinable, choose, lambda choice: self.benefit(choice, self.baseline))
 
     def contenders(self, allowed_loss: float) -> NDArray[np.bool_]:
         """Which strategies may yet prove the best of their cell."""
@@ -78,9 +81,17 @@ class Outlook:
 
     def doubt(self, contenders: NDArray[np.bool_]) -> float:
         """The standard error of a table's loss, if it left the baseline in every cell where another may be best."""
-        others = contenders[:, 1:]
-        variance = self.outcome.variance[:, 0] + np.where(others, self.outcome.variance[:, 1:], np.inf).min(axis=1)
+        # By the runs alone, since a model's confidence in itself should not end its own exploration.
+        others, each = contenders[:, 1:], self.outcome.run_variance / (self.outcome.runs + 1)
+        variance = each[:, 0] + np.where(others, each[:, 1:], np.inf).min(axis=1)
         return float(np.sqrt(self.shares**2 @ np.where(others.any(axis=1), variance, 0.0)))
+
+    def _effect_of(self, key: int) -> float:
+        """How far a strategy's lead over the baseline varies with this key while the others stay as they are."""
+        _, members = segments_of(self.cells, [other for other in range(len(self.keys)) if other != key])
+        traffic, lead = members * self.shares, self.outcome.mean - self.outcome.mean[:, :1]
+        usual = members.T @ (traffic @ lead / traffic.sum(axis=1)[:, None])
+        return float(np.sqrt(self.shares @ (lead - usual) ** 2).max())
 
     def _exchange_rate(self, amount: Floats, allowed_loss: float) -> float:
         """The outcome that a unit of the amount is worth, when as much is saved as the allowed loss permits."""

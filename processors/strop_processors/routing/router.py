@@ -17,7 +17,7 @@ MOST_TRIALS = 8
 _FIRST_REVIEW, _REVIEW_GROWTH = 5 * WARM_UP, 1.08
 # As shares of the margin: the predicted loss that one table may add, that all may reach, and the standard error at
 # which a prediction is worth a trial. The rest of the margin is what lets a trial end.
-_LOSS_A_TABLE, _LOSS_IN_ALL, _PRECISION = 0.19, 0.43, 0.36
+_LOSS_A_TABLE, _LOSS_IN_ALL, _PRECISION = 0.19, 0.43, 0.39
 _HOPELESS_LOSS = 0.6
 _LEAST_SAVING, _LEAST_GAIN = 0.03, 0.01
 _LEAST_MARGIN = 0.005
@@ -92,12 +92,17 @@ class Router(Struct):
         levels = [key.observe(context.get(key.name) if context else None) for key in self.keys]
         if None not in levels and (cell := self._cell(levels)):
             cell.runs += 1
-            if 0 < chance < 1 and strategy in self.strategies:
-                at = self.strategies.index(strategy)
-                for tallies, value in ((cell.outcomes, outcome), (cell.costs, cost), (cell.durations, duration)):
-                    if value is not None:
-                        tallies[at].add(value, 1 / chance)
+            for tallies, value in ((cell.outcomes, outcome), (cell.costs, cost), (cell.durations, duration)):
+                self._add(tallies, strategy, chance, value)
         return self.runs >= self.next_review and not self.ended
+
+    def learn_outcome(
+        self, context: Mapping[str, str] | None, strategy: str | None, chance: float, outcome: float
+    ) -> None:
+        """For a run that was learned before its score came."""
+        levels = [key.level(context.get(key.name) if context else None) for key in self.keys]
+        if cell := self.cells.get(str(levels)):
+            self._add(cell.outcomes, strategy, chance, outcome)
 
     @property
     def blocker(self) -> str | None:
@@ -153,8 +158,9 @@ class Router(Struct):
             self.serving, self.splits = self.trial.table, []
         self.trial, self.next_review = None, self.runs if won else self.next_review
 
-    def footprint(self) -> int:
-        return 600 * len(self.strategies) * len(self.cells) + sum(100 * len(key.rare) for key in self.keys)
+    def _add(self, tallies: list[Tally], strategy: str | None, chance: float, value: float | None) -> None:
+        if value is not None and 0 < chance < 1 and strategy in self.strategies:
+            tallies[self.strategies.index(strategy)].add(value, 1 / chance)
 
     def _cell(self, levels: list[int | None]) -> CellTallies | None:
         name = str(levels)

@@ -45,18 +45,19 @@ def test_the_table_sends_only_common_easy_topics_to_the_cheap_strategy():
     assert "poor" not in weights_for(router.splits, {"topic": "chat"})
 
 
-def test_a_numeric_key_gives_a_range_and_an_idle_key_is_left_out():
+@pytest.mark.parametrize("seed", range(6))
+def test_a_numeric_key_gives_ranges_and_an_idle_key_is_left_out(seed):
     def contexts(rng):
         return {"length": str(rng.randrange(1000)), "region": rng.choice(["eu", "us", "asia"])}
 
     def chances(context, strategy):
         return 0.95 if strategy == "large" or int(context["length"]) < 450 else 0.55
 
-    router = explore(Router.start(["region", "length"], ["large", "small"], "cost"), contexts, chances)
-    (route,) = router.trial.table.routes
-    assert list(route.when) == ["length"]
-    assert route.when["length"].least is None
-    assert 300 <= route.when["length"].below <= 460
+    router = explore(Router.start(["region", "length"], ["large", "small"], "cost"), contexts, chances, seed=seed)
+    assert {key for route in router.trial.table.routes for key in route.when} == {"length"}
+    cheap = [length for length in range(1000) if router.trial.table.strategy_for({"length": str(length)}) == "small"]
+    assert len(cheap) >= 200
+    assert max(cheap) < 480
 
 
 def test_two_keys_that_matter_only_together_are_both_used():
