@@ -51,7 +51,7 @@ class Expectations:
 
     def footprint(self) -> int:
         models = self.successes, self.scores, self.durations, self.costs
-        return 9 * len(self.deferred_successes) + sum(model.tasks.footprint() for model in models)
+        return 9 * len(self.deferred_successes) + sum(260 * len(model.tasks) for model in models)
 
     def _forget_oldest(self, due: int) -> None:
         if due >= 2 * BACKLOG_RUNS:

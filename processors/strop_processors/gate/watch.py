@@ -25,4 +25,4 @@ class Watch:
         self.scores = Guard(expectations.scores, residuals) if by_score else None
 
     def footprint(self) -> int:
-        return sum(30_000 + guard.model.tasks.footprint() for guard in (self.successes, self.scores) if guard)
+        return sum(30_000 + 260 * len(guard.model.tasks) for guard in (self.successes, self.scores) if guard)

@@ -1,11 +1,13 @@
 """What a run's outcome is expected to be, given its task."""
 
-from strop_processors.outcomes.task_table import TASK_MEMORY, TaskKey, TaskTable
+from msgspec import Struct
+
+from strop_processors.outcomes.task_table import TASK_MEMORY, TASKS, TaskKey
 
 _AGENT_MEMORY = 4_000.0
 
 
-class TaskModel:
+class TaskModel(Struct):
     """Predicts an outcome in [0, 1] from the earlier outcomes of the same task.
 
     With g the agent's mean, a task with n runs that sum to s has the effect d = (s - n g) / (n + 1). The prediction is
@@ -18,17 +20,16 @@ class TaskModel:
     [0.98, 0.02, 0.5]
     """
 
-    __slots__ = ("covariance", "mean", "runs", "tasks", "variance")
-
-    def __init__(self) -> None:
-        self.mean = 0.5
-        self.runs = 2.0
-        self.covariance = 0.5
-        self.variance = 0.5
-        self.tasks = TaskTable()
+    mean: float = 0.5
+    runs: float = 2.0
+    covariance: float = 0.5
+    variance: float = 0.5
+    # Each task's count and sum. Once `tasks` is full it becomes `older`, so the last TASKS used are always known.
+    tasks: dict[TaskKey, list[float]] = {}
+    older: dict[TaskKey, list[float]] = {}
 
     def predict(self, task: TaskKey | None) -> float:
-        entry = None if task is None else self.tasks.get(task) or self.tasks.older.get(task)
+        entry = None if task is None else self.tasks.get(task) or self.older.get(task)
         if entry is None or self.covariance <= 0.0:
             return self.mean
         effect = (entry[1] - entry[0] * self.mean) / (entry[0] + 1.0)
@@ -39,7 +40,7 @@ class TaskModel:
         expected = mean = self.mean
         surprise = outcome - mean
         if task is not None:
-            entry = self.tasks[task]
+            entry = self.tasks.get(task) or self._enter(task)
             count, total = entry
             if count:
                 effect = (total - count * mean) / (count + 1.0)
@@ -59,3 +60,10 @@ class TaskModel:
             self.covariance = (self.covariance + 0.5) / 2
             self.variance = (self.variance + 0.5) / 2
         return expected
+
+    def _enter(self, task: TaskKey) -> list[float]:
+        entry = self.older.pop(task, None) or [0.0, 0.0]
+        if len(self.tasks) == TASKS:
+            self.older, self.tasks = self.tasks, {}
+        self.tasks[task] = entry
+        return entry

@@ -120,7 +120,7 @@ def test_the_task_model_is_bounded_and_keeps_the_tasks_in_use():
         model.learn(task, 1)
         if task % 1000 == 0:
             model.learn("hard", 0)
-    assert len(model.tasks) + len(model.tasks.older) <= 2 * TASKS
+    assert len(model.tasks) + len(model.older) <= 2 * TASKS
     assert model.predict("hard") < 0.1
 
 
