@@ -18,7 +18,7 @@ _FIRST_REVIEW, _REVIEW_GROWTH = 5 * WARM_UP, 1.08
 # As shares of the margin: the predicted loss that one table may add, that all may reach, and the standard error at
 # which a prediction is worth a trial. The rest of the margin is what lets a trial end.
 _LOSS_A_TABLE, _LOSS_IN_ALL, _PRECISION = 0.19, 0.43, 0.39
-_HOPELESS_LOSS = 0.6
+_FINE_PRECISION, _HOPELESS_LOSS = 0.28, 0.6
 _LEAST_SAVING, _LEAST_GAIN = 0.03, 0.01
 _LEAST_MARGIN = 0.005
 
@@ -194,7 +194,11 @@ class Router(Struct):
         if outlook.amount is None:
             return benefit > max(_LEAST_GAIN, 3 * outlook.error(choice, serving), 2 * doubt)
         slack = max(margin, _LEAST_MARGIN) - min(0.0, outlook.loss(choice, serving))
-        return benefit > _LEAST_SAVING and doubt < _PRECISION * slack
+        if benefit <= _LEAST_SAVING or doubt >= _PRECISION * slack:
+            return False
+        # A trial ends the exploring. If bad luck may be hiding a far larger saving, find that out first.
+        hopeful = outlook.best(outlook.loss(choice, outlook.baseline) + 2 * doubt).choice
+        return doubt < _FINE_PRECISION * slack or 2 * benefit > outlook.benefit(hopeful, serving)
 
     def _explore(self, outlook: Outlook, allowed_loss: float) -> float:
         """Draw the baseline and the strategies that may yet beat it. Gives the doubt that is left."""

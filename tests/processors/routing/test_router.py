@@ -54,8 +54,11 @@ def test_a_numeric_key_gives_ranges_and_an_idle_key_is_left_out(seed):
         return 0.95 if strategy == "large" or int(context["length"]) < 450 else 0.55
 
     router = explore(Router.start(["region", "length"], ["large", "small"], "cost"), contexts, chances, seed=seed)
-    assert {key for route in router.trial.table.routes for key in route.when} == {"length"}
-    cheap = [length for length in range(1000) if router.trial.table.strategy_for({"length": str(length)}) == "small"]
+    while router.trial:
+        router.end_trial(won=True)
+        router.review(0.02)
+    assert {key for route in router.serving.routes for key in route.when} == {"length"}
+    cheap = [length for length in range(1000) if router.serving.strategy_for({"length": str(length)}) == "small"]
     assert len(cheap) >= 200
     assert max(cheap) < 480
 
