@@ -1,18 +1,28 @@
 """The fold that every driver runs: embedded, Faust and replay."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import cast
+from typing import Any
 
 from strop_processors.agent import Agent
 from strop_processors.learner import Findings
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
+from strop_schemas.events.corrections import RunScored
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
 
 Outcome = Findings | BadEvent | None
+
+_LEARNED = {Run, RunScored}
+
+
+def stretches(events: Sequence[AnyEvent]) -> Iterator[tuple[bool, Sequence[Any]]]:
+    """Runs and scores, which are learned in batches (True), and the events between them."""
+    if _LEARNED.issuperset(map(type, events)):
+        return iter([(True, events)])
+    return ((is_batch, list(alike)) for is_batch, alike in groupby(events, lambda event: type(event) in _LEARNED))
 
 
 class Fleet(dict[str, Agent]):
@@ -29,9 +39,8 @@ class Fleet(dict[str, Agent]):
         """
         outcomes: list[Outcome] = []
         for name, own in groupby(events, attrgetter("agent")):
-            for kind, stretch in groupby(own, type):
-                alike = list(stretch)
-                outcomes += self[name].learn(cast(list[Run], alike)) if kind is Run else map(self._handle, alike)
+            for is_batch, stretch in stretches(list(own)):
+                outcomes += self[name].learn(stretch) if is_batch else map(self._handle, stretch)
         return outcomes
 
     def _handle(self, event: AnyEvent) -> Outcome:

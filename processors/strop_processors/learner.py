@@ -79,7 +79,7 @@ class Learner(Generic[State]):
         """Raise BadEvent if an operator's event makes no sense in the present state. Changes nothing."""
 
     def handle(self, event: Event | Correction) -> None:
-        """Take any other accepted event. A mark comes as a Correction, and only if its run is known."""
+        """Take any other accepted event. A mark comes as a Correction, unless its run is unknown."""
 
     def reports(self) -> Iterable[Report]:
         """The rows that changed since the last call. It is called between any two batches, and must not learn."""

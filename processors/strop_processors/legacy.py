@@ -26,9 +26,14 @@ class Legacy(Learner):
         self.learners = learners
 
     def learn(self, runs):
+        start = 0
         for score in runs.scores:
-            self.agent.place = score.place
+            self._learn(runs.between(start, score.place))
+            self.agent.place = start = score.place
             self.handle(score)
+        self._learn(runs.between(start, 2**63) if start else runs)
+
+    def _learn(self, runs):
         if not len(runs):
             return
         agent, learners = self.agent, self.learners
@@ -92,3 +97,17 @@ def load(agent, encoded):
     unpickler = type("Unpickler", (pickle.Unpickler,), {"persistent_load": lambda _, it: shared[it]})
     agent.learners.update(unpickler(io.BytesIO(encoded)).load())
     agent.stages = stages(agent)
+
+
+class RecentView:
+    def __init__(self, agent):
+        self.agent, self.get = agent, agent.recent_run
+
+    def latest(self, count):
+        recent, place = self.agent.record.recent_runs, self.agent.place
+        return (recent.get(recent.places[row], place) for row in recent.rows_at(place)[::-1][:count])
+
+    def age(self, run_id):
+        recent, run_place = self.agent.record.recent_runs, self.agent.record.place_of(run_id)
+        row = run_place and recent._row_of(run_place, self.agent.place)
+        return None if row is None else recent.rows_at(self.agent.place).stop - 1 - row

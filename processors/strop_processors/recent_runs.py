@@ -1,12 +1,14 @@
-"""An agent's short memory: enough to correct a run that was just learned."""
+"""An agent's latest runs, kept whole."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from itertools import accumulate, islice
 from typing import TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from strop_processors.digests import DIGEST_BYTES, digests_of
 from strop_schemas.canonical import canonical_run, from_canonical
 from strop_schemas.run import Run
 
@@ -14,6 +16,8 @@ WHOLE_RUNS = 2_048
 WHOLE_RUN_BYTES = 2 * 2**20
 
 Value = TypeVar("Value")
+# By name. The plain score has none.
+Scores = dict[str | None, float]
 
 
 def newest(entries: dict[str, Value], count: int) -> dict[str, Value]:
@@ -21,59 +25,59 @@ def newest(entries: dict[str, Value], count: int) -> dict[str, Value]:
     return dict(islice(entries.items(), max(0, len(entries) - count), None))
 
 
+def with_scores(run: Run, scores: Scores) -> Run:
+    for name, score in scores.items():
+        run = replace(run, score=score) if name is None else replace(run, scores=(run.scores or {}) | {name: score})
+    return run
+
+
 class RecentRuns(Struct):
-    """Knows at least the last WHOLE_RUNS runs, unless they exceed WHOLE_RUN_BYTES."""
+    """At any place, the WHOLE_RUNS runs up to it are recent, or as many of them as fit in WHOLE_RUN_BYTES.
 
-    # Both oldest first.
-    ids: bytearray = bytearray()
+    More may be held, since batches are added and trimmed whole. Those are never shown.
+    """
+
+    # One entry for each run, oldest first.
     encoded: list[bytes] = []
-    encoded_bytes: int = 0
-    places: list[int] = []
+    places: array = field(default_factory=lambda: array("Q"))  # type: ignore[type-arg]
     pattern_ids: list[str | None] = []
+    # The bytes of all the agent's runs before each, and one more entry for the end.
+    starts: array = field(default_factory=lambda: array("Q", [0]))  # type: ignore[type-arg]
+    # By the run's place: the scores that came as events.
+    scores: dict[int, Scores] = {}
 
-    def remember(self, ids: bytes, runs: Sequence[bytes], places: Sequence[int], pattern_ids: list[str | None]) -> None:
-        """The digests of their ids, and their canonical bytes. How many come at once makes no difference."""
-        size = self.encoded_bytes + sum(map(len, runs))
-        is_full = len(self.encoded) + len(runs) >= 2 * WHOLE_RUNS or size > 2 * WHOLE_RUN_BYTES
-        if is_full and (half := len(runs) // 2):
-            self.remember(ids[: half * DIGEST_BYTES], runs[:half], places[:half], pattern_ids[:half])
-            self.remember(ids[half * DIGEST_BYTES :], runs[half:], places[half:], pattern_ids[half:])
-            return
-        self.ids += ids
-        self.encoded += runs
-        self.places += places
-        self.pattern_ids += pattern_ids
-        self.encoded_bytes = size
-        if is_full:
-            forgotten = len(self.encoded) - len(self.encoded) // 2
-            del (
-                self.ids[: forgotten * DIGEST_BYTES],
-                self.encoded[:forgotten],
-                self.places[:forgotten],
-                self.pattern_ids[:forgotten],
-            )
-            self.encoded_bytes = sum(map(len, self.encoded))
+    def add(self, encoded: Sequence[bytes], places: Sequence[int]) -> None:
+        """Their `pattern_ids` follow once the learners have found them."""
+        self.encoded += encoded
+        self.places.fromlist(list(places))
+        self.starts.fromlist(list(accumulate(map(len, encoded), initial=self.starts.pop())))
 
-    def age(self, run_id: str) -> int | None:
-        """How many runs came after it; None if it is not remembered."""
-        at = self.ids.rfind(digests_of([run_id]))
-        return None if at < 0 else len(self.encoded) - 1 - at // DIGEST_BYTES
+    def rows_at(self, place: int) -> range:
+        end = bisect_right(self.places, place)
+        return range(max(end - WHOLE_RUNS, bisect_left(self.starts, self.starts[end] - WHOLE_RUN_BYTES)), end)
 
-    def place_of(self, run_id: str) -> int | None:
-        age = self.age(run_id)
-        return None if age is None else self.places[-1 - age]
+    def get(self, run_place: int, place: int) -> Run | None:
+        """The run with its marks and scores, if it is recent at `place`."""
+        if (row := self._row_of(run_place, place)) is None:
+            return None
+        run = from_canonical(self.encoded[row])
+        return with_scores(run, self.scores[run_place]) if run_place in self.scores else run
 
-    def get(self, run_id: str) -> Run | None:
-        age = self.age(run_id)
-        return None if age is None else from_canonical(self.encoded[-1 - age])
+    def mark(self, run_place: int, place: int, success: bool) -> None:
+        if (row := self._row_of(run_place, place)) is not None:
+            self.encoded[row] = canonical_run(replace(from_canonical(self.encoded[row]), success=success))
 
-    def amend(self, run: Run) -> None:
-        if (age := self.age(run.run_id)) is not None:
-            self.encoded[-1 - age] = canonical_run(run)
-
-    def latest(self, count: int) -> Iterator[Run]:
-        """Up to so many runs, newest first."""
-        return map(from_canonical, islice(reversed(self.encoded), count))
+    def trim(self, place: int) -> None:
+        old = self.rows_at(place).start
+        if 8 * old > len(self.encoded):
+            if self.scores:
+                for run_place in self.places[:old]:
+                    self.scores.pop(run_place, None)
+            del self.encoded[:old], self.places[:old], self.pattern_ids[:old], self.starts[:old]
 
     def footprint(self) -> int:
-        return self.encoded_bytes + 60 * len(self.encoded)
+        return int(self.starts[-1] - self.starts[0]) + 70 * len(self.encoded) + 300 * len(self.scores)
+
+    def _row_of(self, run_place: int, place: int) -> int | None:
+        row = bisect_left(self.places, run_place)
+        return row if row in self.rows_at(place) and self.places[row] == run_place else None

@@ -1,14 +1,22 @@
 """An agent's state as bytes: typed data, with a version for each learner."""
 
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from strop_processors import legacy, registry
-from strop_processors.agent import Agent, AgentState
+from strop_processors.agent import Agent
+from strop_processors.id_index import IdIndex, SortedIds
 from strop_processors.learner import Learner
+from strop_processors.record import Record
 from strop_processors.state import decode_state, encode_state
+from strop_schemas import limits
+
+# Gives the bytes of each block of ids named, in order.
+FetchBlocks = Callable[[Sequence[str]], Iterable[bytes]]
 
 
 class UnreadableState(ValueError):
@@ -16,30 +24,55 @@ class UnreadableState(ValueError):
 
 
 class _Snapshot(Struct):
-    agent: AgentState
+    record: Record
     # By name: the version of each one's state, and that state.
     learners: dict[str, tuple[int, Raw]]
     legacy: bytes
 
 
 def dump_agent(agent: Agent) -> bytes:
-    """Take its decisions and reports first: they are not saved."""
-    learners = {it.name: (len(it.upcasts), it.state) for it in agent.learners.values() if it.state_type}
-    return encode_state({"agent": agent.state, "learners": learners, "legacy": legacy.dump(agent)})
+    """All of its state. Take its decisions and reports first: they are not saved."""
+    return _dump(agent, lambda ids: replace(ids, saved_blocks=[], unsaved_blocks=ids.closed_levels, closed_levels=[]))
 
 
-def load_agent(encoded: bytes) -> Agent:
-    """Raises UnreadableState."""
+def dump_changes(agent: Agent) -> dict[str, bytes]:
+    """By name, to be stored in this order: the blocks of ids that were not saved before, then the rest of the state."""
+    blocks = {}
+    for kind, ids in agent.record.id_indexes().items():
+        for block in ids.unsaved_blocks:
+            # The places settle what it holds, whichever worker wrote it. No agent has so long a name.
+            name = f"{kind}:{block.places.min()}-{block.places.max()}:{agent.name}:".ljust(limits.NAME_CHARS + 1, ".")
+            ids.saved_blocks.append(name)
+            blocks[name] = encode_state(block)
+        ids.unsaved_blocks = []
+    return blocks | {agent.name: _dump(agent, lambda ids: replace(ids, closed_levels=[]))}
+
+
+def load_agent(
+    encoded: bytes, fetch: FetchBlocks = lambda _: (), on_block: Callable[[IdIndex], None] = lambda _: None
+) -> Agent:
+    """`fetch` is for what `dump_changes` gave. Raises UnreadableState."""
     try:
         snapshot = decode_state(encoded, _Snapshot)
+        for ids in snapshot.record.id_indexes().values():
+            for _, block in zip(ids.saved_blocks, fetch(ids.saved_blocks), strict=True):
+                ids.add_block(decode_state(block, SortedIds))
+                on_block(ids)
+            for unsaved in ids.unsaved_blocks:
+                ids.add_block(unsaved)
         saved = snapshot.learners
         kinds = [kind for kind in registry.LEARNERS if kind.state_type and kind.name in saved]
-        states = {kind: _upcast(kind, *saved[kind.name]) for kind in kinds}
-        agent = Agent.restored(snapshot.agent, states)
+        agent = Agent.restored(snapshot.record, {kind: _upcast(kind, *saved[kind.name]) for kind in kinds})
         legacy.load(agent, snapshot.legacy)
     except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, ImportError) as error:
         raise UnreadableState(str(error)) from error
     return agent
+
+
+def _dump(agent: Agent, to_save: Callable[[IdIndex], IdIndex]) -> bytes:
+    record = replace(agent.record, **{kind: to_save(ids) for kind, ids in agent.record.id_indexes().items()})
+    learners = {it.name: (len(it.upcasts), it.state) for it in agent.learners.values() if it.state_type}
+    return encode_state({"record": record, "learners": learners, "legacy": legacy.dump(agent)})
 
 
 def _upcast(kind: type[Learner[Any]], version: int, encoded: bytes | Raw) -> Any:

@@ -71,7 +71,7 @@ def _decode_version(values: Sequence[bytes], schema: str) -> Sequence[AnyEvent |
 
 def _say_the_same(runs: list[Run], unchecked: list[Any], columns: pa.RecordBatch) -> bool:
     """Nothing was redacted, and no map has lost a key that it held twice."""
-    for name in ("error", "context"):
+    for name in ("error", "context", "sticky_key"):
         if list(map(attrgetter(name), runs)) != list(map(attrgetter(name), unchecked)):
             return False
     return all(columns[name].null_count == len(runs) for name in RECORD_LISTS) and all(

@@ -11,7 +11,7 @@ from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import EVENT_TYPES, AnyEvent, Event
 from strop_schemas.fields import YEARS_RULE, cause_of
-from strop_schemas.redaction import redact, redact_all, redact_context, redact_context_value
+from strop_schemas.redaction import as_logged, redact_runs
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
 
@@ -32,19 +32,10 @@ _ENCODER = msgspec.json.Encoder(enc_hook=Event.to_fields)
 
 def admit(runs: list[Run]) -> list[Run]:
     """Finish strictly decoded runs in place: redact them, and check what their type cannot."""
-    if failed := [run for run in runs if run.error is not None]:
-        for run, error in zip(failed, redact_all([run.error or "" for run in failed], limits.ERROR_CHARS), strict=True):
-            run.error = error
+    redact_runs(runs)
     for run in runs:
         if run.timestamp is not None and not _FIRST_YEAR <= run.timestamp.year <= _LAST_YEAR:
             raise BadEvent(f"timestamp: {YEARS_RULE}, got {run.timestamp.isoformat()}")
-        if run.failed_steps is not None:
-            for step in run.failed_steps:
-                step.error = redact(step.error, limits.TEXT_CHARS)
-    pairs = {pair for run in runs if run.context is not None for pair in run.context.items()}
-    if any(redact_context_value(key, value) != value for key, value in pairs):
-        for run in runs:
-            run.context = run.context and redact_context(run.context)
     return runs
 
 
@@ -70,7 +61,7 @@ def _event_of(fields: Any, agent: str | None = None) -> AnyEvent:
             try:
                 return admit([msgspec.convert(fields, Run)])[0]
             except msgspec.ValidationError:
-                return RunModel.model_validate(fields).to_run()
+                return admit([RunModel.model_validate(fields).to_run()])[0]
         if not isinstance(event_type, str) or event_type not in EVENT_TYPES:
             raise BadEvent(f"type: {str(event_type)[:80]!r} is none of run, {', '.join(sorted(EVENT_TYPES))}")
         return EVENT_TYPES[event_type].model_validate(fields)
@@ -121,7 +112,8 @@ def _decode_line(line: bytes) -> AnyEvent:
     try:
         return _RUN_DECODER.decode(line)
     except msgspec.DecodeError:
-        return _event_of(load_json(line))
+        with as_logged():
+            return _event_of(load_json(line))
 
 
 def agents_in(lines: Sequence[bytes]) -> list[str]:

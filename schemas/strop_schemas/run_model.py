@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 
 from strop_schemas import limits
 from strop_schemas.fields import Amount, Name, Share, Text, Timestamp
-from strop_schemas.redaction import redact, redact_context
+from strop_schemas.redaction import redact, redact_context, redact_runs
 from strop_schemas.run import Run
 
 Weights = Annotated[dict[Name, Share], Field(max_length=limits.STRATEGIES)]
@@ -43,6 +43,12 @@ class _Lenient(BaseModel):
     @classmethod
     def _drop_unknown_values(cls, fields: Any) -> Any:
         return _filled(fields) if isinstance(fields, dict) else fields
+
+    @field_validator("sticky_key", check_fields=False)
+    @classmethod
+    def _hash_sticky_key(cls, key: str) -> str | None:
+        redact_runs([run := Run("", success=False, sticky_key=key)])
+        return run.sticky_key
 
 
 class AssignmentModel(_Lenient):

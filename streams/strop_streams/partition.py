@@ -4,19 +4,21 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
+from strop_processors.adoption import Adoption
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
-from strop_processors.snapshot import UnreadableState, dump_agent, load_agent
-from strop_processors.succession import Succession
+from strop_processors.snapshot import UnreadableState, dump_changes, load_agent
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
 from strop_streams.shares import Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
+from strop_streams.spill import spill
 from strop_streams.writes import Write
 
 _BYTES_AN_INSERT = 32 * 2**20
 _AGENTS_A_PART = 500
+_BLOCKS_A_QUERY = 32
 
 Earlier = Mapping[str, Sequence[Decision]]
 # Told of a few events of a batch as they are folded, with the index and the outcome of each.
@@ -65,22 +67,22 @@ class Partition:
         """
         names = shares.keys()
         self._load({name for name in names if name not in self._fleet and name in self._saved_at})
-        successions = {name: Succession(self._fleet[name], earlier[name]) for name in sorted(names) if name in earlier}
-        successions = {name: it for name, it in successions.items() if not it.is_over}
+        adoptions = {name: Adoption(self._fleet[name], earlier[name]) for name in sorted(names) if name in earlier}
+        adoptions = {name: it for name, it in adoptions.items() if not it.is_over}
         for name, share in shares.items():
             folded = bisect_left(share.indexes, self._ahead.get(name, 0), key=batch.offsets.__getitem__)
             for indexes, events in share.pieces(folded):
-                outcomes = (
-                    list(map(successions[name].fold, events)) if name in successions else self._fleet.fold(events)
-                )
+                outcomes = adoptions[name].fold(events) if name in adoptions else self._fleet.fold(events)
                 if on_folded:
                     on_folded(indexes, events, outcomes)
                 # So that the next piece reuses their memory while it is in the processor's cache.
                 del events, outcomes
-        decisions = [decision for succession in successions.values() for decision in succession.decisions]
+        decisions = [decision for adoption in adoptions.values() for decision in adoption.decisions]
         for name in sorted(names & self._fleet.keys()):
             agent = self._fleet[name]
             decisions += agent.take_decisions()
+            for ids in agent.record.id_indexes().values():
+                spill(ids)
             footprint = agent.footprint()
             self.footprint += footprint - self._footprints.pop(name, 0)
             self._footprints[name] = footprint
@@ -123,13 +125,17 @@ class Partition:
     def agent_snapshots(self) -> Iterator[Write]:
         """As `snapshot`, but it may be called between the parts of a batch."""
         while self._unsaved:
-            states, size = {}, 0
+            states: dict[str, tuple[int, bytes]] = {}
+            blocks: dict[str, tuple[int, bytes]] = {}
+            size = 0
             for name, offset in self._unsaved.items():
-                states[name] = offset, dump_agent(self._fleet[name])
-                if (size := size + len(states[name][1])) > _BYTES_AN_INSERT:
+                for part, encoded in dump_changes(self._fleet[name]).items():
+                    (states if part == name else blocks)[part] = offset, encoded
+                    size += len(encoded)
+                if size > _BYTES_AN_INSERT:
                     break
             self._saved_at.update((name, self._unsaved.pop(name)) for name in states)
-            yield partial(self._snapshots.save, self.number, states)
+            yield partial(self._save, blocks, states)
 
     def shrink(self, footprint: float) -> None:
         """Put the longest idle agents out of memory until the rest fit. They must have been saved."""
@@ -141,15 +147,25 @@ class Partition:
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.
             vars(self._fleet.pop(name)).clear()
 
+    def _save(self, *in_order: Mapping[str, tuple[int, bytes]]) -> None:
+        for parts in filter(None, in_order):
+            self._snapshots.save(self.number, parts)
+
     def _load(self, names: set[str]) -> None:
-        for name, offset, state in self._snapshots.load(self.number, names):
+        for name, offset, state in list(self._snapshots.load(self.number, names)):
             if offset < self._saved_at[name]:
                 continue
             try:
-                self._fleet[name] = load_agent(state)
+                self._fleet[name] = load_agent(state, self._fetch_blocks, spill)
             except UnreadableState as error:
                 raise BadSnapshot(self.number, str(error)) from None
             if offset > self.offset:
                 self._ahead[name] = offset
         if missing := names - self._fleet.keys():
             raise BadSnapshot(self.number, f"the state of agent {min(missing)!r} is missing")
+
+    def _fetch_blocks(self, names: Sequence[str]) -> Iterator[bytes]:
+        for start in range(0, len(names), _BLOCKS_A_QUERY):
+            wanted = names[start : start + _BLOCKS_A_QUERY]
+            found = {name: block for name, _, block in self._snapshots.load(self.number, wanted)}
+            yield from map(found.__getitem__, wanted)

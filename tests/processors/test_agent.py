@@ -3,7 +3,6 @@ from msgspec import Struct
 
 from strop_processors import registry
 from strop_processors.learner import Learner
-from strop_processors.run_ids import IDS
 from strop_processors.runs import Correction
 from strop_schemas.errors import BadEvent
 from tests.support.folding import Folding
@@ -63,12 +62,6 @@ def test_the_hash_ignores_spelling_but_not_content_or_order():
     other = PASS | {"run_id": "s"}
     assert events_hash(run) == events_hash(respelled) != events_hash(run | {"duration_ms": 6})
     assert events_hash(run, other) != events_hash(other, run)
-
-
-def test_a_repeat_is_dropped_up_to_the_stated_window(witnessed):
-    agent = witnessed(*[PASS] * (3 * IDS), PASS | {"run_id": str(2 * IDS + 1)}).agent
-    assert agent.place == 3 * IDS
-    assert agent.footprint() < 3 * 2**20
 
 
 def test_a_score_joins_its_run_whichever_comes_first(witnessed):

@@ -12,8 +12,7 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from strop_processors import recent_runs
-from strop_processors.experiments import expectations
+from strop_processors import id_index, recent_runs
 from strop_schemas.events import EVENT_TYPES
 from tests.support.folding import Folding, assert_pure_fold
 from tests.support.mixed_events import mixed_events
@@ -52,13 +51,14 @@ def test_runs_one_at_a_time_give_the_same_where_memory_is_short(seed, monkeypatc
     """What learners take in bulk, and forget at their bounds, must not depend on how many runs came together."""
     monkeypatch.setattr(recent_runs, "WHOLE_RUNS", 30)
     monkeypatch.setattr(recent_runs, "WHOLE_RUN_BYTES", 3_000 if seed % 2 else 2**20)
-    monkeypatch.setattr(expectations, "BACKLOG_RUNS", 9)
+    monkeypatch.setattr(id_index, "FRESH_IDS", 7)
+    monkeypatch.setattr(id_index, "BLOCK_IDS", 50)
     history, singly = history_of(seed, 100), Folding()
     for event in history.events:
         singly.feed([event])
     assert (singly.decisions, singly.rows) == (history.folding.decisions, history.folding.rows)
     for name, agent in singly.fleet.items():
-        assert agent.recent_runs.encoded == history.folding.fleet[name].recent_runs.encoded
+        assert list(agent.history()) == list(history.folding.fleet[name].history())
 
 
 def test_the_histories_reach_every_event_type_and_the_main_decisions():

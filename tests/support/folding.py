@@ -36,6 +36,7 @@ class Folding:
 
     def restart(self):
         """Send every agent through a snapshot."""
+        self.feed([])
         self.fleet = Fleet({name: load_agent(dump_agent(agent)) for name, agent in self.fleet.items()})
         return self
 

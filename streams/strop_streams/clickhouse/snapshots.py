@@ -93,10 +93,10 @@ class Snapshots:
         self._database.execute(f"DELETE FROM snapshot_rows {_WHERE}", version=self._version, partition=partition)
 
     def _delete_stale_rows(self, partition: int) -> None:
-        """What another release's fold wrote and this one's might not overwrite. Runs and decisions stay."""
+        """What another release's fold wrote and this one's might not overwrite. Decisions stay."""
         # Listed first, because chDB cannot run a subquery inside a DELETE.
         agents = (row["hash"] for row in self._database.query(_AGENT_HASHES, partition=partition))
         while hashes := list(islice(agents, _NAMES_A_QUERY)):
             self._database.execute("DELETE FROM report_rows WHERE xxh3(agent) IN {hashes:Array(UInt64)}", hashes=hashes)
-        for table in ("event_rows", "rejection_rows"):
+        for table in ("run_rows", "event_rows", "rejection_rows"):
             self._database.execute(f"DELETE FROM {table} {_IN_PARTITION}", partition=partition)

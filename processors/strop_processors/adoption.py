@@ -1,0 +1,165 @@
+"""Takes an agent through the part of its history that older rules decided on."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from itertools import islice
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from strop_processors import versions
+from strop_processors.agent import REFUSED_EVENTS, Agent, decision_id
+from strop_processors.first_rules import RecentIds
+from strop_processors.fold import Outcome, stretches
+from strop_schemas.decision import Decision
+from strop_schemas.errors import BadEvent, StropError
+from strop_schemas.events import AnyEvent, Event
+from strop_schemas.events.rejection import Rejection
+
+RULES_CHANGED = "rules_changed"
+
+
+class CannotAdopt(StropError):
+    """The earlier decisions are not as any release wrote them."""
+
+
+class Adoption:
+    """The learners rebuild their statistics in silence, and take over at the last of the earlier decisions.
+
+    It holds nothing that the agent and those decisions do not, so a new one can carry on at any event.
+    """
+
+    def __init__(self, agent: Agent, earlier: Sequence[Decision]) -> None:
+        self._agent, self._earlier = agent, earlier
+        self._passed = bisect_right(earlier, agent.seq, key=attrgetter("seq"))
+        self._next = self._upcoming()
+        # Each earlier decision as it is passed, restated with what the log shows there; then the new ones.
+        self.decisions: list[Decision] = []
+
+    @property
+    def is_over(self) -> bool:
+        return self._next is None
+
+    def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
+        agent = self._agent
+        for is_batch, stretch in stretches(events):
+            done = 0
+            while done < len(stretch):
+                seq, room = agent.seq, max(1, self._next.place - agent.place) if self._next else len(stretch)
+                self._use_rules_of_repeats()
+                taken = agent.learn(stretch[done : done + room]) if is_batch else [self._handle(stretch[done])]
+                outcomes += taken
+                done += len(taken)
+                if self._next:
+                    self._pass_decisions(seq)
+        return outcomes
+
+    def _use_rules_of_repeats(self) -> None:
+        record = self._agent.record
+        if self._next is None or self._next.evidence.get("rules_version") != 1:
+            record.first_rules_ids = None
+        elif record.first_rules_ids is None:
+            record.first_rules_ids = RecentIds()
+
+    def _pass_decisions(self, seq: int) -> None:
+        """Put the earlier decisions up to the present place in place of those just made."""
+        agent = self._agent
+        agent.take_decisions()
+        agent.seq = seq
+        while self._next and self._next.place <= agent.place:
+            self.decisions.append(self._restated(self._next))
+            agent.seq, self._passed = self._next.seq, self._passed + 1
+            self._next = self._upcoming()
+        if self._next is None:
+            self._use_rules_of_repeats()
+            self._take_over()
+
+    def adopt(self) -> None:
+        """Put in force what the decisions passed so far left standing."""
+        try:
+            for learner in self._agent.learners.values():
+                learner.adopt(_Head(self._earlier, self._passed))
+        except (AssertionError, LookupError, TypeError, ValueError) as error:
+            name, seq = self._agent.name, self._agent.seq
+            raise CannotAdopt(f"decisions 1 to {seq} of agent {name!r} are damaged or incomplete: {error!r}") from error
+
+    def _upcoming(self) -> Decision | None:
+        return self._earlier[self._passed] if self._passed < len(self._earlier) else None
+
+    def _handle(self, event: Event) -> Outcome:
+        try:
+            return BadEvent(event.cause) if isinstance(event, Rejection) else self._handle_as_then(event)
+        except BadEvent as refusal:
+            return refusal
+
+    def _handle_as_then(self, event: Event) -> Outcome:
+        """Accepts just what the rules of the time accepted, so that places and hashes stay as recorded."""
+        agent = self._agent
+        if self._next is None or agent.record.has_seen(event):
+            return agent.handle(event)
+        refused = self._next.evidence.get(REFUSED_EVENTS)
+        if isinstance(refused, list) and agent.mark_of(event) in refused:
+            agent.check(event)
+            raise BadEvent(f"the rules in force at the time refused this {event.type}")
+        if not self._passes_check(event):
+            # Such as the approval of a proposal that only the older rules made.
+            self.adopt()
+            if not self._passes_check(event):
+                return agent.count(event)
+        return agent.handle(event)
+
+    def _passes_check(self, event: Event) -> bool:
+        try:
+            self._agent.check(event)
+        except BadEvent:
+            return False
+        return True
+
+    def _restated(self, decision: Decision) -> Decision:
+        agent = self._agent
+        shown = {
+            "decision_id": decision_id(agent.name, agent.place, decision.kind, decision.subject),
+            "place": agent.place,
+            "run_id": agent.last_run_id,
+            "timestamp": agent.timestamp,
+            "evidence": decision.evidence | {"events_hash": agent.events_hash.hex()},
+        }
+        return decision.model_copy(update=shown)
+
+    def _take_over(self) -> None:
+        self.adopt()
+        agent, version, before = self._agent, versions.RULES_VERSION, self._earlier[-1].evidence["rules_version"]
+        summary = f"The rules changed from version {before} to {version}; earlier decisions stand"
+        evidence = {"before": before, "standing": agent.standing(), "earlier_hash": seal(self._earlier)}
+        agent.decide(RULES_CHANGED, str(version), summary, evidence)
+        agent.announce()
+
+
+def seal(decisions: Sequence[Decision]) -> str:
+    """A hash of decisions that can no longer be derived. It ignores how JSON tools spell numbers and order keys."""
+    digest = sha256()
+    for decision in decisions:
+        fields = json.loads(msgspec.json.encode(vars(decision)), parse_int=float)
+        digest.update(json.dumps(fields, sort_keys=True).encode())
+    return digest.hexdigest()
+
+
+class _Head(Sequence[Decision]):
+    """The first decisions of a sequence that may be too long to copy."""
+
+    def __init__(self, decisions: Sequence[Decision], count: int) -> None:
+        self._decisions, self._count = decisions, count
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Decision]:
+        return islice(self._decisions, self._count)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = range(self._count)[index]
+        return [self._decisions[it] for it in chosen] if isinstance(chosen, range) else self._decisions[chosen]

@@ -1,0 +1,86 @@
+"""Every id that an agent ever accepted, with its place: what drops a repeat, and joins a late score to its run."""
+
+from collections.abc import Iterable, Sequence
+from typing import Self
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+# A dict is quicker than arrays for a few ids, and takes eight times the memory.
+FRESH_IDS = 1_024
+BLOCK_IDS = 65_536
+# Arrays are merged up to this size, so that a merge never needs much memory.
+LARGEST_MERGE = 2**22
+
+
+def id_keys(ids: Iterable[str]) -> list[int]:
+    return list(map(xxh3_64_intdigest, map(str.encode, ids)))
+
+
+class SortedIds(Struct):
+    """Hashes of ids in order, and the place of each: 12 bytes an id."""
+
+    keys: NDArray[np.uint64]
+    places: NDArray[np.unsignedinteger]
+
+    @classmethod
+    def of(cls, keys: NDArray[np.uint64], places: NDArray[np.unsignedinteger]) -> Self:
+        order = keys.argsort(kind="stable")
+        return cls(keys[order], places[order])
+
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        return cls.of(np.concatenate([it.keys for it in parts]), np.concatenate([it.places for it in parts]))
+
+
+def _stack(levels: list[SortedIds], newest: SortedIds) -> None:
+    """Levels shrink by half or more, so there are few to search and an id is merged a few times in its life."""
+    while levels and (size := len(levels[-1].keys)) <= 2 * len(newest.keys) and size < LARGEST_MERGE // 2:
+        newest = SortedIds.merged([levels.pop(), newest])
+    levels.append(newest)
+
+
+class IdIndex(Struct):
+    """A log-structured merge tree. Ids close into blocks that never change, so a snapshot writes each block once."""
+
+    fresh: dict[int, int] = {}
+    # What is not in a block yet, oldest first.
+    open_levels: list[SortedIds] = []
+    # The blocks that are stored apart from the state, by name, and those that are not.
+    saved_blocks: list[str] = []
+    unsaved_blocks: list[SortedIds] = []
+    # All the blocks, merged for searching. Never saved.
+    closed_levels: list[SortedIds] = []
+
+    def find(self, keys: Sequence[int]) -> dict[int, int]:
+        """The places of those that are known."""
+        found: dict[int, int] = {}
+        if self.open_levels or self.closed_levels:
+            wanted = np.array(keys, np.uint64)
+            wanted.sort()
+            for level in (*self.closed_levels, *self.open_levels):
+                rows = level.keys.searchsorted(wanted, side="right") - 1
+                if len(rows := rows[level.keys[rows] == wanted]):
+                    found.update(zip(level.keys[rows].tolist(), level.places[rows].tolist(), strict=True))
+        return found | {key: self.fresh[key] for key in self.fresh.keys() & keys}
+
+    def add(self, keys: Sequence[int], places: Sequence[int]) -> None:
+        fresh = self.fresh
+        fresh.update(zip(keys, places, strict=True))
+        if len(fresh) < FRESH_IDS:
+            return
+        self.fresh, width = {}, np.promote_types(np.uint32, np.min_scalar_type(places[-1]))
+        _stack(self.open_levels, SortedIds.of(np.fromiter(fresh, np.uint64), np.fromiter(fresh.values(), width)))
+        if sum(len(level.keys) for level in self.open_levels) >= BLOCK_IDS:
+            block, self.open_levels = SortedIds.merged(self.open_levels), []
+            self.unsaved_blocks.append(block)
+            self.add_block(block)
+
+    def add_block(self, block: SortedIds) -> None:
+        _stack(self.closed_levels, block)
+
+    def footprint(self) -> int:
+        levels = (*self.open_levels, *self.unsaved_blocks, *self.closed_levels)
+        return 100 * len(self.fresh) + sum(12 * len(it.keys) for it in levels if not isinstance(it.keys, np.memmap))
