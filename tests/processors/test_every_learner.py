@@ -17,7 +17,9 @@ from strop_schemas.events import EVENT_TYPES
 from tests.support.folding import Folding, assert_pure_fold
 from tests.support.mixed_events import mixed_events
 
-STEPS = ["runs"] * 12 + ["experiment_started", "policy_set", "tick", "run_marked", "repeat", *sorted(EVENT_TYPES)]
+# An erasure is made by its command, and has tests of its own.
+TYPES = sorted(EVENT_TYPES.keys() - {"erasure_started", "runs_erased"})
+STEPS = ["runs"] * 12 + ["experiment_started", "policy_set", "tick", "run_marked", "repeat", *TYPES]
 EXAMPLES = int(os.environ.get("STROP_TEST_EXAMPLES", "15"))
 
 
@@ -68,7 +70,7 @@ def test_the_histories_reach_every_event_type_and_the_main_decisions():
         accepted |= {event.get("type") for event, outcome in pairs if outcome and not isinstance(outcome, str)}
         kinds |= {decision.kind for decision in history.folding.decisions}
         outcomes |= set(map(type, history.folding.outcomes))
-    assert accepted >= EVENT_TYPES.keys() - {"rejected"}
+    assert accepted >= set(TYPES) - {"rejected"}
     assert kinds >= {"experiment_won", "strategy_applied", "strategy_rolled_back", "pattern_detected"}
     assert kinds >= {"flaky_detected", "task_quarantined", "convergence_changed", "recommendation_changed"}
     assert outcomes >= {str, type(None)}, "refusals and duplicates"
