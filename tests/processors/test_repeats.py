@@ -1,6 +1,7 @@
 """An id is remembered for ever: a repeat is dropped, and a late score finds its run."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -56,7 +57,7 @@ def test_each_id_is_accepted_once_through_every_kind_of_snapshot(seed):
             agent = load_agent(dump_agent(agent))
         elif draw < 0.2:
             stored |= dump_changes(agent)
-            agent = load_agent(stored["a"], lambda names: map(stored.get, names), spill)
+            agent = load_agent(stored["a"], partial(map, stored.get), spill)
     assert any(isinstance(level.keys, np.memmap) for level in agent.record.run_ids.closed_levels)
 
 
