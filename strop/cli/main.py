@@ -6,6 +6,7 @@ import logging
 import pkgutil
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ import typer
 from strop.cli import commands
 from strop.cli.root_command import RootCommand
 from strop.cli.terminal import until_output_closes, warn
+from strop.connections.opening import server_url
 from strop_schemas.errors import StropError
 
 app = typer.Typer(
@@ -32,7 +34,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        print(f"strop {version('strop')}")
+        print(f"strop {version('strop-client' if is_light_install() else 'strop')}")
         raise typer.Exit
 
 
@@ -41,6 +43,10 @@ def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     pass
+
+
+def is_light_install() -> bool:
+    return find_spec("strop_processors") is None
 
 
 def tune_collector() -> None:
@@ -63,6 +69,11 @@ def main(arguments: list[str] | None = None) -> None:
         finally:
             with until_output_closes():
                 sys.stdout.flush()
+    except ModuleNotFoundError as error:
+        if not is_light_install():
+            raise
+        warn(f"strop: this needs the full install, which has {error.name}{'' if server_url() else ', or STROP_URL'}")
+        sys.exit(2)
     except (StropError, OSError) as error:
         cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
         warn(f"strop: {cause}")

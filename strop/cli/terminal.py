@@ -6,12 +6,12 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from shutil import get_terminal_size
 from typing import Any
 
+from strop.cli.tables import table_lines
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-# Output that goes to a file or a pipe is not wrapped.
-_UNWRAPPED_WIDTH = 100_000
-_GAP = "   "
 
 
 def printable(text: object) -> str:
@@ -53,52 +53,28 @@ def _as_json_value(value: Any) -> Any:
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
-    """Cells are printed as given, None as a dash. Columns that hold only amounts are set to the right."""
-    from rich import box
-    from rich.cells import cell_len
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
+    """Cells are printed as given, None as a dash. On a terminal, the widest columns wrap until the table fits."""
     cells = [["-" if cell is None else printable(cell) for cell in row] for row in rows]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, name in enumerate(columns):
-        is_amount = all(re.fullmatch(r"[-+$\d.,]+(?:%| ?(?:ms|s|min))?", row[index]) for row in cells)
-        table.add_column(Text(printable(name)), justify="right" if is_amount else "left", overflow="fold")
-    console = Console(width=None if sys.stdout.isatty() else _UNWRAPPED_WIDTH)
-    widths = [max(map(cell_len, column)) for column in zip(map(printable, columns), *cells, strict=True)]
-    lines = []
-    # Rich takes 0.1 ms a cell, so it draws only the heading of a table that needs no wrapping.
-    if sum(widths) + len(_GAP) * (len(widths) - 1) <= console.width and all("".join(it).isprintable() for it in cells):
-        for column, width in zip(table.columns, widths, strict=True):
-            column.width = width
-        for row in cells:
-            spaces = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-            parts = zip(table.columns, row, spaces, strict=True)
-            lines.append(_GAP.join(gap + cell if it.justify == "right" else cell + gap for it, cell, gap in parts))
-    else:
-        for row in cells:
-            table.add_row(*map(Text, row))
-    with until_output_closes():
-        # Or Rich would, and it exits 1 if the reader has left.
-        sys.stdout.flush()
-    with console.capture() as drawn:
-        if title:
-            console.print(Text(printable(title), style="bold"))
-        console.print(table)
-    write("".join(line.rstrip() + "\n" for line in drawn.get().splitlines() + lines))
+    is_terminal = sys.stdout.isatty()
+    lines = table_lines([printable(it) for it in columns], cells, get_terminal_size().columns if is_terminal else None)
+    if title:
+        lines.insert(0, f"\x1b[1m{printable(title)}\x1b[0m" if is_terminal else printable(title))
+    write("".join(line + "\n" for line in lines))
 
 
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal's standard error, and nothing elsewhere. Call what it yields with the amount done."""
+    """A line on a terminal's standard error, and nothing elsewhere. Call what it yields with the amount done."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    from rich.console import Console
-    from rich.markup import escape
-    from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(escape(printable(description)), total=total)
-        yield lambda done: bar.update(task, completed=done)
+    def show(text: str) -> None:
+        print(f"\r\x1b[K{text}", end="", file=sys.stderr, flush=True)
+
+    label = printable(description)
+    show(f"{label}...")
+    try:
+        yield lambda done: show(f"{label}... {min(1, done / total):.0%}" if total else f"{label}... {done:,.0f}")
+    finally:
+        show("")

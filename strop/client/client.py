@@ -70,6 +70,7 @@ class Client:
         given = {"agent": agent, "revision": found.revision, "source": found.source, "context": dict(context or {})}
         self.defaults: dict[str, Any] = {name: value for name, value in given.items() if value}
         self.session = session_for(Destination.chosen(url, token, kafka, home))
+        self.put: Callable[[Draft], None] = self.session.put
         self.current: ContextVar[OpenRun | None] = ContextVar("strop_run", default=None)
 
     def run(
@@ -121,7 +122,7 @@ class Client:
         run: dict[str, Any] = {"task": task, "success": success, **fields}
         run_id = run["run_id"] = run.get("run_id") or new_id()
         detach_context(run)
-        self.session.put(Draft(self.defaults, run, True, time(), _listed(assignment) if assignment else ()))
+        self.put(Draft(self.defaults, run, True, time(), _listed(assignment) if assignment else ()))
         return run_id
 
     def score(self, run_id: str, score: float, name: str | None = None) -> None:
@@ -133,7 +134,7 @@ class Client:
         fields = dict(event) if isinstance(event, Mapping) else event.to_fields()
         id_field = "run_id" if fields.get("type", "run") == "run" else "event_id"
         fields[id_field] = fields.get(id_field) or new_id()
-        self.session.put(Draft({"agent": self.agent}, fields))
+        self.put(Draft({"agent": self.agent}, fields))
 
     def assign(
         self, default: str | None = None, config: Config | None = None, *, slot: str = DEFAULT_SLOT, key: object = None

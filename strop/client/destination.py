@@ -10,6 +10,7 @@ from pathlib import Path
 from random import SystemRandom
 from typing import TYPE_CHECKING, Protocol, Self
 
+from strop_schemas.errors import StropError
 from strop_streams.settings import Settings
 
 if TYPE_CHECKING:
@@ -73,6 +74,14 @@ class Destination:
 
             check_address(self.url, self.token)
             return partial(HttpLink, self.url, self.token)
+        extra = "kafka" if self.settings.kafka else "embedded"
+        try:
+            return self._direct_connector()
+        except ModuleNotFoundError as error:
+            needs = f"set STROP_URL to a `strop serve`, or install strop-client[{extra}]"
+            raise StropError(f"{error.name} is missing, so the {extra} log is out of reach: {needs}") from None
+
+    def _direct_connector(self) -> Callable[[], Link]:
         if self.settings.kafka:
             from strop.client.kafka_link import KafkaLink
             from strop_streams.kafka.connection import client_options

@@ -1,13 +1,14 @@
 """A run while the agent works on it, and what it hands over when it ends."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
 from itertools import count
 from time import perf_counter, time
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import Any, Protocol, Self, TypedDict, Unpack
 
 from msgspec import Struct
 
@@ -16,9 +17,6 @@ from strop.brief import BUDGET, Brief
 from strop_schemas import limits
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
-
-if TYPE_CHECKING:
-    from strop.client.client import Client
 
 
 class RunFields(TypedDict, total=False):
@@ -80,6 +78,24 @@ def detach_context(fields: dict[str, Any]) -> None:
         fields["context"] = dict(context)
 
 
+class Recorder(Protocol):
+    """What a run needs of its `Client`."""
+
+    defaults: dict[str, Any]
+    current: "ContextVar[OpenRun | None]"
+    put: Callable[[Draft], None]
+
+    def run(self, task: object = None, *, key: object = None, **fields: Unpack[RunFields]) -> "OpenRun": ...
+
+    def assign(
+        self, default: str | None = None, config: Config | None = None, *, slot: str = ..., key: object = None
+    ) -> Assignment: ...
+
+    def brief(self, task: object = None, context: Mapping[str, object] | None = None, budget: int = ...) -> Brief: ...
+
+    async def aready(self) -> None: ...
+
+
 class OpenRun:
     """Records one run when its block ends: a success, unless the block raises or says otherwise.
 
@@ -101,7 +117,7 @@ class OpenRun:
     failed_steps: Sequence[Mapping[str, str]] | None = None
 
     def __init__(
-        self, client: "Client", key: object, assignments: Sequence[Assignment], fields: dict[str, Any]
+        self, client: Recorder, key: object, assignments: Sequence[Assignment], fields: dict[str, Any]
     ) -> None:
         self._client, self._key, self._assignments = client, key, assignments
         self.is_open = False
@@ -173,7 +189,7 @@ class OpenRun:
         if error is not None and _is_failure(error):
             fields["success"], fields["error"], traceback = False, error, error.__traceback__
         client = self._client
-        client.session.put(Draft(client.defaults, fields, True, self._time, self._assignments, traceback))
+        client.put(Draft(client.defaults, fields, True, self._time, self._assignments, traceback))
 
     def __enter__(self) -> Self:
         current = self._client.current
