@@ -1,6 +1,6 @@
 """What an agent imports: it records runs and is told which strategy to use."""
 
-from strop.assignment import Assignment
+from strop.client.assignment import Assignment
 from strop.client.client import Client
 from strop.client.delivery import Delivery
 from strop.client.runs import OpenRun

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from msgspec import to_builtins
 
-from strop.assignment import Assignment, Strategies
 from strop.brief import BUDGET, Brief, Briefs
+from strop.client.assignment import Assignment, Strategies
 from strop.client.delivery import Delivery
 from strop.client.destination import Destination
 from strop.client.runs import Draft, OpenRun, RunFields, detach_context, new_id
@@ -137,13 +137,21 @@ class Client:
         self.put(Draft({"agent": self.agent}, fields))
 
     def assign(
-        self, default: str | None = None, config: Config | None = None, *, slot: str = DEFAULT_SLOT, key: object = None
+        self,
+        default: str | None = None,
+        config: Config | None = None,
+        *,
+        slot: str = DEFAULT_SLOT,
+        key: object = None,
+        context: Mapping[str, object] | None = None,
     ) -> Assignment:
         """A new draw of the strategy for a slot, to pass to `run` or `record`. `OpenRun.assign` does both steps.
 
         `default` is the strategy until a decision names one. The strategy's own config is laid over `config`.
+        Routing goes by `context`, so record the run with the same.
         """
-        it = self.following(Strategies).assign(slot, key, default)
+        strategies = self.following(Strategies)
+        it = strategies.assign(slot, key, default, self._as_logged(context) if strategies.context_keys(slot) else None)
         # A deep copy, so that no run can change what the next one gets.
         own = to_builtins(it.config)
         return Assignment(

@@ -3,8 +3,8 @@
 import logging
 from typing import Protocol, TypeVar
 
-from strop.assignment import Strategies
 from strop.brief import Briefs
+from strop.client.assignment import Strategies
 from strop.recommendation import Recommendations
 from strop_schemas.decision import Decision
 

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import msgspec
 
-from strop.assignment import Assignment
+from strop.client.assignment import Assignment
 from strop.client.delivery import Delivery
 from strop.client.runs import Draft
 from strop_schemas.errors import BadEvent

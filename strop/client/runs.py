@@ -12,8 +12,8 @@ from typing import Any, Protocol, Self, TypedDict, Unpack
 
 from msgspec import Struct
 
-from strop.assignment import Assignment
 from strop.brief import BUDGET, Brief
+from strop.client.assignment import Assignment
 from strop_schemas import limits
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
@@ -88,7 +88,13 @@ class Recorder(Protocol):
     def run(self, task: object = None, *, key: object = None, **fields: Unpack[RunFields]) -> "OpenRun": ...
 
     def assign(
-        self, default: str | None = None, config: Config | None = None, *, slot: str = ..., key: object = None
+        self,
+        default: str | None = None,
+        config: Config | None = None,
+        *,
+        slot: str = ...,
+        key: object = None,
+        context: Mapping[str, object] | None = None,
     ) -> Assignment: ...
 
     def brief(self, task: object = None, context: Mapping[str, object] | None = None, budget: int = ...) -> Brief: ...
@@ -135,14 +141,16 @@ class OpenRun:
     def assign(
         self, default: str | None = None, config: Config | None = None, *, slot: str = DEFAULT_SLOT
     ) -> Assignment:
-        """The strategy for one of this run's slots, as `Client.assign` gives it. It is logged with the run.
+        """The strategy for one of this run's slots, by the context that it has now. It is logged with the run.
 
         Asking again for the same slot gives the same answer.
         """
         for known in self._assignments:
             if known.slot == slot:
                 return known
-        assignment = self._client.assign(default, config, slot=slot, key=self._key)
+        assignment = self._client.assign(
+            default, config, slot=slot, key=self._key, context=self.__dict__.get("context")
+        )
         self._assignments = (*self._assignments, assignment)
         return assignment
 

@@ -1,7 +1,7 @@
 """The routes for agents: post events, follow decisions, ask for a strategy."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -10,7 +10,8 @@ from prometheus_client import Counter
 from pydantic import BaseModel, Field
 
 from strop.app.roles import Role
-from strop.assignment import Strategies
+from strop.client.assignment import Strategies
+from strop.recommendation import context_of
 from strop.server.access import Caller, Reporter
 from strop.server.bodies import media_type, parse_body
 from strop.server.decision_index import AGENT_CURSOR, FLEET_CURSOR
@@ -19,8 +20,11 @@ from strop.server.posted_events import read_post
 from strop.server.services import TheServices
 from strop_schemas import limits
 from strop_schemas.decision import Decision
+from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.run import DEFAULT_SLOT, Run
+from strop_schemas.run_model import context_as_text
+from strop_schemas.strategies import Config
 
 router = APIRouter(prefix="/v1", tags=["agents"])
 
@@ -134,9 +138,25 @@ async def assign_strategy(
     slot: OptionalName = None,
     key: Annotated[str | None, Query(description="In a sticky experiment, one key keeps one strategy.")] = None,
     default: OptionalName = None,
+    context: Annotated[list[str] | None, Query(description="KEY=VALUE, once for each key. Routing goes by it.")] = None,
 ) -> Response:
     """The strategy for one run. While an experiment is live, each request is a new draw."""
-    assignment = (await services.feed.follower(Strategies, agent)).assign(slot or DEFAULT_SLOT, key, default or None)
-    fields = msgspec.to_builtins(assignment)
-    fields.pop("config", None)
-    return _json({"strategy": assignment.strategy, "config": assignment.config, "log": {"agent": agent} | fields})
+    try:
+        given = context_of(context or ())
+    except StropError as error:
+        raise HTTPException(400, str(error)) from None
+    config, log = draw(
+        await services.feed.follower(Strategies, agent), slot or DEFAULT_SLOT, key, default or None, given
+    )
+    return _json({"strategy": log.get("strategy"), "config": config, "log": {"agent": agent} | log})
+
+
+def draw(
+    strategies: Strategies, slot: str, key: object, default: str | None, context: Mapping[str, object]
+) -> tuple[Config, dict[str, Any]]:
+    """The strategy's config, and the fields that the run must log."""
+    used = context_as_text({name: context[name] for name in strategies.context_keys(slot) if name in context})
+    assignment = strategies.assign(slot, key, default, used)
+    log = msgspec.to_builtins(assignment)
+    log.pop("config", None)
+    return assignment.config, log | ({"context": used} if used else {})

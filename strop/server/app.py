@@ -13,7 +13,7 @@ from fastapi.responses import JSONResponse
 from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
-from strop.server import api, brief_api, json_api, monitoring, otlp_api, recommendation_api, sign_in_api
+from strop.server import api, brief_api, json_api, monitoring, ofrep_api, otlp_api, recommendation_api, sign_in_api
 from strop.server.browsers import BrowserGuard
 from strop.server.dashboard import routes as dashboard
 from strop.server.openapi import add_docs
@@ -28,6 +28,7 @@ ROUTERS = [
     recommendation_api.router,
     brief_api.router,
     otlp_api.router,
+    ofrep_api.router,
     json_api.router,
     sign_in_api.router,
     monitoring.router,
@@ -78,6 +79,8 @@ def _error(
 ) -> Response:
     if request.url.path in _OTLP_PATHS:
         response = otlp_api.answer(request, Status(message=cause), status)
+    elif request.url.path.startswith(ofrep_api.router.prefix):
+        response = ofrep_api.failure(request, status, cause)
     else:
         response = JSONResponse({"detail": cause, "kind": kind or _KIND_OF_STATUS.get(status, "invalid")}, status)
     response.headers.update(headers or {})
