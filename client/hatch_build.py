@@ -9,7 +9,6 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 _PACKAGES = ("strop", "schemas/strop_schemas", "streams/strop_streams")
 _ONLY_BESIDE_A_STORE = (
     "strop/server",
-    "strop/mcp",
     "strop_streams/audit",
     "strop_streams/clickhouse",
     "strop_streams/sql",

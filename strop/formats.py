@@ -1,6 +1,7 @@
 """How numbers read, in the terminal and on the dashboard."""
 
 from collections.abc import Sequence
+from math import floor, log10
 from typing import Any
 
 # Of a view, as JSON values.
@@ -23,7 +24,13 @@ def duration(milliseconds: float | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return "-" if amount is None else f"${amount:,.2f}" if amount >= 1 else f"${amount:.4f}"
+    """With as many decimals as it takes to show a fraction of a cent."""
+    if amount is None:
+        return "-"
+    size = abs(amount)
+    decimals = 2 if size >= 1 else 4 if size >= 0.001 or not size else min(12, 1 - floor(log10(size)))
+    digits = f"{size:,.{decimals}f}"
+    return f"{'-' * (amount < 0)}${digits.removesuffix('0') if decimals > 4 else digits}"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

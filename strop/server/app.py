@@ -13,7 +13,17 @@ from fastapi.responses import JSONResponse
 from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
-from strop.server import api, brief_api, json_api, monitoring, ofrep_api, otlp_api, recommendation_api, sign_in_api
+from strop.server import (
+    api,
+    brief_api,
+    json_api,
+    mcp_api,
+    monitoring,
+    ofrep_api,
+    otlp_api,
+    recommendation_api,
+    sign_in_api,
+)
 from strop.server.browsers import BrowserGuard
 from strop.server.dashboard import routes as dashboard
 from strop.server.openapi import add_docs
@@ -30,6 +40,7 @@ ROUTERS = [
     otlp_api.router,
     ofrep_api.router,
     json_api.router,
+    mcp_api.router,
     sign_in_api.router,
     monitoring.router,
     dashboard.router,
