@@ -13,8 +13,8 @@ from strop_schemas.redaction_rules import EMAIL, FIRST_RULES, PERSONAL_RULES, RE
 from strop_schemas.run import Run
 
 __all__ = [
-    *("CUT", "REDACTED", "as_logged", "hashed_key", "is_secret_name", "redact", "redact_all", "redact_context"),
-    *("redact_context_value", "redact_record", "redact_runs", "redact_secrets"),
+    *("CUT", "REDACTED", "as_logged", "hashed_key", "is_as_logged", "is_secret_name", "redact", "redact_all"),
+    *("redact_context", "redact_context_value", "redact_record", "redact_runs", "redact_secrets"),
 ]
 
 CUT = "\n[... cut ...]\n"
@@ -47,6 +47,10 @@ def as_logged() -> Iterator[None]:
         yield
     finally:
         _is_logged.reset(token)
+
+
+def is_as_logged() -> bool:
+    return _is_logged.get()
 
 
 def redact(text: str, most_chars: int) -> str:

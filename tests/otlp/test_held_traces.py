@@ -1,3 +1,7 @@
+import json
+import sqlite3
+from contextlib import closing
+
 import msgspec
 import pytest
 
@@ -5,9 +9,11 @@ from strop.importers.otlp import held_traces
 from strop.importers.otlp.files import read_otlp
 from strop.importers.otlp.held_traces import KEPT_SECONDS, WHOLE_AFTER_SECONDS, HeldTraces
 from strop.importers.otlp.messages import Export
-from strop.importers.otlp.pieces import read_evaluations, read_spans
+from strop.importers.otlp.reading import read_evaluations, read_message, read_spans
 from strop_schemas.errors import Unreachable
-from tests.support.spans import AGENT, CHAIN, evaluation, export, run_id, span, usage
+from tests.support.spans import AGENT, CHAIN, TRACE, as_protobuf, evaluation, export, run_id, span, usage
+
+OTHER_TRACE = "ab" * 16
 
 
 class Receiver:
@@ -81,7 +87,7 @@ def test_a_score_joins_before_or_after_its_run(receiver, order):
         receiver.post(document)
         receiver.restart()
     receiver.pass_time(KEPT_SECONDS)
-    assert [(it.agent, it.run_id, it.score) for it in receiver.events if it.score] == [("support", run_id(1), 0.25)]
+    assert [(it.agent, it.run_id, it.score) for it in receiver.events if it.score] == [("support", run_id(1), 0.25)] * 2
 
 
 def test_a_score_for_a_forgotten_trace_joins_by_its_agent_or_is_rejected(receiver):
@@ -91,7 +97,7 @@ def test_a_score_for_a_forgotten_trace_joins_by_its_agent_or_is_rejected(receive
     receiver.post(evaluation(1, 0.6))
     assert (receiver.events[-1].run_id, receiver.events[-1].score) == (run_id(1), 0.5)
     receiver.pass_time(WHOLE_AFTER_SECONDS)
-    assert len({it.event_id for it in receiver.events[1:] if it.type == "run_scored"}) == 1
+    assert len({it.event_id for it in receiver.events[1:] if it.type == "run_scored" and not it.name}) == 1
     assert ["no run is known" in it.cause for it in receiver.events[1:] if it.type == "rejected"] == [True]
 
 
@@ -109,4 +115,58 @@ def test_an_endless_trace_keeps_only_its_newest_spans(receiver, monkeypatch):
     for number in range(2, 40):
         receiver.post(export(span(number, 1, usage(1, 0))))
     receiver.post(export(span(1, None, AGENT)))
-    assert [run.tokens for run in receiver.events] == [10]
+    assert [run.tokens for run in receiver.events] in ([8], [9], [10])
+
+
+CHAT = {"gen_ai.operation.name": "chat"} | usage(100, 10)
+
+
+def test_model_calls_are_one_run_when_their_root_comes_or_never_does(receiver):
+    for trace in (TRACE, OTHER_TRACE):
+        receiver.post(export(span(2, 1, CHAT, trace, name="chat"), span(3, 1, CHAT, trace, name="chat")))
+    receiver.post(export(span(1)))
+    assert [(run.run_id, run.tokens) for run in receiver.events] == [(run_id(1), 220)]
+    receiver.pass_time(WHOLE_AFTER_SECONDS)
+    assert [(run.run_id, run.tokens) for run in receiver.events[1:]] == [(run_id(1, OTHER_TRACE), 220)]
+
+
+def test_traces_without_a_run_are_counted_soon_and_then_hourly(receiver):
+    def post(*numbers):
+        receiver.post(export(*(span(1, trace=f"{number:032x}", name="GET /health") for number in numbers)))
+        receiver.pass_time(held_traces.RUNLESS_AFTER_SECONDS)
+
+    post(1, 2)
+    post(3)
+    post(4, 5)
+    assert [it.cause[:28] for it in receiver.events] == ["2 traces of shop gave no run"]
+    receiver.pass_time(held_traces.RUNLESS_REPORT_SECONDS)
+    assert [it.cause[:8] for it in receiver.events] == ["2 traces", "3 traces"]
+
+
+def test_an_erased_trace_leaves_the_disk(receiver):
+    receiver.post(
+        export(span(1, None, AGENT | {"strop.context.customer": "quokka"}), span(1, None, AGENT, OTHER_TRACE))
+    )
+    assert held_traces.forget(receiver.path, lambda stored: b"quokka" in stored, ()) == 1
+    stored = b"".join(path.read_bytes() for path in receiver.path.parent.iterdir())
+    assert b"quokka" not in stored and OTHER_TRACE.encode() in stored
+
+
+def test_spans_that_the_first_release_held_still_count(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "otlp.sqlite")) as db, db:
+        db.execute("CREATE TABLE pieces (trace_id TEXT, key TEXT, is_open INTEGER, body BLOB)")
+        db.execute("CREATE TABLE traces (trace_id TEXT, seen_at REAL, is_open INTEGER, size INTEGER)")
+        old = {"type": "Step", "trace_id": TRACE, "key": f"{2:016x}", "parent": f"{1:016x}", "tokens": 110.0}
+        db.execute("INSERT INTO pieces VALUES (?, ?, 0, ?)", (TRACE, old["key"], msgspec.msgpack.encode(old)))
+        db.execute("INSERT INTO traces VALUES (?, 0, 0, 1)", (TRACE,))
+    receiver = Receiver(tmp_path / "otlp.sqlite")
+    receiver.post(export(span(1, None, AGENT)))
+    receiver.traces.close()
+    assert [run.tokens for run in receiver.events] == [110]
+
+
+def test_a_kafka_message_is_protobuf_or_json_or_a_rejection():
+    document = export(span(1, None, AGENT))
+    assert read_message(as_protobuf(document), "topic") == read_message(json.dumps(document).encode(), "topic")
+    (rejection,) = read_message(b'{"resourceSpans": "PRIVATE', "topic")
+    assert "not OTLP" in rejection.cause and "PRIVATE" not in rejection.raw

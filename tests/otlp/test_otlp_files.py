@@ -1,12 +1,27 @@
 import json
 import random
+import traceback
 
 import pytest
 
 from strop.importers.otlp import files
 from strop.importers.otlp.files import is_otlp, read_otlp
 from strop_schemas.json_codec import encode_lines
-from tests.support.spans import AGENT, CHAIN, evaluation, event, export, raised, run_id, span, usage, with_base64_ids
+from strop_schemas.run import FailedStep
+from tests.support.spans import (
+    AGENT,
+    CHAIN,
+    START,
+    TRACE,
+    evaluation,
+    event,
+    export,
+    raised,
+    run_id,
+    span,
+    usage,
+    with_base64_ids,
+)
 
 
 def read(*documents, agent=None):
@@ -153,8 +168,8 @@ def test_strop_attributes_and_metadata_set_any_field():
 
 def test_a_score_joins_the_run_above_its_span_from_anywhere_in_the_file():
     events = read(evaluation(2, 0.75), export(span(1, None, AGENT), span(2, 1)), evaluation(1, "pass"))
-    scores = [(it.agent, it.run_id, it.score) for it in events if hasattr(it, "event_id")]
-    assert scores == [("support", run_id(1), 0.75), ("support", run_id(1), 1)]
+    scores = [(it.agent, it.run_id, it.score, it.name) for it in events if hasattr(it, "event_id")]
+    assert scores == [("support", run_id(1), score, name) for score in (0.75, 1) for name in (None, "quality")]
 
 
 def test_a_score_of_the_whole_trace_joins_its_run_if_there_is_only_one():
@@ -219,3 +234,93 @@ def test_a_long_file_is_not_held_whole(monkeypatch):
     documents = (export(span(1, None, AGENT, trace=f"{number:032x}")) for number in range(1, 100))
     assert next(read_otlp(documents, None, "traces.json")).run_id == run_id(1, f"{1:032x}")
     assert len(list(documents)) == 94
+
+
+def chat(model="m", given=100, made=10, **more):
+    return {"gen_ai.operation.name": "chat", "gen_ai.request.model": model} | usage(given, made) | more
+
+
+def test_an_agents_running_total_gives_way_to_its_own_calls_but_not_to_a_delegates():
+    assert only_run(span(1, None, AGENT | usage(600, 60)), span(2, 1, chat())).tokens == 110
+    delegate = AGENT | {"gen_ai.agent.name": "search"}
+    runs = read(export(span(1, None, AGENT | usage(600, 60)), span(2, 1, delegate), span(3, 2, chat())))
+    assert {run.agent: run.tokens for run in runs} == {"support": 660, "search": 110}
+
+
+def test_like_calls_count_once_only_if_two_instrumentors_recorded_them_together():
+    def tokens(second):
+        return only_run(span(1, None, AGENT), span(2, 1, chat(), name="chat"), second).tokens
+
+    assert tokens(span(3, 1, chat("m-2026"), name="ChatCompletion", startTimeUnixNano=START + 5)) == 110
+    assert tokens(span(3, 1, chat(), name="chat")) == 220
+    assert tokens(span(3, 1, chat("other"), name="chat other")) == 220
+    assert (
+        tokens(span(3, 1, chat(), name="ChatCompletion", startTimeUnixNano=START + 5, endTimeUnixNano=START * 2)) == 220
+    )
+
+
+def test_a_second_instrumentors_call_in_a_trace_of_its_own_is_no_run():
+    stray = span(3, None, chat(), "ab" * 16, startTimeUnixNano=START + 5)
+    assert only_run(span(1, None, AGENT), span(2, 1, chat()), stray).run_id == run_id(1)
+    assert only_run(stray).tokens == 110
+
+
+def test_thinking_that_is_only_in_the_total_counts_and_is_priced_as_output():
+    run = only_run(span(1, None, chat("gpt-4o", 100, 50, **{"gen_ai.usage.total_tokens": 950})))
+    assert (run.tokens, run.cost_usd) == (950, only_run(span(1, None, chat("gpt-4o", 100, 850))).cost_usd)
+
+
+def test_a_closed_generator_is_a_success_and_a_cancellation_is_not():
+    assert only_run(span(1, None, AGENT, **raised("GeneratorExit", ""))).success
+    assert only_run(span(1, None, AGENT | {"strands.cancellation.type": "GeneratorExit"})).success
+    assert only_run(span(1, None, AGENT | {"strands.cancellation.type": "CancelledError"})).error == "CancelledError"
+
+
+def test_model_calls_without_an_agent_fail_with_their_root_or_their_last_call():
+    failed = span(2, 1, chat(), **raised("RateLimitError", "slow down"))
+    assert only_run(span(1), failed).error == only_run(failed).error == "RateLimitError: slow down"
+    run = only_run(span(1), failed, span(3, 1, chat(given=5), endTimeUnixNano=START * 2))
+    assert (run.agent, run.success, run.failed_steps) == ("shop", True, [FailedStep("m", "RateLimitError: slow down")])
+
+
+def test_a_trace_without_a_run_is_a_rejection_or_beside_runs_a_note():
+    plain, notes = export(span(1, trace="ab" * 16, name="GET /health")), []
+    (rejection,) = read_otlp([plain], None, "file", notes.append)
+    assert rejection.cause.startswith("1 trace of shop gave no run") and "GET /health" in rejection.cause
+    assert len(list(read_otlp([plain, export(span(1, None, AGENT))], None, "file", notes.append))) == 1
+    assert notes == [f"{rejection.cause}."]
+
+
+def test_failed_steps_are_named_by_their_tool_redacted_distinct_and_bounded():
+    def failing(number, parent, tool):
+        values = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool} if tool else {}
+        return span(number, parent, values, **raised("OSError", "no login with password=hunter2"))
+
+    run = only_run(
+        span(1, None, AGENT), failing(2, 1, None), failing(3, 2, "db"), failing(4, 3, None), failing(5, 1, "db")
+    )
+    assert (run.trace_id, run.failed_steps) == (TRACE, [FailedStep("db", "OSError: no login with password=[redacted]")])
+    assert len(only_run(span(1, None, AGENT), *(failing(n, 1, f"t{n}") for n in range(2, 30))).failed_steps) == 8
+
+
+def test_the_error_that_ended_a_run_is_not_also_a_failed_step():
+    assert only_run(span(1, None, AGENT, **raised("E", "lost")), span(2, 1, **raised("E", "lost"))).failed_steps is None
+
+
+def test_an_exception_group_keeps_its_members_and_none_of_the_code():
+    try:
+        raise ExceptionGroup("several", [KeyError("order_id")])  # PRIVATE
+    except ExceptionGroup:
+        values = {"exception.type": "ExceptionGroup", "exception.stacktrace": traceback.format_exc()}
+    error = only_run(span(1, None, AGENT, events=[event("exception", values)])).error
+    assert "KeyError: 'order_id'" in error and "PRIVATE" not in error
+
+
+def test_named_slots_come_as_one_attribute_each():
+    slots = {f"strop.slots.{name}": json.dumps({"strategy": "b", "experiment": name}) for name in ("model", "prompt")}
+    run = only_run(span(1, None, AGENT | slots))
+    assert [(it.slot, it.experiment) for it in (run, *run.other_slots)] == [("model", "model"), ("prompt", "prompt")]
+
+
+def test_an_invocation_with_no_name_is_a_step_of_the_run_around_it():
+    assert only_run(span(1, None, AGENT), span(2, 1, {"gen_ai.operation.name": "invoke_agent"})).run_id == run_id(1)

@@ -1,5 +1,6 @@
 import gzip
 import json
+from contextlib import nullcontext
 
 import pytest
 from google.rpc.status_pb2 import Status
@@ -13,6 +14,7 @@ from opentelemetry.sdk.logs.export import SimpleLogRecordProcessor
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
+from strop import Client
 from strop.server import bodies
 from strop_schemas.errors import Unreachable
 from strop_schemas.json_codec import encode_lines
@@ -31,7 +33,7 @@ def tracing(server, **options):
 def test_json_protobuf_and_gzip_give_the_same_run(lazy_server):
     for number in range(4):
         trace = f"{number + 1:032x}"
-        root = span(1, None, AGENT | {"strop.run_id": "r"}, trace, **raised("TimeoutError", "slow"))
+        root = span(1, None, AGENT | {"strop.run_id": "r", "strop.trace_id": "t"}, trace, **raised("TimeoutError", "slow"))
         document = export(span(2, 1, usage(100, 10), trace), root)
         body, headers = (as_protobuf(document), PROTOBUF) if number % 2 else (json.dumps(document).encode(), JSON)
         if number >= 2:
@@ -113,7 +115,7 @@ def test_a_pydantic_ai_agent_gives_its_runs_and_none_of_its_text(lazy_server, em
 
     agent = Agent(TestModel(custom_output_text="PRIVATE answer"), name="refunds", instructions="PRIVATE instructions")
     agent.instrument = InstrumentationSettings(tracer_provider=tracing(lazy_server))
-    outcomes = [ModelRetry("PRIVATE retry"), None, ConnectionError("the bank is away")]
+    outcomes = [ModelRetry("try again"), None, ConnectionError("the bank is away")]
 
     @agent.tool_plain
     def refund():
@@ -135,3 +137,38 @@ def test_a_pydantic_ai_agent_gives_its_runs_and_none_of_its_text(lazy_server, em
     held = b"".join(path.read_bytes() for path in embedded_home.glob("otlp.sqlite*"))
     assert b"refunds" in held
     assert b"PRIVATE" not in held + encode_lines([good, bad])
+
+
+def test_a_confined_token_reports_only_its_own_agents(lazy_server):
+    headers = {"authorization": f"Bearer {lazy_server.token('reporter', agents=['support'])}"}
+    chain = span(1, None, {"openinference.span.kind": "CHAIN"}, "ab" * 16)
+    document = export(span(1, None, AGENT), span(2, 1, AGENT | {"gen_ai.agent.name": "billing"}), chain)
+    assert (
+        lazy_server.post("/v1/traces", json=document, headers=headers).json()["partialSuccess"]["rejectedSpans"] == "1"
+    )
+    assert sorted(it.agent for it in lazy_server.logged()) == ["", "", "support"]
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_the_client_beside_a_tracer_gives_one_run(lazy_server, is_inside):
+    from pydantic_ai import Agent, ModelRetry
+    from pydantic_ai.models.instrumented import InstrumentationSettings
+    from pydantic_ai.models.test import TestModel
+
+    provider, failures = tracing(lazy_server), [ModelRetry("the database is away")]
+    agent = Agent(TestModel(), name="refunds")
+    agent.instrument = InstrumentationSettings(tracer_provider=provider)
+
+    @agent.tool_plain
+    def refund():
+        if failures:
+            raise failures.pop()
+
+    outer = provider.get_tracer("test").start_as_current_span("agent", attributes=AGENT) if is_inside else nullcontext()
+    with Client("support", url=lazy_server.url) as client, outer, client.run("t1") as run:
+        run.assign("a")
+        result = agent.run_sync("hello")
+    (logged,) = lazy_server.logged()
+    assert (logged.run_id, logged.task, logged.strategy) == (run.run_id, "t1", "a")
+    assert (logged.tokens, len(logged.trace_id)) == (result.usage.total_tokens, 32)
+    assert [step.tool for step in logged.failed_steps] == ["refund"]

@@ -1,17 +1,18 @@
 """OTLP JSON files, as the Collector's file exporter and trace stores write them."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Any
 
 import msgspec
 
 from strop.importers.otlp.messages import Export
-from strop.importers.otlp.pieces import Piece, read_evaluations, read_spans, refusal
-from strop.importers.otlp.trace import in_time_order, settle
+from strop.importers.otlp.reading import Piece, read_evaluations, read_spans, refusal
+from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, settle, without_stray_twins
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
+from strop_schemas.run import Run
 
 HELD_SPANS = 500_000
 
@@ -26,11 +27,26 @@ def is_otlp(first_json_value: Any) -> bool:
     return _export_in(document) is not None
 
 
-def read_otlp(documents: Iterable[Any], agent: str | None, origin: str) -> Iterator[AnyEvent]:
+def read_otlp(
+    documents: Iterable[Any], agent: str | None, origin: str, note: Callable[[str], object] | None = None
+) -> Iterator[AnyEvent]:
     """The runs, scores and rejections in a file, each with an id. `agent` is for spans that name none.
 
     A trace may be spread over the file in any order, so its events come at the end, or once `HELD_SPANS` are held.
+    Traces that give no run are counted in a rejection, or to `note` if the file has given runs.
     """
+    runless, has_runs = Runless(), False
+    for event in _read(documents, agent, origin, runless):
+        has_runs |= isinstance(event, Run)
+        yield event
+    for cause in runless.causes():
+        if has_runs and note:
+            note(f"{cause}.")
+        else:
+            yield refusal("", "", cause, origin, repeats_of=origin)
+
+
+def _read(documents: Iterable[Any], agent: str | None, origin: str, runless: Runless) -> Iterator[AnyEvent]:
     traces: OrderedDict[str, dict[str, Piece]] = OrderedDict()
     held = 0
     exports = chain.from_iterable(it if isinstance(it, list) else [it] for it in documents)
@@ -54,8 +70,8 @@ def read_otlp(documents: Iterable[Any], agent: str | None, origin: str) -> Itera
         while held > HELD_SPANS:
             _, oldest = traces.popitem(last=False)
             held -= len(oldest)
-            yield from _events([oldest], origin)
-    yield from _events(traces.values(), origin)
+            yield from _events([oldest], origin, runless)
+    yield from _events(traces.values(), origin, runless)
 
 
 def _export_in(document: Any) -> dict[str, Any] | None:
@@ -68,5 +84,11 @@ def _export_in(document: Any) -> dict[str, Any] | None:
     return None
 
 
-def _events(traces: Iterable[dict[str, Piece]], origin: str) -> list[AnyEvent]:
-    return in_time_order(event for trace in traces for _, event in settle(trace.values(), True, origin) if event)
+def _events(traces: Iterable[dict[str, Piece]], origin: str, runless: Runless) -> list[AnyEvent]:
+    events: list[AnyEvent] = []
+    for trace in without_stray_twins([list(trace.values()) for trace in traces]):
+        verdicts = list(settle(trace, True, origin))
+        events += (event for _, made in verdicts for event in made)
+        if not verdicts and has_no_run(trace):
+            runless.add(trace)
+    return in_time_order(events)

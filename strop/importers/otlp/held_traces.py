@@ -1,38 +1,82 @@
 """Traces that arrive over many requests. What a reply acknowledges is on disk, here or in the log."""
 
+import json
 import sqlite3
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from strop.importers.otlp.pieces import Piece
-from strop.importers.otlp.trace import in_time_order, is_open, settle
+from strop.app.core import Caller
+from strop.app.roles import Role as SenderRole
+from strop.importers.otlp.reading import Piece, Score, refusal
+from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, is_open, settle, without_stray_twins
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
+from strop_schemas.spans.prices import check_own_prices
+from strop_schemas.spans.step import Role, Step, Usage
 
 # How long after its last span a trace counts as whole, and how long it is remembered for late evaluations.
 WHOLE_AFTER_SECONDS = 3_600
 KEPT_SECONDS = 24 * 3_600
 KEPT_SPANS = 1_000_000
 SPANS_A_TRACE = 10_000
+# A trace whose root has come with no run in it is counted this soon. The counts are logged at most hourly.
+RUNLESS_AFTER_SECONDS = 5
+RUNLESS_REPORT_SECONDS = 3_600
 
-_ORIGIN = "OTLP over HTTP"
+_ORIGIN = "OTLP"
 _TRACES_A_SWEEP = 500
-_DECODER: msgspec.msgpack.Decoder[Piece] = msgspec.msgpack.Decoder(Piece)
+_ENCODER = msgspec.json.Encoder()
+_DECODER: msgspec.json.Decoder[Piece] = msgspec.json.Decoder(Piece)
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
-CREATE TABLE IF NOT EXISTS pieces (trace_id TEXT, key TEXT, is_open INTEGER, body BLOB, UNIQUE (trace_id, key));
-CREATE TABLE IF NOT EXISTS traces (trace_id TEXT PRIMARY KEY, seen_at REAL, is_open INTEGER, size INTEGER);
-CREATE INDEX IF NOT EXISTS by_age ON traces (seen_at, size);
-CREATE INDEX IF NOT EXISTS open_by_age ON traces (seen_at) WHERE is_open;
+CREATE TABLE IF NOT EXISTS held (
+    trace_id TEXT PRIMARY KEY, seen_at REAL, size INTEGER, due_at REAL, waits INTEGER, decided TEXT, pieces BLOB
+);
+CREATE INDEX IF NOT EXISTS held_by_age ON held (seen_at, size);
+CREATE INDEX IF NOT EXISTS held_by_due ON held (due_at) WHERE due_at IS NOT NULL;
 """
+_SELECT = "SELECT trace_id, seen_at, size, due_at, waits, decided, pieces FROM held"
+
+
+@dataclass(slots=True)
+class _Held:
+    """A row. `pieces` is JSON Lines, so that a span is added without reading the others."""
+
+    trace_id: str
+    seen_at: float = 0
+    size: int = 0
+    # When to decide it as a whole. None once there is nothing left to decide.
+    due_at: float | None = None
+    # Some piece awaits a verdict.
+    waits: bool = False
+    # The keys that have their verdict, joined by spaces.
+    decided: str = ""
+    pieces: bytes = b""
+
+    def read(self) -> list[Piece]:
+        return list({piece.key: piece for piece in _DECODER.decode_lines(self.pieces)}.values())
+
+    def settle(self, pieces: list[Piece], is_final: bool) -> list[AnyEvent]:
+        events: list[AnyEvent] = []
+        decided = set(self.decided.split())
+        for key, made in settle(pieces, is_final, _ORIGIN):
+            if key not in decided:
+                events += made
+                decided.add(key or "")
+        self.decided = " ".join(decided).strip()
+        self.waits = not is_final and any(is_open(piece) and piece.key not in decided for piece in pieces)
+        if is_final or (self.decided and not self.waits):
+            self.due_at = None
+        return [_permitted(event, pieces[0]) for event in events] if pieces[0].allowed else events
 
 
 class HeldTraces:
@@ -44,12 +88,15 @@ class HeldTraces:
     def __init__(
         self, path: Path, append: Callable[[Sequence[AnyEvent]], object], clock: Callable[[], float] = time.time
     ) -> None:
+        check_own_prices()
         self._path, self._append, self._clock = path, append, clock
         self._lock = threading.Lock()
+        self._runless, self._runless_due = Runless(), 0.0
         with self._using():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
             self._db.executescript(_SCHEMA)
+        self._adopt_first_format()
 
     def add(self, pieces: Sequence[Piece | Rejection]) -> None:
         """Keep the pieces, and log the events that they complete."""
@@ -59,70 +106,79 @@ class HeldTraces:
                 if isinstance(piece, Rejection):
                     events.append(piece)
                 else:
-                    traces[piece.trace_id].append(piece)
-            for trace_id, new in traces.items():
-                events += self._add(trace_id, new)
+                    traces[_key(piece)].append(piece)
+            found = self._rows("WHERE trace_id IN (SELECT value FROM json_each(?))", json.dumps(list(traces)))
+            known, changed, now = {held.trace_id: held for held in found}, [], self._clock()
+            for new in without_stray_twins(list(traces.values())):
+                changed.append(held := known.get(key := _key(new[0])) or _Held(key))
+                events += _add(held, new, now)
+            self._save(changed)
 
     def sweep(self) -> None:
         """Decide what has waited long enough, and forget the oldest traces."""
         while self._sweep_some():
             pass
+        if self._clock() >= self._runless_due:
+            self._report_runless()
 
     def close(self) -> None:
+        with suppress(StropError):
+            self._report_runless()
         with self._using():
             self._db.close()
 
-    def _add(self, trace_id: str, new: list[Piece]) -> list[AnyEvent]:
-        rows = [(trace_id, piece.key, is_open(piece), msgspec.msgpack.encode(piece)) for piece in new]
-        added = self._db.executemany("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?, ?)", rows).rowcount
-        has_open = any(map(is_open, new))
-        ((waits, size),) = self._db.execute(
-            "INSERT INTO traces VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-            " SET seen_at = ?2, is_open = is_open OR ?3, size = size + ?4 RETURNING is_open, size",
-            (trace_id, self._clock(), has_open, added),
-        )
-        events = self._settle(trace_id, is_final=False) if waits else []
-        if size > SPANS_A_TRACE:
-            forgotten = self._db.execute(
-                "DELETE FROM pieces WHERE rowid IN"
-                " (SELECT rowid FROM pieces WHERE trace_id = ? AND NOT is_open ORDER BY rowid LIMIT ?)",
-                (trace_id, size - SPANS_A_TRACE),
-            ).rowcount
-            self._db.execute("UPDATE traces SET size = size - ? WHERE trace_id = ?", (forgotten, trace_id))
-        return events
+    def _rows(self, condition: str, *values: object) -> list[_Held]:
+        return [_Held(*row) for row in self._db.execute(f"{_SELECT} {condition}", values)]
 
-    def _settle(self, trace_id: str, is_final: bool) -> list[AnyEvent]:
-        rows = self._db.execute("SELECT key, is_open, body FROM pieces WHERE trace_id = ?", (trace_id,)).fetchall()
-        waiting = {key for key, waits, _ in rows if waits}
-        events, decided = [], []
-        for key, event in settle((_DECODER.decode(body) for *_, body in rows), is_final, _ORIGIN):
-            if event and (key is None or key in waiting):
-                events.append(event)
-            if key in waiting:
-                decided.append((trace_id, key))
-        self._db.executemany("UPDATE pieces SET is_open = 0 WHERE trace_id = ? AND key = ?", decided)
-        if len(decided) == len(waiting):
-            self._db.execute("UPDATE traces SET is_open = 0 WHERE trace_id = ?", (trace_id,))
-        return events
+    def _save(self, traces: list[_Held]) -> None:
+        rows = [(it.trace_id, it.seen_at, it.size, it.due_at, it.waits, it.decided, it.pieces) for it in traces]
+        self._db.executemany("REPLACE INTO held VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
 
     def _sweep_some(self) -> bool:
         now = self._clock()
         with self._logging() as events:
-            query = "SELECT trace_id FROM traces WHERE is_open AND seen_at < ? LIMIT ?"
-            whole = self._db.execute(query, (now - WHOLE_AFTER_SECONDS, _TRACES_A_SWEEP)).fetchall()
-            for (trace_id,) in whole:
-                events += self._settle(trace_id, is_final=True)
-            (excess,) = self._db.execute("SELECT total(size) - ? FROM traces", (KEPT_SPANS,)).fetchone()
-            query = "SELECT trace_id, seen_at, is_open, size FROM traces ORDER BY seen_at LIMIT ?"
-            for trace_id, seen_at, waits, size in self._db.execute(query, (10 * _TRACES_A_SWEEP,)).fetchall():
-                if excess <= 0 and seen_at >= now - KEPT_SECONDS:
+            due = self._rows("WHERE due_at < ? LIMIT ?", now, _TRACES_A_SWEEP)
+            events += (event for held in due for event in self._finish(held))
+            self._save(due)
+            (excess,) = self._db.execute("SELECT total(size) - ? FROM held", (KEPT_SPANS,)).fetchone()
+            condition = "WHERE seen_at < ? ORDER BY seen_at LIMIT ?"
+            forgotten = []
+            for held in self._rows(condition, now + 1 if excess > 0 else now - KEPT_SECONDS, 10 * _TRACES_A_SWEEP):
+                if excess <= 0 and held.seen_at >= now - KEPT_SECONDS:
                     break
-                events += self._settle(trace_id, is_final=True) if waits else []
-                self._db.execute("DELETE FROM pieces WHERE trace_id = ?", (trace_id,))
-                self._db.execute("DELETE FROM traces WHERE trace_id = ?", (trace_id,))
-                excess -= size
-                whole.append(trace_id)
-        return len(whole) >= _TRACES_A_SWEEP
+                events += self._finish(held) if held.due_at is not None else []
+                forgotten.append((held.trace_id,))
+                excess -= held.size
+            self._db.executemany("DELETE FROM held WHERE trace_id = ?", forgotten)
+        return len(due) + len(forgotten) >= _TRACES_A_SWEEP
+
+    def _finish(self, held: _Held) -> list[AnyEvent]:
+        pieces = held.read()
+        if not held.decided and has_no_run(pieces):
+            self._runless.add(pieces)
+            held.decided = "counted"
+        return held.settle(pieces, is_final=True)
+
+    def _report_runless(self) -> None:
+        with self._using():
+            if causes := self._runless.causes():
+                self._append([refusal("", "", cause, _ORIGIN) for cause in causes])
+                self._runless, self._runless_due = Runless(), self._clock() + RUNLESS_REPORT_SECONDS
+
+    def _adopt_first_format(self) -> None:
+        """Version 0.2.1 held a row for each piece."""
+        with self._logging():
+            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'pieces'").fetchone():
+                return
+            for trace_id, seen_at, waits, size in self._db.execute("SELECT * FROM traces").fetchall():
+                rows = self._db.execute("SELECT is_open, body FROM pieces WHERE trace_id = ?", (trace_id,))
+                pieces = [(_from_first_format(body), is_waiting) for is_waiting, body in rows]
+                decided = " ".join(piece.key for piece, is_waiting in pieces if is_open(piece) and not is_waiting)
+                due_at = seen_at + WHOLE_AFTER_SECONDS if waits else None
+                lines = _ENCODER.encode_lines([piece for piece, _ in pieces])
+                self._save([_Held(trace_id, seen_at, size, due_at, waits, decided, lines)])
+            self._db.execute("DROP TABLE pieces")
+            self._db.execute("DROP TABLE traces")
 
     @contextmanager
     def _using(self) -> Iterator[None]:
@@ -141,3 +197,64 @@ class HeldTraces:
             yield events
             if events:
                 self._append(in_time_order(events))
+
+
+def forget(path: Path, is_erased: Callable[[bytes], bool], trace_ids: Collection[str]) -> int:
+    """Remove from the disk these traces, and those whose stored JSON `is_erased`. Safe beside a running server."""
+    if not path.exists():
+        return 0
+    HeldTraces(path, len).close()
+    try:
+        with closing(sqlite3.connect(path, 60, isolation_level=None)) as db:
+            rows = db.execute("SELECT trace_id, pieces FROM held")
+            gone = [(key,) for key, pieces in rows if key.partition(" ")[0] in trace_ids or is_erased(pieces)]
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                db.executemany("DELETE FROM held WHERE trace_id = ?", gone)
+            # Free pages and the write-ahead log hold earlier versions of the rows.
+            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+    except sqlite3.Error as error:
+        raise StropError(f"cannot use {path}: {error}") from None
+    return len(gone)
+
+
+def _key(piece: Piece) -> str:
+    """Senders with different rights never share a trace."""
+    return f"{piece.trace_id} {piece.allowed}" if piece.allowed else piece.trace_id
+
+
+def _permitted(event: AnyEvent, sent: Piece) -> AnyEvent:
+    if isinstance(event, Rejection) or Caller.with_role("", SenderRole.reporter, sent.allowed).covers(event.agent):
+        return event
+    return refusal(sent.trace_id, "", f"its token is not for the agent {event.agent!r}", _ORIGIN)
+
+
+def _add(held: _Held, new: list[Piece], now: float) -> list[AnyEvent]:
+    is_first = not held.pieces
+    held.pieces += _ENCODER.encode_lines(new)
+    held.seen_at, held.size, held.due_at = now, held.size + len(new), now + WHOLE_AFTER_SECONDS
+    if held.size > SPANS_A_TRACE:
+        pieces, decided = held.read(), set(held.decided.split())
+        # A tenth at once, so that an endless trace is not read again for every span.
+        oldest = len(pieces) - SPANS_A_TRACE * 9 // 10
+        pieces = [it for n, it in enumerate(pieces) if n >= oldest or (is_open(it) and it.key not in decided)]
+        held.pieces, held.size = _ENCODER.encode_lines(pieces), len(pieces)
+    if not (held.waits or any(is_open(piece) or not piece.parent for piece in new)):
+        return []
+    pieces = new if is_first else held.read()
+    events = held.settle(pieces, is_final=False)
+    if not held.decided and any(not piece.parent for piece in pieces) and has_no_run(pieces) and not held.waits:
+        held.due_at = now + RUNLESS_AFTER_SECONDS
+    return events
+
+
+def _from_first_format(body: bytes) -> Piece:
+    old = msgspec.msgpack.decode(body)
+    if old["type"] == "Score":
+        return msgspec.convert(old, Score)
+    step = msgspec.convert(old, Step)
+    step.is_entry, step.is_network_call = old.get("has_remote_parent", False), old.get("is_call", False)
+    step.role = Role.RUN if old.get("certain") else Role.CHAIN if step.run else Role(old.get("in_framework", 0))
+    if "tokens" in old or "cost_usd" in old:
+        step.usage = Usage(round(old["tokens"]) if "tokens" in old else None, cost_usd=old.get("cost_usd"))
+    return step

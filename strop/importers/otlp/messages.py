@@ -1,42 +1,15 @@
 """OTLP's JSON messages, under the attribute names of the protobuf classes, so that one reader serves both."""
 
 import base64
+import json
 import re
-from collections.abc import Iterable
-from typing import Any
 
+import msgspec
 from msgspec import Struct
 
-Attributes = dict[str, Any]
+from strop_schemas.spans.tracers import known_as
+from strop_schemas.spans.tracers.tracer import Attributes
 
-# Only these attributes are read at all, which is what keeps prompts and completions out of Strop.
-_WANTED = (
-    "agent.name",
-    "deployment.environment",
-    "error.type",
-    "event.name",
-    "exception.",
-    "feature_flag.",
-    "gen_ai.agent.name",
-    "gen_ai.agent.version",
-    "gen_ai.aggregated_usage.",
-    "gen_ai.evaluation.name",
-    "gen_ai.evaluation.score.",
-    "gen_ai.operation.name",
-    "gen_ai.request.model",
-    "gen_ai.usage.",
-    "gen_ai.workflow.name",
-    "llm.cost.",
-    "llm.model_name",
-    "llm.token_count.",
-    "metadata",
-    "openinference.span.kind",
-    "operation.cost",
-    "service.name",
-    "service.version",
-    "strop.",
-    "vcs.ref.head.revision",
-)
 _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
 _HEX = re.compile(r"[0-9a-fA-F]*")
 
@@ -52,7 +25,10 @@ class Value(_Message):
     bool_value: bool | None = None
 
     def WhichOneof(self, _: str) -> str | None:
-        return next((name for name in _SCALARS if getattr(self, name) is not None), None)
+        for name in _SCALARS:
+            if getattr(self, name) is not None:
+                return name
+        return None
 
 
 class KeyValue(_Message):
@@ -98,7 +74,12 @@ class LogRecord(_Message):
     attributes: list[KeyValue] | None = None
 
 
+class Library(_Message):
+    name: str = ""
+
+
 class Scope(_Message):
+    scope: Library | None = None
     spans: list[Span] | None = None
     log_records: list[LogRecord] | None = None
 
@@ -123,13 +104,25 @@ class Export(_Message):
         self.resource_spans += self.batches
 
 
+_JSON_DECODER = msgspec.json.Decoder(Export, strict=False)
+
+
+def decode_json(body: bytes) -> Export:
+    """Raises ValueError or RecursionError."""
+    try:
+        return _JSON_DECODER.decode(body)
+    except msgspec.DecodeError:
+        # An SDK that cuts a long prompt may leave half a surrogate pair, which must not cost the whole batch.
+        return _JSON_DECODER.decode(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
+
+
 def attributes_of(holder: Resource | Span | SpanEvent | LogRecord | None) -> Attributes:
-    pairs: Iterable[KeyValue] = (holder and holder.attributes) or ()
-    return {
-        pair.key: getattr(pair.value, kind)
-        for pair in pairs
-        if pair.key.startswith(_WANTED) and pair.value and (kind := pair.value.WhichOneof("value")) in _SCALARS
-    }
+    """Those that Strop reads, under the names that it knows them by."""
+    attributes = {}
+    for pair in (holder and holder.attributes) or ():
+        if (name := known_as(pair.key)) and (value := pair.value) and (kind := value.WhichOneof("value")) in _SCALARS:
+            attributes[name] = getattr(value, kind or "")
+    return attributes
 
 
 def hex_id(value: str | bytes | None, size: int) -> str:

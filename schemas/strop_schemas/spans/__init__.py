@@ -1,0 +1,1 @@
+"""What tracers' spans say about a run. The OTLP importer and the client both read spans through this."""
