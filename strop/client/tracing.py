@@ -8,8 +8,9 @@ import gc
 import logging
 import sys
 import threading
+from contextvars import ContextVar
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from weakref import WeakSet
 
 from strop_schemas import limits
@@ -21,17 +22,19 @@ from strop_schemas.spans.step import Step
 from strop_schemas.spans.totals import from_the_top, totals_of
 from strop_schemas.spans.tracers import known_as
 
-if TYPE_CHECKING:
-    from strop.client.client import Client
-
 logger = logging.getLogger("strop.client")
 
 _SPANS_A_RUN = 10_000
 _lock = threading.Lock()
-_known_clients: "WeakSet[Client]" = WeakSet()
+_known_clients: WeakSet["_Client"] = WeakSet()
 # Their `current`, as a tuple that any thread may read while it is replaced.
 _current_runs: tuple[Any, ...] = ()
 _providers: WeakSet[Any] = WeakSet()
+
+
+class _Client(Protocol):
+    defaults: dict[str, Any]
+    current: ContextVar[Any]
 
 
 class RunSpans:
@@ -55,7 +58,7 @@ class RunSpans:
         redact_runs([run])
 
 
-def watch(client: "Client", run_id: str, outer: RunSpans | None) -> RunSpans | None:
+def watch(client: _Client, run_id: str, outer: RunSpans | None) -> RunSpans | None:
     """Called as a run begins."""
     if "opentelemetry.sdk.trace" not in sys.modules:
         return None
@@ -69,7 +72,7 @@ def watch(client: "Client", run_id: str, outer: RunSpans | None) -> RunSpans | N
     return found
 
 
-def _listen(client: "Client", global_provider: Any) -> None:
+def _listen(client: _Client, global_provider: Any) -> None:
     global _current_runs
     if client in _known_clients and global_provider in _providers:
         return

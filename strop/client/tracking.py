@@ -6,12 +6,9 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from strop.client.runs import OpenRun
-
-if TYPE_CHECKING:
-    from strop.client.client import Client
+from strop.client.runs import OpenRun, Recorder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +19,7 @@ logger = logging.getLogger("strop.client")
 class Tracker:
     """`task` and `key` are values, or functions of the call's arguments. `success` is a function of its result."""
 
-    client: "Client"
+    client: Recorder
     task: object
     key: object
     success: Callable[[Any], object] | None

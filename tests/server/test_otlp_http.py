@@ -33,7 +33,9 @@ def tracing(server, **options):
 def test_json_protobuf_and_gzip_give_the_same_run(lazy_server):
     for number in range(4):
         trace = f"{number + 1:032x}"
-        root = span(1, None, AGENT | {"strop.run_id": "r", "strop.trace_id": "t"}, trace, **raised("TimeoutError", "slow"))
+        root = span(
+            1, None, AGENT | {"strop.run_id": "r", "strop.trace_id": "t"}, trace, **raised("TimeoutError", "slow")
+        )
         document = export(span(2, 1, usage(100, 10), trace), root)
         body, headers = (as_protobuf(document), PROTOBUF) if number % 2 else (json.dumps(document).encode(), JSON)
         if number >= 2:
