@@ -10,6 +10,7 @@ import pytest
 
 from strop import Client
 from strop.client import backlog, sessions
+from strop.client.spool import Spool
 from strop_schemas.errors import Unreachable
 from strop_schemas.run import Run
 from tests.support.cluster import wait_until
@@ -162,3 +163,25 @@ def test_an_agent_carries_on_while_kafka_is_away():
             assert run.assign("old").strategy == "old"
         assert not client.close(60)
     assert client.delivery().spooled == 1 and "does not answer" in client.delivery().error
+
+
+def test_sent_batches_leave_the_spool_even_if_no_journal_can_be_written(tmp_path):
+    spool = Spool(tmp_path / "home" / "client" / "a", 2**20)
+    first, second = spool.add([b"sent\n", b"waiting\n"])
+    # As on a full disk, the file can be changed but no new one can be written beside it.
+    spool.path.with_name("spool.sqlite-journal").symlink_to(tmp_path / "missing" / "journal")
+    spool.remove([first])
+    assert Spool(spool.path.parent, 2**20).oldest(2**20) == {second: b"waiting\n"}
+
+
+def test_tokens_for_different_agents_share_no_spool_and_a_wrong_agent_is_told(server, outage, caplog):
+    shop = Client("shop", token=server.token("reporter", "old", ["shop"]))
+    record(shop, [1])
+    assert not shop.close()
+    outage.clear()
+    other = Client("shop", token=server.token("reporter", "billing", ["billing"]))
+    record(other, [2])
+    assert other.flush(60)
+    assert (other.delivery().rejected, "not for the agent 'shop'" in caplog.text) == (1, True)
+    assert Client("shop", token=server.token("reporter", "renewed", ["shop"])).flush(60)
+    assert numbers_in(server.logged()) == [1]

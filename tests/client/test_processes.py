@@ -1,5 +1,6 @@
 """Imports, exits, forks and crashes, each in a process of its own."""
 
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -145,3 +146,22 @@ def test_a_child_dies_of_a_sigterm_that_did_not_wake_its_main_thread(script):
         print(child.exitcode)
     """
     assert output(script(program)) == ["-15"]
+
+
+def test_a_client_loads_and_spools_without_what_windows_lacks(script):
+    source = """
+        sys.modules["fcntl"] = None
+        # The standard library and filelock have their own code for Windows, which this system cannot run.
+        import concurrent.futures.thread, random, warnings
+        with warnings.catch_warnings(action="ignore"):
+            import filelock
+        del os.register_at_fork, os.fork
+        import logging; logging.disable()
+        client = strop.Client("a", url="http://127.0.0.1:PORT", wait=0)
+        with client.run() as run:
+            run.assign("default"), run.brief()
+        print(client.flush(), client.flush(), client.delivery().spooled)
+    """
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        assert output(script(source.replace("PORT", str(silent.getsockname()[1])))) == ["False", "False", "1"]

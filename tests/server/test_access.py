@@ -3,7 +3,8 @@ import socket
 import pytest
 
 from strop.server.listening import is_loopback
-from tests.support.server import serving
+from tests.support.decisions import serving as now_serving
+from tests.support.server import Served, running, serving
 
 RUN = {"agent": "a", "success": True}
 STEER = {"type": "policy_set", "agent": "a", "auto_apply": True, "by": "someone else"}
@@ -150,3 +151,65 @@ def test_loopback_names_work_and_every_reply_has_strict_headers(lazy_server):
         assert "default-src 'none'" in reply.headers["content-security-policy"]
         assert reply.headers["x-content-type-options"] == "nosniff"
         assert "access-control-allow-origin" not in reply.headers
+
+
+def test_a_token_for_some_agents_reaches_no_other_by_the_agents_routes(guarded):
+    guarded.store.log.append_decisions(
+        [now_serving(1, "s").model_copy(update={"agent": it}) for it in ("shop-eu", "a")]
+    )
+    team = guarded.bearer("operator", agents=["shop-*", "[a]", "?"])
+    assert statuses(guarded, team) == [403] + [200] * 3 + [403] * 2 + [
+        200,
+        guarded.get("/metrics", headers=team).status_code,
+        403,
+    ]
+    for path in ("/v1/brief?agent=a", "/v1/recommendation?agent=a", "/v1/assignment?agent=shop-eu&agent=a"):
+        assert guarded.get(path, headers=team).status_code == 403
+    assert [it["agent"] for it in guarded.get("/v1/decisions?wait=30", headers=team).json()["decisions"]] == ["shop-eu"]
+    events = [
+        RUN | {"agent": "shop-eu"},
+        RUN,
+        {"agent": "a"},
+        {"type": "rejected", "agent": "a", "origin": "", "cause": ""},
+    ]
+    assert guarded.post("/v1/events?only_new=true", json=events, headers=team).status_code == 403
+    assert guarded.post("/v1/events", json=events, headers=team).json()["accepted"] == 1
+    assert [it.agent for it in guarded.logged() if it.agent] == ["shop-eu"]
+
+
+def test_a_browser_signs_in_with_a_token_until_it_signs_out_or_the_token_is_revoked(guarded, strop):
+    secret, own_page = guarded.token("operator", "maria"), {"origin": guarded.url}
+
+    def sign_in(token=secret, onward="/runs?agent=a", headers=own_page):
+        return guarded.post("/sign-in", data={"token": token, "next": onward}, headers=headers)
+
+    assert sign_in("wrong").headers["location"].startswith("/sign-in?failed=token")
+    assert sign_in(headers={"origin": "https://other.example"}).status_code == 403
+    assert not guarded.cookies
+    assert {sign_in(onward=it).headers["location"] for it in ("//other.example", "/\\other.example", "/\t/x")} == {"/"}
+    reply = sign_in()
+    cookie = reply.headers["set-cookie"]
+    assert (reply.headers["location"], secret in cookie, "HttpOnly" in cookie) == ("/runs?agent=a", False, True)
+    assert statuses(guarded, own_page) == [200] * 9
+    assert guarded.logged()[-1].by == "maria"
+    assert statuses(guarded, {}) == [403] * 4 + [200] * 4 + [403]
+    assert statuses(guarded, {"origin": "http://127.0.0.1:1"}) == [403] * 9
+
+    guarded.post("/sign-out", headers=own_page)
+    assert statuses(guarded, own_page | {"cookie": cookie.partition(";")[0]}) == [401] * 9
+    sign_in()
+    strop.output("token", "revoke", "maria")
+    guarded.token("operator", "maria")
+    assert statuses(guarded, own_page) == [401] * 9
+
+
+def test_the_link_that_serve_prints_signs_in_one_operator(tmp_path):
+    with running(tmp_path / "log", "serve", "--port", "0") as (process, url), Served(url, None) as browser:
+        link = next(word for word in process.stdout.readline().decode().split() if word.startswith(url))
+        assert link.partition("=")[2] not in (tmp_path / "log").read_text()
+        assert "failed=link" in browser.get(link, headers={"x-forwarded-for": "127.0.0.2"}).headers["location"]
+        assert browser.get(link).headers["location"] == "/"
+        assert browser.post("/v1/events", json=STEER, headers={"origin": url}).status_code == 200
+        browser.cookies.clear()
+        assert "failed=link" in browser.get(link).headers["location"]
+        assert browser.post("/v1/events", json=STEER, headers={"origin": url}).status_code == 403

@@ -1,14 +1,18 @@
 import asyncio
 import gzip
 import json
+import shutil
+import socket
 import threading
 import zlib
+from contextlib import ExitStack
 
 import pytest
 
 from strop.server import bodies, posted_events, shared_writes
 from strop.server.shared_writes import SharedWriter
 from strop_schemas.errors import StropError, Unreachable
+from tests.support.cluster import wait_until
 
 RUN = {"agent": "a", "success": True}
 RUNS = [RUN | {"run_id": "1"}, RUN | {"run_id": "2", "error": "line\u2028break"}]
@@ -142,3 +146,50 @@ def test_the_docs_describe_events_and_load_nothing_from_elsewhere(lazy_server):
     assert schema["components"]["schemas"]["RunModel"]["required"] == ["agent", "success"]
     assert "//" not in lazy_server.get("/docs").text
     assert lazy_server.get("/docs/static/swagger-ui-bundle.js").status_code == 200
+
+
+def test_the_server_is_not_ready_while_writes_fail_or_the_disk_is_full(lazy_server):
+    def is_ready():
+        return lazy_server.get("/readyz").status_code == 200
+
+    def refuse(_):
+        raise StropError("refused")
+
+    wait_until(is_ready)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lazy_server.store.log, "append", refuse)
+        assert lazy_server.post("/v1/events", json=RUN).status_code == 503
+    assert not is_ready()
+    assert lazy_server.post("/v1/events", json=RUN).status_code == 200
+    wait_until(is_ready)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("strop.server.services._LEAST_FREE_BYTES", 2**70)
+        wait_until(lambda: not is_ready())
+
+
+def test_a_deleted_log_gives_503_and_an_unready_server(lazy_server):
+    assert lazy_server.post("/v1/events", json=RUN).status_code == 200
+    shutil.rmtree(lazy_server.store.settings.home)
+    assert lazy_server.post("/v1/events", json=RUN).status_code == 503
+    assert lazy_server.get("/readyz").status_code == 503
+
+
+def test_stalled_uploads_are_dropped_and_hold_bounded_memory(lazy_server, monkeypatch):
+    monkeypatch.setattr(bodies, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(bodies, "HELD_BYTES", 3 * 2**20)
+    head = b"POST /v1/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000\r\n\r\n"
+    with ExitStack() as stack:
+        uploads = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", lazy_server.base_url.port))) for _ in "ab"
+        ]
+        for upload in uploads:
+            upload.sendall(head + b" " * 2**21)
+        assert lazy_server.post("/v1/events", json=RUN).status_code == 200
+        assert sorted(upload.recv(12)[-3:] for upload in uploads) == [b"408", b"503"]
+    assert lazy_server.post("/v1/events", content=json.dumps(RUN) + " " * 2**21).status_code == 200
+
+
+def test_a_body_may_be_zstd(lazy_server):
+    packed, headers = bodies.zstd.compress(json.dumps(RUN).encode()), {"content-encoding": "zstd"}
+    replies = [lazy_server.post("/v1/events", content=it, headers=headers) for it in (packed, packed[:-3], b"x")]
+    assert [it.status_code for it in replies] == [200, 400, 400]
