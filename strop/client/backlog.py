@@ -13,7 +13,6 @@ from strop.client.spool import Spool
 
 logger = logging.getLogger("strop.client")
 
-# A batch stays far below the ids that the fold remembers, so one that is sent twice is counted once.
 BATCH_BYTES = 2**19
 MEMORY_BYTES = 16 * 2**20
 _SECONDS_BETWEEN_LOSS_WARNINGS = 60

@@ -55,15 +55,18 @@ def error_in(response: httpx.Response, url: str) -> StropError:
     try:
         problem = _Problem.model_validate_json(response.content)
     except ValidationError:
-        problem = _Problem(detail=f"{url} answered {status}: {redact(response.text, 200)!r}")
+        problem = _Problem(detail=repr(redact(response.text, 200)))
+    in_full = f"{url} answered {status}: {problem.detail}"
     if status == 401:
         return Forbidden(f"{url} refused the token (401): check STROP_TOKEN")
     if status in (408, 429, 502, 503, 504):
-        return Unreachable(problem.detail)
+        return Unreachable(in_full)
     if status == 404 and not problem.kind:
         return StropError(f"{url} is not a server of this version of Strop: check STROP_URL")
     kinds = {it.kind: it for it in (Ambiguous, Forbidden, NotFound, Refused)}
-    return (_TooLarge if status == 413 else kinds.get(problem.kind, StropError))(problem.detail)
+    return (_TooLarge if status == 413 else kinds.get(problem.kind, StropError))(
+        problem.detail if problem.kind else in_full
+    )
 
 
 class HttpLink:

@@ -3,6 +3,7 @@ import shutil
 
 from strop import Client
 from strop.client import followers
+from strop_schemas.redaction import hashed_key
 from strop_schemas.strategies import SLOT_STATE
 from strop_streams.embedded.log import SqliteLog
 from tests.support.cluster import wait_until
@@ -33,7 +34,7 @@ def test_a_run_logs_each_slots_draw_by_itself(client, log, logged):
         "tool",
         tool.strategy,
         "tools",
-        "user-7",
+        hashed_key("user-7"),
     )
 
 
