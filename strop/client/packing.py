@@ -57,10 +57,10 @@ class Packer:
             if draft.is_run:
                 self._complete(fields, draft)
             try:
-                return _line(fields)
+                return _line(fields, draft)
             except Exception:
                 # A UUID, a Decimal, an enum, a path or NumPy's numbers are read from their text.
-                return _line(msgspec.to_builtins(fields, enc_hook=str, str_keys=True))
+                return _line(msgspec.to_builtins(fields, enc_hook=str, str_keys=True), draft)
         except Exception as error:
             cause = error if isinstance(error, BadEvent) else f"cannot be written as JSON ({type(error).__name__})"
             rejected = rejection(_as_text(fields), cause, draft.defaults["agent"])
@@ -90,10 +90,12 @@ class Packer:
             logger.warning("%s", message)
 
 
-def _line(fields: dict[str, Any]) -> bytes:
+def _line(fields: dict[str, Any], draft: Draft) -> bytes:
     event = parse_fields(fields)
     if not isinstance(event, Run) and event.operator_only:
         raise BadEvent(f"{event.type} is for operators, and a client is none")
+    if draft.spans and isinstance(event, Run):
+        draft.spans.add_to(event)
     return encode_event(event) + b"\n"
 
 

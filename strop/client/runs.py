@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from strop.brief import BUDGET, Brief
 from strop.client.assignment import Assignment
+from strop.client.tracing import RunSpans, watch
 from strop_schemas import limits
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
@@ -51,6 +52,7 @@ class Draft(Struct):
     assignments: Sequence[Assignment] = ()
     # The exception's own traceback grows as it travels on.
     traceback: TracebackType | None = None
+    spans: RunSpans | None = None
 
 
 _id_prefix: str
@@ -109,7 +111,18 @@ class OpenRun:
     """
 
     # The run's fields are the instance's `__dict__`, so what the agent never sets costs nothing and is not logged.
-    __slots__ = ("__dict__", "_assignments", "_brief", "_client", "_clock", "_key", "_outer", "_time", "is_open")
+    __slots__ = (
+        "__dict__",
+        "_assignments",
+        "_brief",
+        "_client",
+        "_clock",
+        "_key",
+        "_outer",
+        "_time",
+        "is_open",
+        "spans",
+    )
 
     run_id: str
     task: object = None
@@ -127,6 +140,7 @@ class OpenRun:
     ) -> None:
         self._client, self._key, self._assignments = client, key, assignments
         self.is_open = False
+        self.spans: RunSpans | None = None
         if not fields.get("run_id"):
             fields["run_id"] = new_id()
         if "context" in fields:
@@ -183,6 +197,8 @@ class OpenRun:
             self.failed_steps = [*steps, {"tool": tool, "error": text}]
 
     def begin(self) -> None:
+        outer = getattr(self, "_outer", None)
+        self.spans = watch(self._client, self.run_id, outer and outer.spans)
         self.is_open = True
         self._time, self._clock = time(), perf_counter()
 
@@ -197,7 +213,7 @@ class OpenRun:
         if error is not None and _is_failure(error):
             fields["success"], fields["error"], traceback = False, error, error.__traceback__
         client = self._client
-        client.put(Draft(client.defaults, fields, True, self._time, self._assignments, traceback))
+        client.put(Draft(client.defaults, fields, True, self._time, self._assignments, traceback, self.spans))
 
     def __enter__(self) -> Self:
         current = self._client.current
