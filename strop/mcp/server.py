@@ -73,5 +73,5 @@ async def serve_on_standard_streams(access: Access) -> None:
             return await asyncio.to_thread(answer, operation, request)
 
     server = create_server(ask, access)
-    async with stdio_server() as streams:
-        await server.run(*streams, server.create_initialization_options())
+    async with stdio_server() as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())

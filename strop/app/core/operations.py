@@ -21,7 +21,6 @@ from strop_schemas.fields import cause_of
 
 In = TypeVar("In", bound=Request)
 Out = TypeVar("Out")
-Declaration = Callable[[Callable[[Session, In], Out]], "Operation[In, Out]"]
 
 _DECLARED: dict[str, "Operation[Any, Any]"] = {}
 
@@ -42,7 +41,7 @@ class Operation(Generic[In, Out]):
     is_action: bool
     role: Role
     new_agents: bool
-    reads_log: bool = False
+    reads_log: bool
 
     @property
     def name(self) -> str:
@@ -117,27 +116,35 @@ class Operation(Generic[In, Out]):
         return Answer.model_construct(data=result, notices=session.notices, events_behind=behind)
 
 
-def question(role: Role = Role.viewer, *, new_agents: bool = False, reads_log: bool = False) -> Declaration[In, Out]:
+@dataclass(frozen=True)
+class _Declaration:
+    is_action: bool
+    role: Role
+    new_agents: bool
+    reads_log: bool = False
+
+    def __call__(self, function: Callable[[Session, In], Out]) -> Operation[In, Out]:
+        operation = Operation(function, self.is_action, self.role, self.new_agents, self.reads_log)
+        name = operation.name
+        assert name not in _DECLARED, f"two operations are named {name}"
+        assert operation.description, f"{name} needs a docstring, which the API and MCP show"
+        if issubclass(operation.request_type, Action):
+            assert self.is_action and issubclass(operation.result_type, Outcome), f"{name} must return an Outcome"
+        _DECLARED[name] = operation
+        return operation
+
+
+def question(role: Role = Role.viewer, *, new_agents: bool = False, reads_log: bool = False) -> _Declaration:
     """Declares a function that only reads. With `new_agents`, the request may name an agent that has no events.
 
     With `reads_log`, nothing touches the tables before it runs, so it works while they are damaged or behind.
     """
-    return lambda function: _declare(Operation(function, False, role, new_agents, reads_log))
+    return _Declaration(False, role, new_agents, reads_log)
 
 
-def action(role: Role = Role.operator, *, new_agents: bool = False) -> Declaration[In, Out]:
+def action(role: Role = Role.operator, *, new_agents: bool = False) -> _Declaration:
     """Declares a function that changes something. It takes an `Action` and returns an `Outcome`."""
-    return lambda function: _declare(Operation(function, True, role, new_agents))
-
-
-def _declare(operation: Operation[In, Out]) -> Operation[In, Out]:
-    name = operation.name
-    assert name not in _DECLARED, f"two operations are named {name}"
-    assert operation.description, f"{name} needs a docstring, which the API and MCP show"
-    if issubclass(operation.request_type, Action):
-        assert operation.is_action and issubclass(operation.result_type, Outcome), f"{name} must return an Outcome"
-    _DECLARED[name] = operation
-    return operation
+    return _Declaration(True, role, new_agents)
 
 
 @cache
