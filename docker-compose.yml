@@ -53,6 +53,8 @@ services:
       KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+      # With one copy, a record is safe from a power cut only once it is flushed. Kafka does not flush by default.
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1
       # A topic made by a producer would have the wrong retention and partition count.
       KAFKA_AUTO_CREATE_TOPICS_ENABLE: "false"
     volumes:
@@ -80,7 +82,7 @@ services:
 
   worker:
     <<: *strop
-    command: [worker, --metrics-port, "9100"]
+    command: [worker, --metrics-host, 0.0.0.0, --metrics-port, "9100"] # For other containers; it is not published.
     environment: *strop-environment
     deploy:
       replicas: ${WORKER_REPLICAS:-2}

@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaProducer
 from avro.schemanormalization import Fingerprint, ToParsingCanonicalForm
 
 TOPIC = os.environ.get("STROP_TOPIC_PREFIX", "strop") + ".events"
-SCHEMA = avro.schema.parse((Path(__file__).parents[2] / "schemas/strop_schemas/avro/run.v1.avsc").read_text())
+SCHEMA = avro.schema.parse((Path(__file__).parents[2] / "schemas/strop_schemas/avro/run.v2.avsc").read_text())
 # Avro's single-object encoding: a marker, the schema's fingerprint, and then the record.
 HEADER = b"\xc3\x01" + Fingerprint(ToParsingCanonicalForm(SCHEMA), "CRC-64-AVRO")
 

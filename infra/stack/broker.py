@@ -48,6 +48,10 @@ _SETTINGS: Mapping[str, object] = {
     # A start waits for a few heartbeats, and a start after a crash for the old session to end.
     "broker.heartbeat.interval.ms": 500,
     "broker.session.timeout.ms": 6000,
+    # Tests look for erased text on the disk.
+    "log.initial.task.delay.ms": 0,
+    "log.retention.check.interval.ms": 1000,
+    "log.segment.delete.delay.ms": 0,
     "num.network.threads": 2,
     "num.io.threads": 2,
     "background.threads": 2,
@@ -63,7 +67,7 @@ class Broker(Server):
 
     name = "Apache Kafka"
     user = "strop"
-    scram_users = ("agent", "operator", "worker")
+    scram_users = ("agent", "auditor", "operator", "worker")
 
     def __init__(self, folder: Path, settings: Mapping[str, object] | None = None) -> None:
         java = require_program("java", "Java 17 or later")

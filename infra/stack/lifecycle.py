@@ -48,6 +48,7 @@ def _environment(broker: Broker, clickhouse: str) -> dict[str, str]:
         "STROP_OPERATOR_KEY": key.private_bytes_raw().hex(),
         "STROP_OPERATOR_PUBLIC_KEY": key.public_key().public_bytes_raw().hex(),
         "STROP_TEST_KAFKA_CLASSPATH": broker.classpath,
+        "STROP_TEST_KAFKA_DATA": str(broker.data),
         "STROP_TEST_KAFKA_SASL": broker.sasl_address,
         "STROP_TEST_KAFKA_USER": broker.user,
         "STROP_TEST_KAFKA_PASSWORD": broker.password,

@@ -1,17 +1,17 @@
-"""Checks that a store is reachable, safely set up and keeping up."""
+"""Checks that a store is reachable, safely set up, whole and keeping up."""
 
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from strop_schemas.errors import StropError
 from strop_streams.embedded.log import LOG_VERSION
-from strop_streams.embedded.store import EmbeddedStore
 from strop_streams.kafka.store import KafkaStore
 from strop_streams.log import backlog
 from strop_streams.store import Store
 
-_OLDEST_CLICKHOUSE = (26, 8)
+_OLDEST_CLICKHOUSE = (26, 3)
 _LOW_DISK_BYTES = 2**30
 _LAG_EVENTS = 1_000_000
 
@@ -24,16 +24,19 @@ class Diagnosis:
 
 
 def examine(store: Store) -> Iterator[Diagnosis]:
-    yield _run("clickhouse", lambda: _clickhouse(store))
+    yield (clickhouse := _run("clickhouse", lambda: _clickhouse(store)))
     yield (log := _run("log", lambda: _log(store)))
     if not log.passed:
         return
     if isinstance(store, KafkaStore):
         yield _run("topics", lambda: _topics(store))
+        yield _run("replicas", lambda: _replicas(store))
         yield _run("keys", lambda: _keys(store))
         yield _run("workers", lambda: _workers(store))
-    if isinstance(store, EmbeddedStore):
+    else:
         yield _run("disk", lambda: _disk(store))
+    if clickhouse.passed:
+        yield _run("tables", lambda: _tables(store))
     yield _run("lag", lambda: _lag(store))
 
 
@@ -58,13 +61,17 @@ def _log(store: Store) -> str:
 
 
 def _topics(store: KafkaStore) -> str:
-    from strop_streams.kafka.topics import history_is_gone
-
-    if unsafe := store.log.unsafe_settings():
-        raise StropError("; ".join(unsafe))
-    if any(store.log.starts().values()):
-        raise history_is_gone(store.log.events_topic)
+    store.log.require_unlimited_retention()
+    store.log.require_whole_history()
     return f"{store.log.partitions} partitions, unlimited retention, no compaction, whole history"
+
+
+def _replicas(store: KafkaStore) -> str:
+    from strop_streams.kafka.topics import describe_durability
+
+    transport = store.log.transport
+    findings = [transport.ask(partial(describe_durability, transport.admin, it)) for it in store.log.topic_names]
+    return "; ".join(dict.fromkeys(findings))
 
 
 def _keys(store: KafkaStore) -> str:
@@ -89,7 +96,17 @@ def _disk(store: Store) -> str:
     free = shutil.disk_usage(store.settings.home).free
     if free < _LOW_DISK_BYTES:
         raise StropError(f"only {free // 2**20} MB are free under {store.settings.home}")
+    store.log.check_writable()
     return f"{free // 2**30:,} GB free"
+
+
+def _tables(store: Store) -> str:
+    if isinstance(store, KafkaStore):
+        from strop_streams.kafka.continuity import require_continuity
+
+        with store.database() as database:
+            require_continuity(store.log, database)
+    return "they agree with the log"
 
 
 def _lag(store: Store) -> str:

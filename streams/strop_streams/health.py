@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable
 from prometheus_client import Gauge
 
 from strop_schemas.errors import StropError
-from strop_streams.log import backlog
+from strop_streams.log import Positions, backlog
+from strop_streams.metrics import DECISIONS, DecisionCounts
 from strop_streams.store import Store
 
 logger = logging.getLogger(__name__)
@@ -68,14 +69,25 @@ FOLD = Part("fold")
 
 
 def watch_log(store: Store, stop: threading.Event) -> Part:
-    """Measures the lag every second, so that a scrape or a probe never waits for a broker."""
-    part = Part("log", must_answer=True)
+    """Measures the lag and counts decisions every second, so that a scrape or a probe never waits for a broker."""
+    part, counts = Part("log", must_answer=True), DecisionCounts()
+    counted_to: Positions = {}
+    DECISIONS.counts = None
 
     def probe() -> None:
         _LAG.set(backlog(store.log.learned(), store.log.ends()))
+        store.log.check_writable()
         part.answered()
 
+    def count_decisions() -> None:
+        if part.is_up:
+            for decisions, position in store.log.read_decisions(counted_to, on_damage=lambda *_: None):
+                counts.add(decisions)
+                counted_to.update(position)
+            DECISIONS.counts = counts
+
     part.keep_running(probe, stop)
+    Part("metrics").keep_running(count_decisions, stop)
     return part
 
 

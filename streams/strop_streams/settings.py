@@ -19,6 +19,10 @@ class Settings:
     kafka_mechanism: str = "PLAIN"
     kafka_user: str | None = None
     kafka_password: str | None = field(default=None, repr=False)
+    kafka_token_url: str | None = field(default=None, repr=False)
+    kafka_token_file: str | None = None
+    kafka_scope: str | None = None
+    kafka_extensions: str | None = None
     kafka_ca: str | None = None
     kafka_certificate: str | None = None
     kafka_certificate_key: str | None = None
@@ -26,6 +30,10 @@ class Settings:
     partitions: int = 12
     # Only for exporting a store whose topics were given more partitions.
     original_partitions: int = 0
+    schema_registry: str | None = field(default=None, repr=False)
+    schema_registry_user: str | None = None
+    schema_registry_password: str | None = field(default=None, repr=False)
+    otlp_topics: str | None = None
     clickhouse: str | None = field(default=None, repr=False)
     clickhouse_password: str | None = field(default=None, repr=False)
     clickhouse_ca: str | None = None
@@ -52,3 +60,7 @@ class Settings:
     @property
     def decisions_topic(self) -> str:
         return f"{self.topic_prefix}.decisions"
+
+    @property
+    def checkpoints_topic(self) -> str:
+        return f"{self.topic_prefix}.checkpoints"

@@ -2,15 +2,16 @@
 
 import time
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Counter, Histogram, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, REGISTRY, Counter, Histogram, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from strop.server.access import require_viewer
+from strop.app.roles import Role
+from strop.server.access import Caller
 from strop.server.services import TheServices
 from strop_streams.health import readiness
-from strop_streams.metrics import SECONDS
+from strop_streams.metrics import DECISIONS, SECONDS, DecisionMetric
 
 router = APIRouter(tags=["monitoring"])
 
@@ -26,15 +27,17 @@ async def health() -> dict[str, bool]:
 
 @router.get("/readyz")
 async def ready(services: TheServices) -> Response:
-    """200 while the log answers and the decisions are read up to date, and 503 otherwise."""
+    """200 while the log answers and takes writes, and the decisions are read up to date, and 503 otherwise."""
     status, body = readiness(services.vital_parts, services.parts)
     return JSONResponse(body, status)
 
 
-@router.get("/metrics", dependencies=[Depends(require_viewer)], response_class=Response)
-def metrics() -> Response:
-    """In Prometheus's text format."""
-    return Response(generate_latest(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+@router.get("/metrics", response_class=Response)
+def metrics(caller: Caller) -> Response:
+    """In Prometheus's text format. A token for some agents gets only the counts of their decisions."""
+    caller.require(Role.viewer, "reading")
+    shown = REGISTRY if caller.agents is None else DecisionMetric(DECISIONS.counts, caller.covers)
+    return Response(generate_latest(shown), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class RequestMetrics:

@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from strop_streams.kafka.admission import Outgoing
+from strop_streams.kafka.transport import Outgoing
 from strop_streams.store import open_store
 from tests.audit.test_rule_change import AFTER, BEFORE
 from tests.support import next_release, traffic
@@ -57,7 +57,7 @@ def test_an_export_moves_to_kafka_where_it_is_verified_and_rebuilt(cluster):
     assert cluster.json("replay", "--verify", path)["decisions"] == len(expected["decisions"]) + 1
 
     with open_store() as store:
-        store.log._send(store.settings.decisions_topic, [Outgoing(0, "agent-0", b"junk")])
+        store.log.transport.send(store.settings.decisions_topic, [Outgoing(0, "agent-0", b"junk")])
         (last,) = store.decisions("agent IN {ids:Array(String)} AND seq = 1", ["agent-1"])
         store.log.append_decisions([last, last.model_copy(update={"summary": "Something else"})])
     result = cluster.call("replay", "--verify", "--json")

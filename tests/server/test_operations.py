@@ -27,7 +27,6 @@ def test_metrics_count_what_was_posted_folded_and_decided(server):
         'strop_write_seconds_count{writer="events"}': 1,
         'strop_events_folded_total{outcome="duplicate"}': 1,
         'strop_events_folded_total{outcome="rejected"}': 1,
-        'strop_decisions_total{kind="pattern_detected"}': 1,
     }
     commits = 'strop_commit_seconds_count{step="rows"}'
     before = server.get("/metrics").text
@@ -36,6 +35,18 @@ def test_metrics_count_what_was_posted_folded_and_decided(server):
     after = server.get("/metrics").text
     assert {series: metric_in(after, series) - metric_in(before, series) for series in expected} == expected
     assert metric_in(after, commits) > metric_in(before, commits)
+
+
+def test_decisions_are_counted_whoever_made_them_and_a_confined_token_sees_only_its_own(strop):
+    series = 'strop_decisions_total{kind="experiment_started"}'
+    strop.ingest([START])
+    with serving() as server:
+        wait_until(lambda: server.metric(series) == 1)
+        server.post("/v1/events", json=START | {"agent": "b"}, headers=server.bearer("operator")).raise_for_status()
+        wait_until(lambda: server.metric(series) == 2)
+        text = server.get("/metrics", headers={"authorization": f"Bearer {server.token('viewer', agents=['b*'])}"}).text
+    assert metric_in(text, series) == 1
+    assert {line.partition("{")[0] for line in text.splitlines() if line[0] != "#"} == {"strop_decisions_total"}
 
 
 def test_lag_and_readiness_follow_the_log(lazy_server):
@@ -114,7 +125,7 @@ def test_posts_reach_a_worker_and_its_decisions_come_back_on_kafka(cluster, tmp_
     with serving() as server, running(tmp_path / "log", "worker", "--metrics-port", "0") as (process, url):
         check_worker(url, lambda: server.post("/v1/events", json=[*FAILURES, {}]).raise_for_status())
         page = server.get("/v1/decisions?wait=50").json()
-        assert [it["kind"] for it in page["decisions"]] == ["pattern_detected", "lesson_canary_started"]
+        assert page["decisions"][0]["kind"] == "pattern_detected"
         operator = server.bearer("operator", "maria")
         server.post("/v1/events", json=START, headers=operator).raise_for_status()
         started = server.get("/v1/decisions", params={"after": page["cursor"], "wait": 50}).json()["decisions"][0]

@@ -5,11 +5,14 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiokafka import AIOKafkaProducer
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support.commands import Strop
 
@@ -28,6 +31,45 @@ def wait_until(condition, seconds=120):
 def clickhouse_password():
     """Of the users that infra/stack/clickhouse.py defines."""
     return STACK.get("STROP_TEST_CLICKHOUSE_PASSWORD") or pytest.skip("needs with-stack's own ClickHouse users")
+
+
+def administer(settings, method, *requests):
+    admin = AdminClient({"bootstrap.servers": settings.kafka})
+    for future in getattr(admin, method)(list(requests)).values():
+        future.result()
+
+
+def set_on_topic(settings, topic, name, value):
+    """Returns once the broker has the setting."""
+    entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+    administer(settings, "incremental_alter_configs", ConfigResource("topic", topic, incremental_configs=[entry]))
+    admin, resource = AdminClient({"bootstrap.servers": settings.kafka}), ConfigResource("topic", topic)
+    wait_until(lambda: admin.describe_configs([resource])[resource].result()[name].value == value)
+
+
+@contextmanager
+def answering(answer):
+    """An HTTP server on loopback. `answer(request)` gives a status and a JSON body."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+            status, body = answer(self)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(body).encode())
+
+        do_POST = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def produce(settings, records):

@@ -1,31 +1,50 @@
 """Which of a partition's records reach the fold. It depends on the log alone, so workers and replay agree."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import msgspec
 
+from strop_schemas import limits
+from strop_schemas.avro_codec import MARKER, RUN_SCHEMAS
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
+from strop_schemas.redaction import as_logged
 from strop_schemas.run import Run
 from strop_streams.kafka.keyring import KeyChange, Keyring
 from strop_streams.kafka.topics import partitions_changed
-from strop_streams.kafka.wire import Decoded, Enveloped, home_partition
+from strop_streams.kafka.transport import Outgoing, Record
+from strop_streams.kafka.wire import Decoded, Enveloped, decode_values, home_partition
 from strop_streams.log import Batch
 
 ORIGIN_HEADER = "strop-origin"
+# On an empty record that is only there to start a new segment.
+FILLER_HEADER = "strop-filler"
+# Confluent's serializers put the schema's id here, or before the value. Its first byte says how long it is.
+SCHEMA_HEADER = "__value_schema_id"
+SCHEMA_ID_BYTES = {0: 5, 1: 17}
 
-# aiokafka's record: `offset`, `timestamp`, `value` and `headers` are read.
-Record = Any
+
+class Framed(NamedTuple):
+    """A record in Confluent's framing, to be forwarded as a plain one."""
+
+    origin: str
+    schema_id: bytes
+    payload: bytes
 
 
-class Outgoing(NamedTuple):
-    partition: int
-    agent: str
-    value: bytes
-    headers: Sequence[tuple[str, bytes]] = ()
+class Landmark(NamedTuple):
+    """Tells a record from another that took its offset."""
+
+    log_offset: int
+    time_ms: int
+
+
+def landmark_of(record: Record) -> Landmark:
+    return Landmark(record.offset, *_within_table_range([record.timestamp]))
 
 
 class _Memory(msgspec.Struct):
@@ -33,14 +52,24 @@ class _Memory(msgspec.Struct):
     keyring: Keyring
     # The last offset forwarded from each other partition.
     forwarded: dict[int, int] = {}
+    last: Landmark | None = None
 
 
 class Admission:
     """Verifies operator events, sends events of other partitions' agents home, and drops repeated forwards."""
 
-    def __init__(self, topic: str, partition: int, partitions: int, first_key: str | None, state: bytes = b"") -> None:
+    def __init__(
+        self,
+        topic: str,
+        partition: int,
+        partitions: int,
+        first_key: str | None,
+        redact_from: int = 0,
+        state: bytes = b"",
+    ) -> None:
         """`state` is what `state()` gave at the offset to go on from. Raises StropError if it contradicts the rest."""
         self._topic, self._partition, self._partitions = topic, partition, partitions
+        self.redact_from = redact_from
         fresh = _Memory(partitions, Keyring.starting_with(first_key))
         self._memory = msgspec.msgpack.decode(state, type=_Memory) if state else fresh
         self.keyring = self._memory.keyring
@@ -52,16 +81,44 @@ class Admission:
     def state(self) -> bytes:
         return msgspec.msgpack.encode(self._memory)
 
-    def admit(self, records: Sequence[Record], decoded: Sequence[Decoded], end: int) -> tuple[Batch, list[Outgoing]]:
+    @property
+    def last(self) -> Landmark | None:
+        return self._memory.last
+
+    def decode(self, records: Sequence[Record]) -> Sequence[Decoded]:
+        """Records that 0.2.1 may have folded keep its redaction, since decisions hold their hash."""
+        values, old = [it.value for it in records], bisect_left(records, self.redact_from, key=attrgetter("offset"))
+        if not old:
+            return decode_values(values)
+        with as_logged():
+            decoded = decode_values(values[:old])
+        return [*decoded, *decode_values(values[old:])] if old < len(values) else decoded
+
+    def pass_over(self, records: Sequence[Record]) -> None:
+        """Reach the state after these records, which only forwards and envelopes change."""
+        runs = tuple(RUN_SCHEMAS)
+        telling = [
+            it
+            for it in records
+            if it.headers or (it.value and it.value.startswith(MARKER) and not it.value.startswith(runs))
+        ]
+        for record, value in zip(telling, self.decode(telling), strict=True):
+            self._judge(record, value)
+
+    def admit(
+        self, records: Sequence[Record], decoded: Sequence[Decoded], end: int
+    ) -> tuple[Batch, list[Outgoing | Framed]]:
         """The batch to fold, and the records to forward."""
         events: Sequence[AnyEvent]
-        strays: list[Outgoing] = []
+        strays: list[Outgoing | Framed] = []
+        if records:
+            self._memory.last = landmark_of(records[-1])
         if self._are_plain_runs(records, decoded):
             events = cast(Sequence[Run], decoded)
         else:
             verdicts = [self._judge(record, value) for record, value in zip(records, decoded, strict=True)]
-            strays = [verdict for verdict in verdicts if type(verdict) is Outgoing]
-            kept = [index for index, verdict in enumerate(verdicts) if verdict and type(verdict) is not Outgoing]
+            strays = [verdict for verdict in verdicts if isinstance(verdict, Outgoing | Framed)]
+            kept = [index for index, verdict in enumerate(verdicts) if isinstance(verdict, Run | Event)]
             records, events = [records[index] for index in kept], [cast(AnyEvent, verdicts[index]) for index in kept]
         offsets, logged_at_ms = list(map(attrgetter("offset"), records)), list(map(attrgetter("timestamp"), records))
         return Batch(self._partition, events, offsets, _within_table_range(logged_at_ms), end), strays
@@ -87,11 +144,15 @@ class Admission:
     def _home(self, agent: str) -> int:
         return home_partition(agent, self._partitions)
 
-    def _judge(self, record: Record, decoded: Decoded) -> AnyEvent | Outgoing | None:
+    def _judge(self, record: Record, decoded: Decoded) -> AnyEvent | Outgoing | Framed | None:
         event, envelope = decoded if type(decoded) is Enveloped else (decoded, None)
         origin = f"{self._partition}:{record.offset}"
         try:
             if isinstance(event, BadEvent):
+                if not record.value and FILLER_HEADER in dict(record.headers or ()):
+                    return None
+                if record.offset >= self.redact_from and (framed := _framed(record, origin)):
+                    return framed
                 raise event
             if isinstance(event, KeyChange):
                 self.keyring.change(event, envelope, self._topic)
@@ -123,6 +184,14 @@ class Admission:
             return True
         self._memory.forwarded[int(partition)] = min(int(offset), 2**63)
         return False
+
+
+def _framed(record: Record, origin: str) -> Framed | None:
+    value = record.value or b""
+    if schema_id := dict(record.headers or ()).get(SCHEMA_HEADER):
+        return Framed(origin, schema_id, value)
+    length = SCHEMA_ID_BYTES.get(value[0], 0) if value else 0
+    return Framed(origin, value[:length], value[length:]) if 0 < length < len(value) <= limits.RECORD_BYTES else None
 
 
 def _with_id(event: AnyEvent, origin: str) -> AnyEvent:

@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 from aiokafka.errors import KafkaConnectionError, KafkaError
 
 from strop_schemas.errors import StropError, Unreachable
+from strop_streams.kafka.oauth import token_provider
 from strop_streams.settings import Settings
 
 Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 30
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 
 # It logs every failed attempt. Strop says once, in one line, that Kafka is away.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL + 1)
@@ -27,8 +28,10 @@ logging.getLogger("aiokafka").setLevel(logging.CRITICAL + 1)
 def client_options(settings: Settings) -> dict[str, Any]:
     """What every producer, consumer and admin client connects with. A password implies TLS unless told otherwise."""
     has_tls_files = settings.kafka_ca or settings.kafka_certificate
-    implied = "SASL_SSL" if settings.kafka_user else "SSL" if has_tls_files else "PLAINTEXT"
-    protocol, mechanism = (settings.kafka_protocol or implied).upper(), settings.kafka_mechanism.upper()
+    has_token = settings.kafka_token_url or settings.kafka_token_file
+    implied = "SASL_SSL" if settings.kafka_user or has_token else "SSL" if has_tls_files else "PLAINTEXT"
+    protocol = (settings.kafka_protocol or implied).upper()
+    mechanism = "OAUTHBEARER" if has_token else settings.kafka_mechanism.upper()
     if protocol not in _PROTOCOLS:
         raise StropError(f"STROP_KAFKA_PROTOCOL must be one of {', '.join(_PROTOCOLS)}")
     servers = (settings.kafka or "").replace(" ", "").split(",")
@@ -45,9 +48,11 @@ def client_options(settings: Settings) -> dict[str, Any]:
     if protocol.startswith("SASL"):
         if mechanism not in _MECHANISMS:
             raise StropError(f"STROP_KAFKA_MECHANISM must be one of {', '.join(_MECHANISMS)}")
+        options["sasl_mechanism"] = mechanism
+        if mechanism == "OAUTHBEARER":
+            return options | {"sasl_oauth_token_provider": token_provider(settings)}
         if not (settings.kafka_user and settings.kafka_password):
             raise StropError(f"{protocol} needs STROP_KAFKA_USER and STROP_KAFKA_PASSWORD")
-        options["sasl_mechanism"] = mechanism
         options["sasl_plain_username"], options["sasl_plain_password"] = settings.kafka_user, settings.kafka_password
     return options
 
@@ -55,10 +60,14 @@ def client_options(settings: Settings) -> dict[str, Any]:
 class Connection:
     def __init__(self, settings: Settings) -> None:
         self._address = settings.kafka
-        # aiokafka reports a failed handshake as a failure to connect.
-        self._is_secured = client_options(settings)["security_protocol"] != "PLAINTEXT"
+        options = client_options(settings)
+        # aiokafka reports a failed handshake as a failure to connect, so a token's trouble is looked for first.
+        self._is_secured = options["security_protocol"] != "PLAINTEXT"
+        if tokens := options.get("sasl_oauth_token_provider"):
+            tokens.current()
         self._loop = asyncio.new_event_loop()
         self._closers: list[Callable[[], Awaitable[None]]] = []
+        self._retiring: set[asyncio.Task[None]] = set()
         self._thread = threading.Thread(target=self._loop.run_forever, name="strop-kafka", daemon=True)
         self._thread.start()
 
@@ -108,9 +117,15 @@ class Connection:
 
         return self.call(started())
 
+    def retire(self, client: Any) -> None:
+        """Stop a client in the background, once it has sent what it holds. Call it from within `call`."""
+        self._closers.remove(client.stop)
+        self._retiring.add(task := self._loop.create_task(client.stop()))
+        task.add_done_callback(self._retiring.discard)
+
     def close(self) -> None:
         async def stop_all() -> None:
-            await asyncio.gather(*(close() for close in self._closers), return_exceptions=True)
+            await asyncio.gather(*(close() for close in self._closers), *self._retiring, return_exceptions=True)
 
         async def cancel_rest() -> None:
             tasks = asyncio.all_tasks() - {asyncio.current_task()}

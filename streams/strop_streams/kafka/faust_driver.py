@@ -3,6 +3,9 @@
 Faust's work for each message costs more than the whole fold, so each fetch travels as one carrier message. Faust may
 drop a carrier in a rebalance. So a carrier says where each partition's records begin, one is sent even when there are
 none, and the worker seeks whenever it finds a gap.
+
+A partition that is read over a new connection or from a new leader may have lost records meanwhile. It is left out of
+the carriers, so that the worker checks it and seeks again.
 """
 
 import asyncio
@@ -14,22 +17,20 @@ from typing import Any
 
 import faust
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.client import ConnectionGroup
 from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from aiokafka.structs import ConsumerRecord
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from strop_streams.kafka.admission import Record
 from strop_streams.kafka.connection import client_options
-from strop_streams.kafka.log import CONSUMER_OPTIONS
-from strop_streams.kafka.topics import history_is_gone
+from strop_streams.kafka.transport import CONSUMER_OPTIONS, RECORDS_A_FETCH, Record
 from strop_streams.log import Positions
 from strop_streams.settings import Settings
 
 SESSION_SECONDS = 10
 _IDLE_SECONDS = 0.2
-_RECORDS_A_FETCH = 20_000
 
 # aiokafka copies each record from its C reader into a dataclass, which costs as much as decoding it. The reader's
 # own record has every field that Strop reads.
@@ -51,7 +52,6 @@ class Fetch:
     assigned: frozenset[int]
     # Only partitions that the worker has told where to read from.
     spans: dict[int, OffsetSpan]
-    highwaters: Positions
 
 
 class WholeFetchApp(faust.App):
@@ -82,13 +82,19 @@ class WholeFetchApp(faust.App):
         return self._new_transport()
 
 
+def _leader_connection(consumer: Any, partition: TopicPartition) -> object:
+    client = consumer._client
+    return client._conns.get((client.cluster.leader_for_partition(partition), ConnectionGroup.DEFAULT))
+
+
 class _ConsumerThread(driver.AIOKafkaConsumerThread):
     app: WholeFetchApp
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._carrier_offsets = itertools.count(1)
-        self._positioned: set[int] = set()
+        # For each partition that the worker has sought in, the connection to its leader at that time.
+        self._positioned: dict[int, object] = {}
         self._committed: Positions = {}
         self._assignment: object = None
 
@@ -128,29 +134,35 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         if not assignment or not assignment.active or consumer._subscription.reassignment_in_progress:
             return None
         if assignment is not self._assignment:
-            self._assignment, self._positioned, self._committed = assignment, set(), {}
+            self._assignment, self._positioned, self._committed = assignment, {}, {}
         partitions = {it.partition: it for it in assignment.tps}
         while self.app.seeks:
             number, offset = self.app.seeks.popitem()
             if number in partitions:
                 consumer.seek(partitions[number], offset)
-                self._positioned.add(number)
+                self._positioned[number] = _leader_connection(consumer, partitions[number])
         await self._commit_offsets(consumer, partitions)
         states = {partitions[it]: assignment.state_value(partitions[it]) for it in self._positioned}
         starts = {it: state.position for it, state in states.items()}
         records = {}
         try:
             if starts:
-                records = await consumer._fetcher.fetched_records(set(starts), _IDLE_SECONDS, _RECORDS_A_FETCH)
+                records = await consumer._fetcher.fetched_records(set(starts), _IDLE_SECONDS, RECORDS_A_FETCH)
             else:
                 await asyncio.sleep(0.02)
         except OffsetOutOfRangeError:
-            self.app.failure = history_is_gone(self.app.settings.events_topic)
+            self._positioned = {}
         if not assignment.active:
             return None
+        self._positioned = {
+            number: it
+            for number, it in self._positioned.items()
+            if it is _leader_connection(consumer, partitions[number])
+        }
+        starts = {it: start for it, start in starts.items() if it.partition in self._positioned}
         spans = {it.partition: OffsetSpan(starts[it], states[it].position, records.get(it, [])) for it in starts}
         count = len(consumer.partitions_for_topic(self.app.settings.events_topic) or ())
-        return Fetch(count, frozenset(partitions), spans, {it.partition: states[it].highwater or 0 for it in starts})
+        return Fetch(count, frozenset(partitions), spans)
 
     async def _commit_offsets(self, consumer: Any, partitions: Mapping[int, TopicPartition]) -> None:
         due = {number: offset for number, offset in dict(self.app.commits).items() if number in self._positioned}

@@ -1,61 +1,70 @@
-"""Makes a Kafka store's tables and snapshots again from the two topics."""
+"""Makes a Kafka store's tables and snapshots again, beside the working ones, and then swaps them in."""
 
-from collections.abc import Sequence
 from contextlib import closing
+
+from clickhouse_connect.driver.binding import quote_identifier
 
 from strop_schemas.errors import StropError
 from strop_streams.clickhouse.database import Database
-from strop_streams.clickhouse.migrations import drop_tables, migrate
-from strop_streams.kafka.admission import Admission, Outgoing, Record
+from strop_streams.clickhouse.migrations import migrate, table_names
 from strop_streams.kafka.log import KafkaLog
-from strop_streams.kafka.topics import history_is_gone
-from strop_streams.kafka.wire import Decoded
-from strop_streams.log import Batch, Positions, backlog
+from strop_streams.log import backlog
 from strop_streams.pipeline import Pipeline
-from strop_streams.settings import Settings
 from strop_streams.store import OnProgress
 
 
-class _Forwarding(Admission):
-    """Sends home the strays that no worker has got to. The snapshot will lie past them."""
-
-    def __init__(self, log: KafkaLog, partition: int, first_key: str, learned: int) -> None:
-        super().__init__(log.events_topic, partition, log.partitions, first_key.lower())
-        self._log, self._learned = log, learned
-
-    def admit(self, records: Sequence[Record], decoded: Sequence[Decoded], end: int) -> tuple[Batch, list[Outgoing]]:
-        batch, strays = super().admit(records, decoded, end)
-        if strays and end > self._learned:
-            self._log.forward(strays)
-        return batch, strays
-
-
-def rebuild_on_kafka(log: KafkaLog, settings: Settings, on_progress: OnProgress) -> None:
-    """Refuses beside a worker, which would go on from its memory and write snapshots that vouch for deleted rows."""
+def rebuild_on_kafka(log: KafkaLog, database: Database, memory_mb: int, on_progress: OnProgress | None) -> None:
+    """Queries work throughout, and a failure leaves the working tables as they were."""
     log.require_first_key()
+    _require_no_workers(log)
+    log.require_whole_history()
+    log.pin_redaction()
+    name = f"{database.name}_rebuild"
+    drop = f"DROP DATABASE IF EXISTS {quote_identifier(name)} SYNC SETTINGS max_table_size_to_drop = 0"
+    database.execute(drop)
+    try:
+        with closing(database.beside(name)) as fresh:
+            migrate(fresh)
+            _fold_all(log, Pipeline(log, fresh, lambda _: None, memory_mb), on_progress)
+        _require_no_workers(log)
+        _swap_in(database, name)
+    finally:
+        database.execute(drop)
+
+
+def _require_no_workers(log: KafkaLog) -> None:
+    """A worker would go on from its memory, and write snapshots that vouch for rows in the old tables."""
     if count := log.worker_count():
         raise StropError(
             f"stop the workers before a rebuild: Kafka still counts {count} (a killed one, for ten seconds more)"
         )
-    if any(log.starts().values()):
-        raise history_is_gone(log.events_topic)
-    with closing(Database.server(settings)) as database:
-        drop_tables(database)
-        migrate(database)
-        _fold_all(log, database, settings, on_progress)
 
 
-def _fold_all(log: KafkaLog, database: Database, settings: Settings, on_progress: OnProgress) -> None:
+def _fold_all(log: KafkaLog, pipeline: Pipeline, on_progress: OnProgress | None) -> None:
     ends, learned = log.ends(), log.learned()
-    admissions = {it: _Forwarding(log, it, settings.operator_public_key or "", learned.get(it, 0)) for it in ends}
-    pipeline = Pipeline(log, database, lambda _: None, settings.state_memory_mb)
-    folded: Positions = {}
-    for batch in log.read_admitted(admissions, {}, ends):
-        partition = pipeline.resume(batch.partition)
-        if partition.offset != folded.get(batch.partition, 0) or not pipeline.fold(batch):
-            raise StropError("the snapshots changed during the rebuild: stop every worker, and run it again")
-        partition.reader_state = admissions[batch.partition].state()
-        folded[batch.partition] = batch.end
+    partitions = {number: pipeline.resume(number) for number in ends}
+    admissions = {number: log.admission(number, it.reader_state) for number, it in partitions.items()}
+    folded = {number: it.offset for number, it in partitions.items()}
+    for number, records, end in log.records(dict(folded), ends):
+        batch, strays = admissions[number].admit(records, admissions[number].decode(records), end)
+        # Those that no worker has got to. The snapshot will lie past them.
+        if strays and end > learned.get(number, 0):
+            log.forward(strays)
+        if not pipeline.fold(batch):
+            raise StropError("a snapshot was damaged during the rebuild: run it again")
+        pipeline.partitions[number].reader_state, folded[number] = admissions[number].state(), end
         pipeline.commit()
-        on_progress(backlog(folded, ends))
+        if on_progress:
+            on_progress(backlog(folded, ends))
     pipeline.checkpoint()
+
+
+def _swap_in(database: Database, fresh: str) -> None:
+    """The new rows hold all that the old snapshots vouch for. So snapshots go last, and a crash between is harmless."""
+    for table in sorted(set(table_names()) - {"schema_history"}, key=lambda name: name == "snapshot_rows"):
+        new = f"{quote_identifier(fresh)}.{table}"
+        is_there = database.query(f"EXISTS TABLE {table}")[0]["result"]
+        database.execute(f"EXCHANGE TABLES {new} AND {table}" if is_there else f"RENAME TABLE {new} TO {table}")
+    # So that the views are made again too.
+    database.execute("DROP TABLE IF EXISTS schema_history SYNC")
+    migrate(database)

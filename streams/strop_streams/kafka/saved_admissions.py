@@ -7,15 +7,14 @@ from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.log import Positions
-from strop_streams.snapshots import BadSnapshot, Manifest
+from strop_streams.snapshots import BadSnapshot
 
 
 def saved_admissions(log: KafkaLog, database: Database) -> tuple[dict[int, Admission], Positions]:
     """Raises StropError if the partition count or the first operator key has changed since."""
-    snapshots, admissions, positions = Snapshots(database), {}, {}
+    snapshots, (admissions, positions) = Snapshots(database), log.admissions_at_beginning(range(log.partitions))
     for partition in range(log.partitions):
-        manifest = Manifest()
         with suppress(BadSnapshot):
-            manifest = snapshots.manifest(partition)
-        admissions[partition], positions[partition] = log.admission(partition, manifest.reader_state), manifest.offset
+            if (saved := snapshots.manifest(partition)).offset > positions[partition]:
+                admissions[partition], positions[partition] = log.admission(partition, saved.reader_state), saved.offset
     return admissions, positions

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from strop_schemas.errors import Unreachable
 from strop_schemas.events import AnyEvent
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
+from strop_streams.log import backlog
 from strop_streams.settings import Settings
 from strop_streams.store import OnProgress, Store
 
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 # Longer than workers take to notice that one has died, and to take over its partitions.
 _PATIENCE_SECONDS = 120
+_LAG_SECONDS = 3
 
 
 class KafkaStore(Store):
@@ -30,7 +33,8 @@ class KafkaStore(Store):
         self._is_migrated = False
         self._log: KafkaLog | None = None
         self._stored: StoredEvents | None = None
-        self._connecting, self._appending = threading.Lock(), threading.Lock()
+        self._lag: Future[int] | None = None
+        self._connecting, self._appending, self._measuring = threading.Lock(), threading.Lock(), threading.Lock()
 
     @property
     def log(self) -> "KafkaLog":
@@ -63,6 +67,23 @@ class KafkaStore(Store):
                 )
             time.sleep(0.1)
 
+    def lag(self) -> int:
+        """How many events are not learned yet. It gives up early, since queries work while Kafka is away."""
+        with self._measuring:
+            if not self._lag or self._lag.done():
+                self._lag = Future()
+                threading.Thread(target=self._measure_lag, args=[self._lag], name="strop-lag", daemon=True).start()
+            measurement = self._lag
+        try:
+            return measurement.result(_LAG_SECONDS)
+        except TimeoutError:
+            raise Unreachable(f"Kafka at {self.settings.kafka} does not answer") from None
+
+    def rebuild(self, on_progress: OnProgress | None = None) -> None:
+        from strop_streams.kafka.rebuild import rebuild_on_kafka
+
+        rebuild_on_kafka(self.log, self._database, self.settings.state_memory_mb, on_progress)
+
     def refresh(self) -> None:
         pass
 
@@ -70,3 +91,9 @@ class KafkaStore(Store):
         if self._log:
             self._log.close()
         self._database.close()
+
+    def _measure_lag(self, measurement: Future[int]) -> None:
+        try:
+            measurement.set_result(backlog(self.log.learned(), self.log.ends()))
+        except Exception as error:
+            measurement.set_exception(error)

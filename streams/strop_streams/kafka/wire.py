@@ -1,6 +1,8 @@
 """The values on the events topic: Avro in single-object encoding, or one JSON object."""
 
 from collections.abc import Sequence
+from contextvars import Context
+from copy import deepcopy
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from strop_schemas.avro_codec import MARKER, RUN_SCHEMAS, Envelope, decode_envel
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import encode_event, parse_clean_runs, parse_json
+from strop_schemas.redaction import as_logged, is_as_logged, redact_runs
 from strop_schemas.run import Run
 from strop_streams.kafka.keyring import KeyChange, parse_key_change
 from strop_streams.kafka.signing import Signer
@@ -32,6 +35,24 @@ def home_partition(agent: str, partitions: int) -> int:
 
 def encode_values(events: Sequence[AnyEvent], signer: Signer | None, with_arrow: bool = True) -> list[bytes]:
     """The bytes are the same without Arrow, which is faster but costs an agent memory and hangs after a fork."""
+    if is_as_logged():
+        return [
+            _encode_as_logged(event, value)
+            for event, value in zip(events, _encode(events, signer, with_arrow), strict=True)
+        ]
+    return _encode(events, signer, with_arrow)
+
+
+def _encode_as_logged(event: AnyEvent, value: bytes) -> bytes:
+    """Readers redact a plain run by today's rules. An old one that those would change keeps its hash in an envelope."""
+    if not isinstance(event, Run):
+        return value
+    redacted = deepcopy(event)
+    Context().run(redact_runs, [redacted])
+    return value if redacted == event else encode_envelope(Envelope(encode_event(event).decode()))
+
+
+def _encode(events: Sequence[AnyEvent], signer: Signer | None, with_arrow: bool) -> list[bytes]:
     plain_runs = [event for event in events if isinstance(event, Run)]
     if with_arrow:
         from strop_schemas.avro_runs import encode_runs
@@ -75,6 +96,8 @@ def _decode_other(value: bytes | None) -> Decoded:
         if not value.startswith(MARKER):
             return parse_json(value)
         envelope = decode_envelope(value)
-        return Enveloped(parse_key_change(envelope.body) or parse_json(envelope.body.encode()), envelope)
+        # Strop's own producers write these, and have redacted them by the rules of their release.
+        with as_logged():
+            return Enveloped(parse_key_change(envelope.body) or parse_json(envelope.body.encode()), envelope)
     except BadEvent as error:
         return error

@@ -6,9 +6,8 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from strop_schemas.errors import StropError
 from strop_streams.kafka.faust_driver import WholeFetchApp
-from strop_streams.kafka.folder import Folder
+from strop_streams.kafka.fetch_handler import FetchHandler
 from strop_streams.kafka.saved_admissions import saved_admissions
 from strop_streams.kafka.store import KafkaStore
 from strop_streams.pipeline import Pipeline
@@ -23,6 +22,7 @@ def run_worker(store: KafkaStore) -> None:
     for name in ("faust", "mode", WholeFetchApp.__module__):
         logging.getLogger(name).setLevel(logging.ERROR)
     check_fit_to_fold(store)
+    store.log.pin_redaction()
     # One thread folds, so Faust's loop stays free for rebalances and signals.
     with ThreadPoolExecutor(1, "strop-fold") as thread, ThreadPoolExecutor(1, "strop-write") as writer:
         asyncio.run(_work(store, thread, writer))
@@ -32,8 +32,7 @@ def check_fit_to_fold(store: KafkaStore) -> None:
     """Raises StropError if folding now could lose history or contradict what was decided."""
     store.log.require_first_key()
     store.log.require_writable()
-    for unsafe in store.log.unsafe_settings():
-        raise StropError(unsafe)
+    store.log.require_unlimited_retention()
     with store.database() as database:
         saved_admissions(store.log, database)
 
@@ -43,7 +42,7 @@ async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoo
     app = WholeFetchApp(settings)
     with store.database() as database:
         pipeline = Pipeline(store.log, database, app.commits.update, settings.state_memory_mb, writer)
-    folder = Folder(store.log, pipeline, app.seeks)
+    handler = FetchHandler(store.log, database, pipeline, app.seeks)
 
     @app.agent(app.topic(settings.events_topic, acks=False, key_serializer="raw", value_serializer="raw"))
     async def fold(stream: Any) -> None:
@@ -60,14 +59,14 @@ async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoo
     def take(fetch: Any) -> None:
         try:
             if not app.failure:
-                folder.take(fetch)
+                handler.take(fetch)
         except Exception as error:
             # Faust would skip the fetch and carry on.
             app.failure = error
 
     def checkpoint() -> None:
         if not app.failure:
-            folder.checkpoint()
+            handler.checkpoint()
 
     async def hand_over(*_: Any, **__: Any) -> None:
         await asyncio.wait([loop.run_in_executor(thread, checkpoint)], timeout=_HANDOVER_SECONDS)
@@ -80,7 +79,7 @@ async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoo
     await app.wait(stop.wait())
     crash = app.crash_reason
     stop.set()
-    folder.stopping.set()
+    handler.stopping.set()
     await loop.run_in_executor(thread, checkpoint)
     await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_HANDOVER_SECONDS)
     if failure := app.failure or crash:

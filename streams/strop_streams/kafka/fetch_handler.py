@@ -1,0 +1,138 @@
+"""What a worker does with each fetch: admit, forward, fold and commit."""
+
+import logging
+import sys
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TypeVar
+
+from strop_schemas.errors import Unreachable
+from strop_streams.clickhouse.database import Database
+from strop_streams.health import FOLD
+from strop_streams.kafka.admission import Admission
+from strop_streams.kafka.continuity import newest_rows, require_landmarks
+from strop_streams.kafka.faust_driver import Fetch, OffsetSpan
+from strop_streams.kafka.log import KafkaLog
+from strop_streams.kafka.topics import history_is_gone, partitions_changed
+from strop_streams.kafka.wire import Decoded, decode_values
+from strop_streams.log import Positions
+from strop_streams.pipeline import Pipeline
+
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+# Records decoded at once: enough to spread a call's fixed cost, and few enough to stay in the processor's cache.
+_CHUNK_RECORDS = 3_000
+
+
+def chunks_of(spans: dict[int, OffsetSpan], size: int) -> Iterator[dict[int, OffsetSpan]]:
+    """The spans, cut or put together so that each chunk has about this many records."""
+    chunk: dict[int, OffsetSpan] = {}
+    for number, span in spans.items():
+        start = span.start
+        for at in range(0, max(1, len(span.records)), size):
+            records = span.records[at : at + size]
+            end = span.end if at + size >= len(span.records) else records[-1].offset + 1
+            chunk[number], start = OffsetSpan(start, end, records), end
+            if sum(len(it.records) for it in chunk.values()) >= size:
+                yield chunk
+                chunk = {}
+    if chunk:
+        yield chunk
+
+
+class FetchHandler:
+    """Blocks while a server is away, which stops the fetching too. Not for use by two threads at once."""
+
+    def __init__(self, log: KafkaLog, database: Database, pipeline: Pipeline, seeks: Positions) -> None:
+        self._log, self._database, self._pipeline, self._seeks = log, database, pipeline, seeks
+        self._admissions: dict[int, Admission] = {}
+        self.stopping = threading.Event()
+
+    def take(self, fetch: Fetch) -> None:
+        if (count := max(fetch.partitions, self._log.partitions)) != self._log.partitions:
+            raise partitions_changed(self._log.events_topic, self._log.partitions, count)
+        if fetch.assigned != self._pipeline.partitions.keys():
+            logger.info("holding %d of %d partitions", len(fetch.assigned), self._log.partitions)
+        for number in self._pipeline.partitions.keys() - fetch.assigned:
+            self._pipeline.release(number)
+            del self._admissions[number]
+        if new := fetch.assigned - self._admissions.keys():
+            self._patiently(self._take_over, new)
+        offsets = {number: self._pipeline.partitions[number].offset for number in fetch.assigned - new}
+        spans = {number: it for number, it in fetch.spans.items() if it.start <= offsets.get(number, -1)}
+        if elsewhere := fetch.assigned - spans.keys():
+            self._patiently(self._seek, elsewhere)
+        unread = {number: it for number, it in spans.items() if it.end > offsets[number]}
+        for number, span in unread.items():
+            if span.start < offsets[number]:
+                span.records = [record for record in span.records if record.offset >= offsets[number]]
+        for chunk in chunks_of(unread, sys.maxsize if self._pipeline.is_crowded else _CHUNK_RECORDS):
+            self._fold(chunk)
+        self._patiently(self._pipeline.commit, not unread)
+
+    def checkpoint(self) -> None:
+        """Save the work done, if the servers allow, so that a partition's next owner need not repeat it."""
+        try:
+            self._pipeline.checkpoint()
+        except Unreachable as error:
+            logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
+
+    def _fold(self, spans: dict[int, OffsetSpan]) -> None:
+        decoded, start = self._decode(spans), 0
+        for number, span in spans.items():
+            values, start = decoded[start : start + len(span.records)], start + len(span.records)
+            # A bad snapshot may have sent the partition back to its start.
+            if self._pipeline.partitions[number].offset < span.start:
+                continue
+            batch, strays = self._admissions[number].admit(span.records, values, span.end)
+            if strays:
+                self._patiently(self._log.forward, strays)
+            if self._patiently(self._pipeline.fold, batch):
+                self._pipeline.partitions[number].reader_state = self._admissions[number].state()
+            else:
+                self._patiently(self._resume, number)
+
+    def _decode(self, spans: dict[int, OffsetSpan]) -> Sequence[Decoded]:
+        if any(span.start < self._admissions[number].redact_from for number, span in spans.items()):
+            return [it for number, span in spans.items() for it in self._admissions[number].decode(span.records)]
+        return decode_values([record.value for span in spans.values() for record in span.records])
+
+    def _take_over(self, numbers: Collection[int]) -> None:
+        require_landmarks(self._log, newest_rows(self._database, numbers))
+        for number in numbers:
+            self._resume(number)
+
+    def _resume(self, number: int) -> None:
+        self._admissions[number] = self._log.admission(number, self._pipeline.resume(number).reader_state)
+
+    def _seek(self, numbers: Collection[int]) -> None:
+        """Have the consumer go on where the fold stands, once it is sure that the log still leads there."""
+        starts = self._log.starts()
+        for number in numbers:
+            if self._pipeline.resume(number).offset < starts[number]:
+                # Retention or an erasure has overtaken this worker, or else the records are lost.
+                self._pipeline.release(number)
+                self._resume(number)
+            if self._pipeline.partitions[number].offset < starts[number]:
+                raise history_is_gone(self._log.events_topic)
+        require_landmarks(self._log, {it: last for it in numbers if (last := self._admissions[it].last)})
+        self._seeks.update({number: self._pipeline.partitions[number].offset for number in numbers})
+
+    def _patiently(self, step: Callable[..., Result], *arguments: object) -> Result:
+        outage = None
+        while True:
+            try:
+                result = step(*arguments)
+            except Unreachable as error:
+                FOLD.failed()
+                if not outage:
+                    logger.warning("%s; waiting for it, and losing nothing", error)
+                outage = error
+                if self.stopping.wait(1):
+                    raise
+            else:
+                if outage:
+                    logger.info("the server answers again")
+                return result
