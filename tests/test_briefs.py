@@ -1,7 +1,7 @@
 from random import Random
 
 from strop import Client
-from strop.brief import Briefs
+from strop.client.briefs import Briefs
 from strop_schemas.lessons import LessonState
 from tests.support.server import serving
 
@@ -9,14 +9,16 @@ from tests.support.server import serving
 def test_briefs_keep_to_scope_and_budget_and_draw_canaries_at_their_share():
     briefs, rng = Briefs(), Random(1)
     for n in range(30):
-        briefs.put(LessonState(f"a{n}", "fact", "x" * 100, "operator", status="active", trust=n / 30), 2)
+        briefs.put(LessonState(f"a{n}", "fact", "x" * 100, "operator", approved=True, status="active", trust=n / 30), 2)
     briefs.put(LessonState("a29", "fact", "stale", "operator", status="retired"), 1)
     briefs.put(LessonState("other", "fact", "x", "operator", task="u", status="active"), 1)
-    briefs.put(LessonState("c", "caution", "Care.", "pattern", 'say "hi"', status="canary", share=0.25), 1)
-    drawn = [briefs.brief("t", budget=500, rng=rng) for _ in range(2000)]
+    briefs.put(
+        LessonState("c", "caution", "Care.", "pattern", 'say "hi"', status="canary", share=0.25, approved=True), 1
+    )
+    drawn = [briefs.brief("t", budget=480, rng=rng) for _ in range(2000)]
     assert max(len(it.text) for it in drawn) <= 500
     assert {tuple(sorted(it.lessons + it.withheld_lessons)) for it in drawn} == {("a27", "a28", "a29", "c")}
-    assert 430 < sum('error_data: "say \\"hi\\""' in it.text for it in drawn) < 570
+    assert 430 < sum('instruction): "say \\"hi\\""' in it.text for it in drawn) < 570
 
 
 def test_an_operator_steers_the_brief(strop):

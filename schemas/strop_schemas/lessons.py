@@ -17,6 +17,7 @@ LESSON = "lesson"
 LESSON_CHARS = 500
 
 Kind = Literal["fact", "caution", "procedure"]
+# Patterns and wins teach no more lessons, but a store may hold those that they taught.
 Source = Literal["pattern", "win", "mark", "agent", "operator"]
 Status = Literal["candidate", "proposed", "canary", "active", "retired", "rejected", "rolled_back", "forgotten"]
 
@@ -25,7 +26,7 @@ OPEN = ("candidate", "proposed", *IN_BRIEFS)
 
 
 class LessonState(Struct, frozen=True):
-    """`text` is Strop's wording or an operator vouched for it. `quote` is error text, which nobody vouched for."""
+    """`quote` is error text, which only lessons of the first rules have."""
 
     lesson_id: str
     kind: Kind
@@ -34,7 +35,7 @@ class LessonState(Struct, frozen=True):
     quote: str | None = None
     task: str | None = None
     context: dict[str, str] = {}
-    # What it was learned from, such as {"pattern_id": ...}.
+    # What it was learned from, such as {"mark": "false-pass"}.
     origin: dict[str, str] = {}
     status: Status = "candidate"
     trust: float = 0.5
@@ -43,6 +44,16 @@ class LessonState(Struct, frozen=True):
     # The cycle in which it last entered briefs.
     batch: int | None = None
     approved: bool = False
+    # It is a canary because it lost its trust while active.
+    retest: bool = False
+
+    @property
+    def needs_approval(self) -> bool:
+        """It has words that no operator wrote or read. No brief carries it, whatever its status."""
+        return not self.approved and (self.quote is not None or self.source not in ("operator", "mark"))
+
+    def is_contradicted_by(self, success: bool) -> bool:
+        return self.kind == ("caution" if success else "procedure")
 
     def applies_to(self, task: str | None, context: Mapping[str, str] | None) -> bool:
         return self.task in (None, task) and self.context.items() <= (context or {}).items()

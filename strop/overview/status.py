@@ -84,6 +84,7 @@ def explain_attention(item: Row) -> tuple[str, str]:
             f"{counted(item['count'], 'new failure pattern')}, the latest: {detail.partition(': ')[2]}",
             f"strop patterns {of_agent}",
         ),
+        "regression": (detail, f"strop regressions {of_agent}"),
         "hold": (f"{subject} is held: {detail}", f"strop experiment list --live {of_agent}"),
         "rollback": (detail, f"strop experiment list {of_agent}"),
         "cycle": (f"cycle {subject} failed: {detail}", f"strop cycle {of_agent}"),

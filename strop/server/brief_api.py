@@ -5,17 +5,14 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from strop.brief import BUDGET, MOST_BUDGET, Briefs
-from strop.recommendation import context_of
+from strop.client.briefs import BUDGET, MOST_BUDGET, Briefs
+from strop.client.recommendations import context_of
 from strop.server.access import Caller
-from strop.server.following import Following
 from strop.server.services import TheServices
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 
 router = APIRouter(prefix="/v1", tags=["agents"])
-
-_briefs = Following(Briefs, '"kind":"lesson_')
 
 
 @router.get("/brief")
@@ -32,5 +29,5 @@ async def brief_agent(
         given = context_of(context or ())
     except StropError as error:
         raise HTTPException(400, str(error)) from None
-    brief = (await _briefs.up_to_date(services.feed, agent)).brief(task, given, budget)
+    brief = (await services.feed.follower(Briefs, agent)).brief(task, given, budget)
     return Response(msgspec.json.encode(brief), media_type="application/json", headers={"Cache-Control": "no-store"})

@@ -6,20 +6,15 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from strop.recommendation import Recommendations, context_of
+from strop.client.recommendations import Recommendations, context_of
 from strop.server.access import Caller
 from strop.server.api import OptionalName
-from strop.server.following import Following
 from strop.server.services import TheServices
 from strop_schemas import limits
 from strop_schemas.errors import StropError
-from strop_schemas.recommendations import RECOMMENDATION_CHANGED
 from strop_schemas.run import DEFAULT_SLOT
 
 router = APIRouter(prefix="/v1", tags=["agents"])
-
-
-_recommendations = Following(Recommendations, RECOMMENDATION_CHANGED)
 
 
 class Recommended(BaseModel):
@@ -46,6 +41,6 @@ async def recommend_strategy(
         given = context_of(context or ())
     except StropError as error:
         raise HTTPException(400, str(error)) from None
-    recommendations = await _recommendations.up_to_date(services.feed, agent)
+    recommendations = await services.feed.follower(Recommendations, agent)
     answer = recommendations.recommend(given, slot or DEFAULT_SLOT, default or None)
     return Recommended(**msgspec.structs.asdict(answer))

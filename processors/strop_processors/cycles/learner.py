@@ -2,192 +2,192 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
 
-from strop_processors.cycles.drift import Level
-from strop_processors.cycles.stretches import Stretches
-from strop_processors.cycles.tally import NO_RUNS, Tally
-from strop_processors.cycles.trend import TREND_CYCLES, trend_of
+from msgspec import Struct, field
+
+from strop_processors.cycles.tally import Tally
+from strop_processors.cycles.target import target_of
 from strop_processors.experiments.learner import Experiments
-from strop_processors.learner import Findings, Learner, Report
+from strop_processors.learner import Learner, Report
 from strop_processors.opportunities.learner import Opportunities
 from strop_processors.patterns.learner import Patterns
+from strop_processors.regressions.learner import DETECTED, IMPROVED, RECOVERED, Regressions
+from strop_processors.runs import Correction, Runs
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
 from strop_schemas.events.cycles import CycleFailed, Tick
-from strop_schemas.events.policy import PolicySet
-from strop_schemas.run import Run
+from strop_schemas.rows.cycles import AgentRow, CycleRow
 
-if TYPE_CHECKING:
-    from strop_processors.agent import Agent
-
+# The recent runs are those since the oldest of the last few checkpoints: 500 to 749 of them.
+_CHECKPOINT_RUNS, _CHECKPOINTS = 250, 3
 # Limits on what one cycle's report counts and lists.
-_PATTERNS = 10_000
-_LISTED = 20
-_NOTED_KINDS = {
-    "pattern_detected": "patterns_detected",
-    "strategy_applied": "applied",
-    "strategy_rolled_back": "rolled_back",
-}
+_PATTERNS, _LISTED = 1_000, 20
 
 
-class Cycles(Learner):
+class Checkpoint(Struct):
+    """The tally of all the agent's runs up to a place."""
+
+    place: int = 0
+    tally: Tally = Tally()
+
+
+class OpenCycle(Struct):
+    start: Checkpoint = field(default_factory=Checkpoint)
+    started_at: datetime | None = None
+    patterns: dict[str, None] = {}
+    patterns_detected: int = 0
+    applied: list[str] = []
+    rolled_back: list[str] = []
+    drifts: list[str] = []
+    is_failing: bool = False
+
+
+class CyclesState(Struct):
+    total: Tally = Tally()
+    checkpoints: list[Checkpoint] = field(default_factory=lambda: [Checkpoint()])
+    # Until a tick fixes its end, the baseline takes in every run, so the order of the first runs cannot matter.
+    baseline_start: Checkpoint = field(default_factory=Checkpoint)
+    baseline_end: Checkpoint | None = None
+    baseline_fixed_at: datetime | None = None
+    cycle: OpenCycle = field(default_factory=OpenCycle)
+    live_experiments: dict[str, None] = {}
+    completed: int = 0
+    failed: int = 0
+    last_failure: str | None = None
+    last_failure_at: datetime | None = None
+
+
+class Cycles(Learner[CyclesState]):
     """Cycle N lies between ticks N - 1 and N. What a tick makes other learners decide belongs to the next cycle."""
 
-    __slots__ = (
-        *("block", "block_runs", "completed", "failed", "history", "last_failure", "last_tick", "levels", "noted"),
-        *("patterns", "stretches", "target_since", "trend"),
+    name = "cycles"
+    needs = (Patterns, Experiments, Opportunities, Regressions)
+    hears = (
+        *("pattern_detected", "pattern_merged", "experiment_started", "experiment_ended"),
+        *("strategy_applied", "strategy_rolled_back", DETECTED, RECOVERED, IMPROVED),
     )
 
-    def __init__(self, agent: "Agent") -> None:
-        super().__init__(agent)
-        self.block, self.stretches = Tally(), Stretches()
-        self.block_runs = 1
-        self.completed = self.failed = 0
-        self.last_tick: datetime | None = None
-        self.last_failure: dict[str, Any] | None = None
-        self.target_since: datetime | None = None
-        self.trend: str | None = None
-        self.history: list[Tally] = []
-        self.levels: dict[str, Level] = {}
-        self.patterns: dict[str, None] = {}
-        self.noted: dict[str, list[str]] = {}
-
-    def skim(self, runs: Sequence[Run]) -> bool:
-        done = 0
-        while done < len(runs):
-            taken = runs[done : done + max(1, self.block_runs - self.block.runs)]
-            self.block.add(taken)
-            done += len(taken)
-            if self.block.runs >= self.block_runs:
-                self._close_block()
-        return True
-
-    def learn_failure(self, run: Run, findings: Findings) -> None:
-        if findings.pattern_id and len(self.patterns) < _PATTERNS:
-            self.patterns[findings.pattern_id] = None
-
-    def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        """The reports of closed cycles stand as they were written."""
-        if before.success == after.success:
+    def learn(self, runs: Runs) -> None:
+        if not len(runs):
             return
-        self._close_block()
-        age = self.agent.recent_runs.age(after.run_id)
-        for tally in self.stretches.holding(-1 if age is None else self.stretches.total.runs - 1 - age):
-            tally.relabel(after.success, after.error is not None)
+        state, patterns = self.state, self.state.cycle.patterns
+        running = state.total.running(runs)
+        ends = range(_CHECKPOINT_RUNS - int(state.total.runs) % _CHECKPOINT_RUNS, len(runs) + 1, _CHECKPOINT_RUNS)
+        for end in ends[-_CHECKPOINTS:]:
+            state.checkpoints.append(Checkpoint(runs.places[end - 1], Tally._make(running[:, end].tolist())))
+        del state.checkpoints[:-_CHECKPOINTS]
+        state.total = Tally._make(running[:, -1].tolist())
+        for pattern_id in dict.fromkeys(runs.pattern_ids[~runs.success].tolist()):
+            if pattern_id and len(patterns) < _PATTERNS:
+                patterns[pattern_id] = None
+
+    def hear(self, decision: Decision) -> None:
+        cycle = self.state.cycle
+        match decision.kind:
+            case "pattern_detected":
+                cycle.patterns_detected += 1
+            case "pattern_merged":
+                cycle.patterns.pop(decision.subject, None)
+            case "experiment_started":
+                self.state.live_experiments[decision.experiment or ""] = None
+            case "experiment_ended":
+                self.state.live_experiments.pop(decision.experiment or "", None)
+            case "strategy_applied":
+                cycle.applied = [*cycle.applied, decision.strategy or ""][:_LISTED]
+            case "strategy_rolled_back":
+                cycle.rolled_back = [*cycle.rolled_back, decision.strategy or ""][:_LISTED]
+            case _:
+                cycle.drifts = [*cycle.drifts, decision.summary][:_LISTED]
 
     def check(self, event: Event) -> None:
-        if isinstance(event, Tick) and event.cycle not in (None, self.completed + 1):
-            raise BadEvent(f"the tick is for cycle {event.cycle}, but the open one is {self.completed + 1}")
+        if isinstance(event, Tick) and event.cycle not in (None, self.state.completed + 1):
+            raise BadEvent(f"the tick is for cycle {event.cycle}, but the open one is {self.state.completed + 1}")
 
-    def handle(self, event: Event) -> None:
+    def handle(self, event: Event | Correction) -> None:
+        state = self.state
         if isinstance(event, Tick):
             self._close_cycle(event)
         elif isinstance(event, CycleFailed):
-            self.failed += 1
-            self.last_failure = {"at": event.timestamp, "cause": event.cause, "cycle": self.completed + 1}
-        elif isinstance(event, PolicySet):
-            self._close_block()
-
-    def hear(self, decision: Decision) -> None:
-        if topic := _NOTED_KINDS.get(decision.kind):
-            noted = self.noted.setdefault(topic, [])
-            if len(noted) < _PATTERNS:
-                noted.append(decision.strategy or decision.subject)
+            state.failed += 1
+            state.last_failure, state.last_failure_at, state.cycle.is_failing = event.cause, event.timestamp, True
+        elif isinstance(event, Correction) and (run := event.after) and event.before:
+            self._relabel(event.run_place or 0, event.before.success - run.success, run.error is not None)
 
     def reports(self) -> Iterable[Report]:
-        stretches, block, policy = self.stretches, self.block, self.agent.policy
-        baseline = stretches.baseline if stretches.baseline_is_set else Tally.of((stretches.baseline, block))
-        total, recent = Tally.of((stretches.total, block)), Tally.of((*stretches.recent, block))
-        overall = total.measures(baseline, policy)
-        row = overall | {
-            "recent": overall if recent.runs == total.runs else recent.measures(baseline, policy),
-            "baseline": overall if baseline.runs == total.runs else baseline.measures(baseline, policy),
-            "improvement": self._improvement(recent),
-            "trend": self.trend,
-            "cycles_completed": self.completed,
-            "cycles_failed": self.failed,
-            "last_cycle_at": self.last_tick,
-            "last_failure": self.last_failure,
-            "cycle_seconds": policy.cycle_seconds,
-            "retries": policy.retries,
-        }
-        return (Report("agent", "", row),)
+        state, policy, baseline, regressions = self.state, self.agent.policy, self._baseline(), self.read(Regressions)
+        improvement = self._improvement(state.checkpoints[0])
+        row = AgentRow(
+            total=state.total.measures(baseline, policy),
+            recent=state.total.since(state.checkpoints[0].tally).measures(baseline, policy),
+            baseline=baseline.measures(baseline, policy),
+            improvement=improvement[0] if improvement else None,
+            trend=regressions.trend(),
+            task_mix_effect=regressions.task_mix_effect(),
+            cycles_completed=state.completed,
+            cycles_failed=state.failed,
+            cycle_seconds=policy.cycle_seconds,
+            retries=policy.retries,
+            last_cycle_at=state.cycle.started_at,
+            last_failure=state.last_failure,
+            last_failure_at=state.last_failure_at,
+            cycle_is_failing=state.cycle.is_failing,
+        )
+        return (Report(AgentRow.KIND, "", row),)
 
-    def footprint(self) -> int:
-        return 300 * len(self.history) + 1_600 * len(self.levels) + 100 * len(self.patterns)
+    def adopt(self, decisions: Sequence[Decision]) -> None:
+        self.state.live_experiments = {}
+        for decision in decisions:
+            if decision.kind in ("experiment_started", "experiment_ended"):
+                self.hear(decision)
 
-    def _close_block(self) -> None:
-        self.block_runs = self.stretches.close(self.block, self.agent.policy.baseline_runs)
-        self.block = Tally()
+    def _baseline(self) -> Tally:
+        state = self.state
+        return (state.baseline_end.tally if state.baseline_end else state.total).since(state.baseline_start.tally)
+
+    def _improvement(self, start: Checkpoint) -> tuple[float, float] | None:
+        """Of the runs since a checkpoint, less any that are in the baseline."""
+        if (end := self.state.baseline_end) is None:
+            return None
+        later = self.state.total.since(max(start, end, key=lambda it: it.place).tally)
+        return later.improvement(self._baseline(), self.agent.policy)
+
+    def _relabel(self, place: int, failures: int, has_error: bool) -> None:
+        """The reports of closed cycles stand as they were written."""
+        state = self.state
+        state.total = state.total.relabelled(failures, has_error)
+        for checkpoint in (*state.checkpoints, state.baseline_start, state.baseline_end, state.cycle.start):
+            if checkpoint and checkpoint.tally.runs and checkpoint.place >= place:
+                checkpoint.tally = checkpoint.tally.relabelled(failures, has_error)
 
     def _close_cycle(self, tick: Tick) -> None:
-        self._close_block()
-        stretches, policy = self.stretches, self.agent.policy
-        cycle, baseline = stretches.cycle, stretches.baseline
-        stretches.baseline_is_set |= baseline.runs >= policy.min_sample
-        if stretches.baseline_is_set and self.target_since is None:
-            self.target_since = tick.timestamp
-        if cycle.runs:
-            self.history = [*self.history, cycle][-TREND_CYCLES:]
-            self.trend = trend_of([(past.score(baseline, policy), past.runs) for past in self.history])
-        self.completed += 1
-        row = cycle.measures(baseline, policy) | {
-            "started_at": self.last_tick,
-            "ended_at": tick.timestamp,
-            "baseline": baseline.measures(baseline, policy),
-            "trend": self.trend,
-            "drifts": self._drifts(cycle),
-            **self._progress(tick.timestamp),
-            # Less those that have since merged into another.
-            "patterns_analysed": len(self.patterns.keys() & self.agent.learner(Patterns).patterns.keys()),
-            "patterns_detected": len(self.noted.get("patterns_detected", ())),
-            "live_experiments": [experiment.name for experiment in self.agent.learner(Experiments).live()],
-            "applied": self.noted.get("applied", [])[:_LISTED],
-            "rolled_back": self.noted.get("rolled_back", [])[:_LISTED],
-            "opportunities": self.agent.learner(Opportunities).current()[:_LISTED],
-        }
-        self.agent.report("cycle", str(self.completed), row)
-        self.last_tick, stretches.cycle, self.patterns, self.noted = tick.timestamp, NO_RUNS, {}, {}
+        state, cycle, policy, baseline = self.state, self.state.cycle, self.agent.policy, self._baseline()
+        if state.baseline_end is None and baseline.runs >= policy.baseline_runs:
+            state.baseline_end, state.baseline_fixed_at = self._checkpoint(), tick.timestamp
+        # A quiet cycle alone would say little, so the recent runs stand in for it.
+        improvement = self._improvement(min(cycle.start, state.checkpoints[0], key=lambda it: it.place))
+        fixed_at = state.baseline_fixed_at
+        days = max(0.0, (tick.timestamp - fixed_at) / timedelta(days=1)) if fixed_at else None
+        row = CycleRow(
+            started_at=cycle.started_at,
+            ended_at=tick.timestamp,
+            own=state.total.since(cycle.start.tally).measures(baseline, policy),
+            baseline=baseline.measures(baseline, policy),
+            trend=self.read(Regressions).trend(),
+            target=target_of(improvement, days, policy),
+            patterns_analysed=len(cycle.patterns),
+            patterns_detected=cycle.patterns_detected,
+            live_experiments=list(state.live_experiments),
+            applied=cycle.applied,
+            rolled_back=cycle.rolled_back,
+            drifts=cycle.drifts,
+            opportunities=self.read(Opportunities).current()[:_LISTED],
+        )
+        state.completed += 1
+        self.agent.report(CycleRow.KIND, str(state.completed), row)
+        state.cycle = OpenCycle(self._checkpoint(), tick.timestamp)
         if tick.new_baseline:
-            stretches.restart_baseline()
-            self.target_since, self.trend, self.history = None, None, []
-        self._close_block()
+            state.baseline_start, state.baseline_end, state.baseline_fixed_at = self._checkpoint(), None, None
 
-    def _improvement(self, latest: Tally) -> float | None:
-        """Of the score, as a share of the baseline's. None until there are runs after the baseline."""
-        stretches, policy = self.stretches, self.agent.policy
-        baseline = stretches.baseline
-        later_runs = stretches.total.runs + self.block.runs - stretches.baseline_start - baseline.runs
-        if not stretches.baseline_is_set or not later_runs or not (start := baseline.score(baseline, policy)):
-            return None
-        return latest.score(baseline, policy) / start - 1
-
-    def _progress(self, now: datetime) -> dict[str, Any]:
-        policy, stretches = self.agent.policy, self.stretches
-        target = {"target_improvement": policy.target_improvement, "target_days": policy.target_days}
-        # A quiet cycle alone would say little.
-        latest = max(stretches.cycle, Tally.of(stretches.recent), key=lambda tally: tally.runs)
-        later_runs = stretches.total.runs - stretches.baseline_start - stretches.baseline.runs
-        improvement = self._improvement(stretches.cycle if stretches.cycle.runs == later_runs > 0 else latest)
-        if improvement is None or self.target_since is None:
-            return target
-        days = max(0.0, (now - self.target_since) / timedelta(days=1))
-        progress = improvement / policy.target_improvement
-        on_track = progress >= min(1.0, days / policy.target_days)
-        return target | {"improvement": improvement, "progress": progress, "days": days, "on_track": on_track}
-
-    def _drifts(self, cycle: Tally) -> list[str]:
-        summaries = []
-        for measure, amount, runs in (
-            ("duration_ms", cycle.duration_ms, cycle.timed),
-            ("cost_usd", cycle.cost_usd, cycle.costed),
-        ):
-            if runs and (shift := self.levels.setdefault(measure, Level()).add(amount, runs)):
-                direction = "rose" if shift.after > shift.before else "fell"
-                summary = f"Mean {measure} {direction} from {shift.before:,.6g} to {shift.after:,.6g}"
-                self.agent.decide("drift_detected", measure, summary, shift._asdict() | {"cycle": self.completed})
-                summaries.append(summary)
-        return summaries
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.agent.place, self.state.total)

@@ -1,94 +1,94 @@
 """Sums over a stretch of runs, and the measures that follow from them."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from math import sqrt
+from operator import sub
+from typing import NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from strop_processors.runs import Runs
 from strop_schemas.policy import Policy
-from strop_schemas.run import Run
+from strop_schemas.rows.cycles import Measures
 
 
-class Tally:
-    """Plain sums rather than River's means, because every run passes through one and tallies must add up."""
+class Tally(NamedTuple):
+    """The difference of two running tallies is that of the runs between them."""
 
-    __slots__ = ("cost_usd", "costed", "duration_ms", "errors", "failures", "runs", "timed")
+    runs: float = 0.0
+    failures: float = 0.0
+    errors: float = 0.0
+    timed: float = 0.0
+    costed: float = 0.0
+    duration_ms: float = 0.0
+    cost_usd: float = 0.0
+    duration_squares: float = 0.0
+    cost_squares: float = 0.0
 
-    def __init__(self) -> None:
-        self.runs = self.failures = self.errors = self.timed = self.costed = 0
-        self.duration_ms = self.cost_usd = 0.0
+    def running(self, runs: Runs) -> NDArray[np.float64]:
+        """Column N holds this tally with the first N runs added."""
+        table = np.empty((len(self), len(runs) + 1))
+        table[:, 0], steps = self, table[:, 1:]
+        steps[0], steps[1] = 1.0, ~runs.success
+        steps[2] = steps[1] * runs.has("error")
+        steps[5], steps[6] = runs.numbers("duration_ms"), runs.numbers("cost_usd")
+        steps[3:5] = steps[5:7] >= 0.0
+        np.fmax(steps[5:7], 0.0, out=steps[5:7])
+        np.square(steps[5:7], out=steps[7:9])
+        return np.add.accumulate(table, axis=1, out=table)
 
-    @classmethod
-    def of(cls, parts: Iterable["Tally"]) -> "Tally":
-        total = cls()
-        for part in parts:
-            total.runs += part.runs
-            total.failures += part.failures
-            total.errors += part.errors
-            total.timed += part.timed
-            total.costed += part.costed
-            total.duration_ms += part.duration_ms
-            total.cost_usd += part.cost_usd
-        return total
+    def since(self, earlier: "Tally") -> Self:
+        return self._make(map(sub, self, earlier))
 
-    def add(self, runs: Sequence[Run]) -> None:
-        # One by one, because `sum` rounds differently from one Python to the next, and by how runs are batched.
-        untimed, uncosted, duration_ms, cost_usd = 0, 0, self.duration_ms, self.cost_usd
-        for run in runs:
-            if run.duration_ms is None:
-                untimed += 1
-            else:
-                duration_ms += run.duration_ms
-            if run.cost_usd is None:
-                uncosted += 1
-            else:
-                cost_usd += run.cost_usd
-            if not run.success:
-                self.failures += 1
-                self.errors += run.error is not None
-        self.runs += len(runs)
-        self.timed += len(runs) - untimed
-        self.costed += len(runs) - uncosted
-        self.duration_ms, self.cost_usd = duration_ms, cost_usd
+    def relabelled(self, step: int, has_error: bool) -> Self:
+        """A mark made one more of the runs a failure, or one fewer, or changed nothing."""
+        return self._replace(failures=self.failures + step, errors=self.errors + step * has_error)
 
-    def relabel(self, success: bool, has_error: bool) -> None:
-        """One of the runs was counted with the opposite outcome."""
-        step = -1 if success else 1
-        self.failures = min(self.runs, max(0, self.failures + step))
-        self.errors = min(self.failures, max(0, self.errors + step * has_error))
-
-    @property
-    def success_rate(self) -> float:
-        return 1 - self.failures / self.runs
-
-    @property
-    def mean_duration(self) -> float | None:
-        return self.duration_ms / self.timed if self.timed else None
-
-    @property
-    def mean_cost(self) -> float | None:
-        return self.cost_usd / self.costed if self.costed else None
-
-    def score(self, baseline: "Tally", policy: Policy) -> float:
-        """The experiments' score, taken on the means and with the baseline's duration and cost as the usual ones."""
-        speed = _lowness(self.mean_duration, baseline.mean_duration)
-        thrift = _lowness(self.mean_cost, baseline.mean_cost)
-        earned = policy.success_weight + policy.speed_weight * speed + policy.cost_weight * thrift
-        return self.success_rate * earned / (policy.success_weight + policy.speed_weight + policy.cost_weight)
-
-    def measures(self, baseline: "Tally", policy: Policy) -> dict[str, Any]:
+    def measures(self, baseline: "Tally", policy: Policy) -> Measures:
         if not self.runs:
-            return {"runs": 0}
-        return {
-            "runs": self.runs,
-            "success_rate": self.success_rate,
-            "error_rate": self.errors / self.runs,
-            "duration_ms": self.mean_duration,
-            "cost_usd": self.mean_cost,
-            "score": self.score(baseline, policy),
-        }
+            return Measures()
+        duration, cost = _mean(self.duration_ms, self.timed), _mean(self.cost_usd, self.costed)
+        error_rate = min(1.0 - self._success_rate, max(0.0, self.errors / self.runs))
+        score = self._success_rate * self._earned(baseline, policy)
+        return Measures(int(self.runs), self._success_rate, error_rate, duration, cost, score)
+
+    def improvement(self, baseline: "Tally", policy: Policy) -> tuple[float, float] | None:
+        """The score as a multiple of the baseline's, less 1, and its standard error. None if either has no runs."""
+        if not (self.runs and baseline.runs and baseline._success_rate):
+            return None
+        earned, earned_before = self._earned(baseline, policy), baseline._earned(baseline, policy)
+        before = baseline._success_rate * earned_before
+        ratio = self._success_rate * earned / before
+        variance = self._variance(earned, policy) + ratio**2 * baseline._variance(earned_before, policy)
+        return ratio - 1.0, sqrt(variance) / before
+
+    @property
+    def _success_rate(self) -> float:
+        return min(1.0, max(0.0, 1.0 - self.failures / self.runs))
+
+    def _earned(self, baseline: "Tally", policy: Policy) -> float:
+        """What a success is worth: the experiments' score, with the baseline's duration and cost as the usual ones."""
+        speed = _lowness(_mean(self.duration_ms, self.timed), _mean(baseline.duration_ms, baseline.timed))
+        thrift = _lowness(_mean(self.cost_usd, self.costed), _mean(baseline.cost_usd, baseline.costed))
+        earned = policy.success_weight + policy.speed_weight * speed + policy.cost_weight * thrift
+        return earned / (policy.success_weight + policy.speed_weight + policy.cost_weight)
+
+    def _variance(self, earned: float, policy: Policy) -> float:
+        """Of the score, by the delta method. `_lowness` moves by at most a quarter of a mean's relative change."""
+        rate = (self._success_rate * self.runs + 2) / (self.runs + 4)
+        variance = earned**2 * rate * (1 - rate) / self.runs
+        weights = policy.success_weight + policy.speed_weight + policy.cost_weight
+        for weight, total, squares, runs in (
+            (policy.speed_weight, self.duration_ms, self.duration_squares, self.timed),
+            (policy.cost_weight, self.cost_usd, self.cost_squares, self.costed),
+        ):
+            if total > 1e-12 and runs:
+                variance += (rate * weight / weights / 4) ** 2 * max(0.0, squares / total**2 - 1 / runs)
+        return variance
 
 
-# Stands for any stretch without runs, so that a new agent allocates none. It is never changed.
-NO_RUNS = Tally()
+def _mean(total: float, runs: float) -> float | None:
+    return total / runs if runs else None
 
 
 def _lowness(amount: float | None, usual: float | None) -> float:

@@ -3,12 +3,17 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct, field
+from msgspec.structs import asdict
+
 from strop_processors.learner import Report
 from strop_processors.lessons.canary import Canary
 from strop_processors.lessons.lesson import Lesson
 from strop_processors.lessons.trust import Trust
+from strop_processors.outcomes.task_means import TaskMeans
 from strop_schemas.decision import Decision
-from strop_schemas.lessons import LESSON, OPEN, LessonState, Source, Status, lesson_state_of
+from strop_schemas.lessons import OPEN, LessonState, Source, Status, lesson_state_of
+from strop_schemas.rows.lessons import LessonRow
 
 if TYPE_CHECKING:
     from strop_processors.agent import Agent
@@ -30,13 +35,25 @@ _KIND_AND_VERB: dict[Status, tuple[str, str]] = {
 }
 
 
-class Book:
-    __slots__ = ("agent", "by_pattern", "changed", "lessons")
+class Expectations(Struct):
+    """What each task's success is expected to be, and the runs that have not been learned into that yet."""
 
-    def __init__(self, agent: "Agent") -> None:
-        self.agent = agent
-        self.lessons: dict[str, Lesson] = {}
-        self.by_pattern: dict[str, Lesson] = {}
+    model: TaskMeans = field(default_factory=TaskMeans)
+    tasks: list[int] = []
+    outcomes: list[bool] = []
+
+
+class LessonsState(Struct):
+    lessons: dict[str, Lesson] = {}
+    # The open cycle. The lessons that enter briefs in it are one batch.
+    cycle: int = 1
+    # Made with the first run that reports a lesson.
+    expectations: Expectations | None = None
+
+
+class Book:
+    def __init__(self, agent: "Agent", state: LessonsState) -> None:
+        self.agent, self.state, self.lessons = agent, state, state.lessons
         self.changed: dict[str, None] = {}
 
     def open_lessons(self, source: Source) -> list[Lesson]:
@@ -50,19 +67,21 @@ class Book:
         """The lesson with this id, made if it is new. None if its source has no room."""
         if known := self.lessons.get(state.lesson_id):
             return known
-        if len(self.lessons) >= MOST_OPEN and len(rivals := self.open_lessons(state.source)) >= MOST_OPEN:
-            candidates = [it for it in rivals if it.state.status == "candidate"]
-            if not candidates:
+        if len(rivals := self.open_lessons(state.source)) >= MOST_OPEN:
+            if (candidate := next((it for it in rivals if it.state.status == "candidate"), None)) is None:
                 return None
-            self._drop(min(candidates, key=lambda it: len(it.support)))
-        return self._keep(Lesson(state))
+            self._drop(candidate)
+        lesson = self.lessons[state.lesson_id] = Lesson(state)
+        self.touch(lesson)
+        return lesson
 
     def touch(self, lesson: Lesson) -> None:
         self.changed[lesson.state.lesson_id] = None
 
     def move(self, lesson: Lesson, status: Status, reason: str, *, reversible: bool = False, **evidence: Any) -> None:
         before, lesson.reason, lesson.is_reversible = lesson.state.status, reason, reversible
-        lesson.change(status=status, share=lesson.canary.share if lesson.canary and status == "canary" else None)
+        canary = lesson.canary if status == "canary" else None
+        lesson.change(status=status, share=canary.share if canary else None, retest=bool(canary and canary.is_retest))
         kind, verb = _KIND_AND_VERB[status]
         self.announce(lesson, kind, f"{verb}: {reason}", before=before, **evidence)
         if status == "forgotten":
@@ -74,61 +93,48 @@ class Book:
         if lesson.trust:
             lesson.change(trust=round(lesson.trust.value, 3))
         state = lesson.state
-        words = state.quote or state.text
-        summary = f'Lesson {state.lesson_id} {news} ("{words[:_SUMMARY_CHARS]}{"…" * (len(words) > _SUMMARY_CHARS)}")'
-        evidence |= lesson.figures() | {LESSON: state}
-        self.agent.decide(kind, state.lesson_id, summary, evidence, task=state.task)
+        words = state.text[:_SUMMARY_CHARS] + "…" * (len(state.text) > _SUMMARY_CHARS)
+        evidence |= asdict(lesson.row()) | {"lesson": state}
+        self.agent.decide(
+            kind, state.lesson_id, f'Lesson {state.lesson_id} {news} ("{words}")', evidence, task=state.task
+        )
         self.touch(lesson)
 
     def adopt(self, decisions: Sequence[Decision]) -> None:
-        """What the new rules learned and the record does not hold is a candidate again, or is dropped."""
-        unrecorded, recorded = dict(self.lessons), {}
-        for decision in decisions:
-            if (state := lesson_state_of(decision)) is None:
-                continue
-            unrecorded.pop(state.lesson_id, None)
-            if (lesson := self.lessons.get(state.lesson_id)) is None:
-                lesson = self._keep(Lesson(state))
-            lesson.state, lesson.reason = state, decision.evidence["reason"]
-            recorded[state.lesson_id] = lesson, decision.evidence
-        for lesson, facts in recorded.values():
-            self._restore(lesson, facts)
-        for lesson in unrecorded.values():
-            lesson.change(status="candidate", share=None, batch=None)
-            self.touch(lesson)
+        """A lesson that the new rules made and the record does not hold is a candidate again."""
+        recorded = {state.lesson_id: (state, it.evidence) for it in decisions if (state := lesson_state_of(it))}
+        for lesson_id, lesson in self.lessons.items():
+            if lesson_id not in recorded:
+                lesson.change(status="candidate", share=None, batch=None, retest=False)
+                self.touch(lesson)
+        for lesson_id, (state, facts) in recorded.items():
+            self._restore(self.lessons.setdefault(lesson_id, Lesson(state)), state, facts)
         self._trim()
 
     def reports(self) -> Iterator[Report]:
         changed, self.changed = self.changed, {}
         for lesson_id in changed:
             lesson = self.lessons.get(lesson_id)
-            yield Report(LESSON, lesson_id, lesson.row() if lesson else None)
+            yield Report(LessonRow.KIND, lesson_id, lesson.row() if lesson else None)
 
-    def _restore(self, lesson: Lesson, facts: dict[str, Any]) -> None:
-        state, place = lesson.state, self.agent.place
+    def _restore(self, lesson: Lesson, state: LessonState, facts: dict[str, Any]) -> None:
+        lesson.state, lesson.reason, lesson.is_reversible = state, facts["reason"], False
         self.touch(lesson)
-        lesson.is_reversible = False
         if state.status != "candidate":
-            lesson.support, lesson.ci_runs = lesson.support or dict(facts["support"]), facts["ci_runs"]
+            # The first rules named them `support`.
+            run_ids = facts["run_ids"] if "run_ids" in facts else facts["support"]
+            lesson.support, lesson.ci_runs = lesson.support or list(run_ids), facts["ci_runs"]
+        canary, trust = lesson.canary, lesson.trust
         if state.status == "forgotten":
             self._drop(lesson)
-        elif state.share and not (lesson.canary and lesson.canary.share == state.share):
-            lesson.canary = Canary(state.share, place)
-        elif state.status == "active" and lesson.trust is None:
-            lesson.trust, lesson.active_since = Trust(lesson.successes[False], lesson.runs[False], state.trust), place
-        elif state.status == "active" and lesson.trust and lesson.trust.value < self.agent.policy.lesson_min_trust:
-            lesson.trust.value = state.trust
-
-    def _keep(self, lesson: Lesson) -> Lesson:
-        self.lessons[lesson.state.lesson_id] = lesson
-        if lesson.state.source == "pattern":
-            self.by_pattern[lesson.state.origin["pattern_id"]] = lesson
-        self.touch(lesson)
-        return lesson
+        elif state.share and not (canary and (canary.share, canary.is_retest) == (state.share, state.retest)):
+            lesson.canary, lesson.trust = Canary(state.share, self.agent.place, is_retest=state.retest), None
+        elif state.status == "active" and (trust is None or trust.value < self.agent.policy.lesson_min_trust):
+            lesson.trust = Trust.against(lesson.successes[False], lesson.runs[False], state.trust)
+            lesson.active_since = self.agent.place
 
     def _drop(self, lesson: Lesson) -> None:
         del self.lessons[lesson.state.lesson_id]
-        self.by_pattern.pop(lesson.state.origin.get("pattern_id", ""), None)
         self.touch(lesson)
 
     def _trim(self) -> None:

@@ -1,28 +1,53 @@
 """The randomised trial of one lesson: runs that were given it against runs that it was withheld from."""
 
 from math import log
+from typing import Literal
 
-from strop_processors.experiments.holds import FALSE_HOLD_ODDS
-from strop_processors.lessons.checks import LessonCheck
+from msgspec import Struct, field
+
 from strop_processors.outcomes.bet import WORSE, Bet, stake_and_exposure
 from strop_processors.outcomes.evidence import BROAD, confidence_of, evidence_needed
 from strop_processors.outcomes.imbalance import Imbalance
 from strop_schemas.policy import Policy
 
 MIN_RUNS = 100
-_WRONG_SPLIT = log(FALSE_HOLD_ODDS)
+# An active lesson that is tested again stays in most briefs.
+RETEST_SHARE = 0.8
+_WRONG_SPLIT = log(1_000)
 
 
-class Canary:
-    """Runs do not log the draw's chance, so it is fixed for the canary's life."""
+class LessonCheck(Struct, frozen=True):
+    """One bar that a lesson must clear."""
 
-    __slots__ = ("bet", "ci_runs", "runs", "share", "since", "split", "until")
+    name: str
+    meaning: str
+    value: float | bool
+    relation: Literal["is", "above", "at least"]
+    threshold: float | bool
+    passed: bool
 
-    def __init__(self, share: float, place: int) -> None:
-        self.share, self.bet, self.split = share, Bet(BROAD), Imbalance()
-        self.runs = self.ci_runs = 0
-        # The places between which it counted runs.
-        self.since = self.until = place
+
+def at_least(name: str, meaning: str, value: float, threshold: float) -> LessonCheck:
+    return LessonCheck(name, meaning, value, "at least", threshold, value >= threshold)
+
+
+def holds(name: str, meaning: str, value: bool) -> LessonCheck:
+    return LessonCheck(name, meaning, value, "is", True, value)
+
+
+class Canary(Struct):
+    """A new lesson must be shown to help. One that was active, and is tested again, need only do no harm."""
+
+    # Runs do not log the draw's chance, so it is fixed for the canary's life.
+    share: float
+    # The places between which it counted runs.
+    since: int
+    until: int = 0
+    is_retest: bool = False
+    bet: Bet = field(default_factory=lambda: Bet(BROAD))
+    split: Imbalance = field(default_factory=Imbalance)
+    runs: int = 0
+    ci_runs: int = 0
 
     def add(self, given: bool, surprise: float, is_ci: bool, place: int) -> None:
         """`surprise` is the outcome less what was predicted for the task."""
@@ -46,15 +71,19 @@ class Canary:
 
     def passes(self, policy: Policy) -> bool:
         needed = evidence_needed(policy.lesson_confidence)
-        return self.runs >= MIN_RUNS and self.bet.reaches(needed, -policy.lesson_margin) and not self.is_lopsided
+        return self.runs >= MIN_RUNS and self.bet.reaches(needed, self._bar(policy)) and not self.is_lopsided
 
     def harms(self, policy: Policy) -> bool:
-        return self.bet.reaches(evidence_needed(policy.lesson_confidence), side=WORSE)
+        return self.bet.reaches(evidence_needed(policy.lesson_confidence), side=WORSE) and not self.is_lopsided
 
     def checks(self, policy: Policy) -> list[LessonCheck]:
-        confidence, bar = confidence_of(self.bet.evidence(-policy.lesson_margin)), policy.lesson_confidence
+        confidence, bar = confidence_of(self.bet.evidence(self._bar(policy))), policy.lesson_confidence
+        name, claim = ("canary_no_worse", "no worse") if self.is_retest else ("canary_helps", "better")
         return [
-            LessonCheck.at_least("canary_runs", self.runs, MIN_RUNS),
-            LessonCheck.holds("canary_split_as_drawn", not self.is_lopsided),
-            LessonCheck("canary_no_worse", confidence, bar, confidence > bar),
+            at_least("canary_runs", "Runs in its canary", self.runs, MIN_RUNS),
+            holds("canary_split_as_drawn", "The canary's runs are split as drawn", not self.is_lopsided),
+            LessonCheck(name, f"Confidence that runs given it do {claim}", confidence, "above", bar, confidence > bar),
         ]
+
+    def _bar(self, policy: Policy) -> float:
+        return -policy.lesson_margin if self.is_retest else 0.0

@@ -1,12 +1,9 @@
 """What agents and operators ask for: each request's check, and its effect."""
 
-from copy import copy
-
 from strop_processors.lessons.book import MOST_OPEN, Book
-from strop_processors.lessons.checks import LessonCheck
+from strop_processors.lessons.canary import holds
 from strop_processors.lessons.lesson import Lesson, lesson_id_of
-from strop_processors.lessons.promotion import admit, review, unmet
-from strop_processors.lessons.replay import replay_checks, runs_behind_proposal
+from strop_processors.lessons.promotion import UNSUPPORTED, admit, review, runs_behind_proposal, support_checks
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
 from strop_schemas.events.lessons import (
@@ -23,6 +20,8 @@ from strop_schemas.lessons import IN_BRIEFS, OPEN, LessonState, Source
 from strop_schemas.run import CI_SOURCE
 
 REQUESTS = (LessonWritten, LessonVerdict, LessonsRolledBack)
+
+_APPROVED = holds("operator_approved", "An operator approved it", True)
 
 
 def check_request(book: Book, event: Event) -> None:
@@ -49,7 +48,7 @@ def grant(book: Book, event: Event) -> None:
         lesson = book.enter(_state_of(event))
         assert lesson is not None
         if isinstance(event, LessonAdded):
-            lesson.checks = [LessonCheck.holds("operator_approved", True)]
+            lesson.checks = [_APPROVED]
             admit(book, lesson, event.canary, "an operator wrote it", by=event.by)
         elif isinstance(event, LessonSuggested) and lesson.state.status == "candidate":
             lesson.cited = event.run_ids
@@ -73,19 +72,19 @@ def _gather(book: Book, lesson: Lesson) -> None:
     """An agent may propose a lesson before it reports the run, so an unsupported one is looked at again."""
     if lesson.state.source == "agent" and not lesson.support:
         runs = runs_behind_proposal(book.agent, lesson)
-        lesson.support = {run.run_id: run.task for run in runs}
+        lesson.support = [run.run_id for run in runs]
         lesson.ci_runs = sum(run.source == CI_SOURCE for run in runs)
 
 
 def _check_approval(book: Book, lesson: Lesson, event: LessonApproved) -> None:
-    state, trial = lesson.state, copy(lesson)
+    state = lesson.state
     if state.status == "active":
         raise BadEvent(f"lesson {state.lesson_id} is already active")
     if state.status == "canary" and not event.skip_canary:
         raise BadEvent(f"lesson {state.lesson_id} is in its canary; --skip-canary promotes it now")
-    _gather(book, trial)
-    if reason := unmet(replay_checks(book.agent, trial)):
-        raise BadEvent(f"lesson {state.lesson_id} fails its replay check: {reason}. You can add it as your own")
+    support = lesson.support or (runs_behind_proposal(book.agent, lesson) if state.source == "agent" else [])
+    if not all(check.passed for check in support_checks(lesson, len(support))):
+        raise BadEvent(f"lesson {state.lesson_id} cannot be approved: {UNSUPPORTED}. You can add it as your own")
     if state.status not in OPEN:
         _check_room(book, state.source)
 
@@ -94,7 +93,7 @@ def _approve(book: Book, lesson: Lesson, event: LessonApproved) -> None:
     policy, canary = book.agent.policy, lesson.canary
     _gather(book, lesson)
     tried = canary.checks(policy) if canary and lesson.state.status == "proposed" and canary.passes(policy) else []
-    lesson.checks = [*replay_checks(book.agent, lesson), *tried, LessonCheck.holds("operator_approved", True)]
+    lesson.checks = [*support_checks(lesson), *tried, _APPROVED]
     lesson.change(approved=True)
     by_canary = policy.lesson_canary and not (event.skip_canary or tried or lesson.state.source == "operator")
     admit(book, lesson, by_canary, "an operator approved it", by=event.by, note=event.note)

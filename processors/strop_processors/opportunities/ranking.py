@@ -50,6 +50,10 @@ class Ranking:
         low, rate, high = (min(1.0, max(0.0, bound)) for bound in (rate - margin, rate, rate + margin))
         return rate, low, high
 
+    def shown_gain(self, name: str, over: str) -> float:
+        """The difference of two rates as `interval` gives them, which is what advice quotes."""
+        return self.interval(name)[0] - self.interval(over)[0]
+
     def gain(self, name: str, over: str) -> Gain:
         """The test is Robbins' normal mixture, which stays valid when it is looked at again and again."""
         one, other, covariance = self._places[name], self._places[over], self._covariance
@@ -62,8 +66,8 @@ class Ranking:
         return Gain(gain, sqrt(variance), exp(min(log_evidence, 100.0)))
 
     def _fit(self, columns: dict[str, Column]) -> None:
-        totals = np.array([column.success.n for column in columns.values()])
-        rates = np.array([column.success.get() for column in columns.values()])
+        totals = np.array([column.weight for column in columns.values()])
+        rates = np.array([column.success_rate for column in columns.values()])
         runs, successes = _by_task(list(columns.values()))
         if len(runs) > 1 and _tasks_repeat(runs):
             self.by_task = bool(runs[1:].sum() > runs[0].sum())

@@ -1,12 +1,13 @@
 """What one slot's ordinary traffic shows at one moment: its rankings, and who clearly beats whom."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from strop_processors.opportunities.ranking import Gain, Ranking
-from strop_processors.opportunities.table import Column, StrategyColumn
+from strop_processors.opportunities.table import Column
 from strop_processors.opportunities.traffic import Traffic
 from strop_schemas.policy import Policy
+from strop_schemas.rows.opportunities import Ranked
 
 # A strategy is in use if it had one of the slot's latest runs.
 IN_USE_RUNS = 1_000
@@ -44,7 +45,7 @@ class Survey:
 
     def is_eligible(self, strategy: str) -> bool:
         arm = self.traffic.arms.get(strategy)
-        return arm is not None and (strategy == self.current or arm.runs >= arm.benched_until)
+        return arm is not None and (strategy == self.current or arm.runs >= arm.set_aside_until)
 
     def lead(self, context: Context, baselines: Iterable[str]) -> Lead | None:
         """The best strategy that clearly beats one of the baselines, with the first of those that it beats."""
@@ -54,8 +55,8 @@ class Survey:
         claims = (len(ranking.names) - 1) * (1 if context == OVERALL else 2 * (len(self.rankings) - 1))
         for strategy in filter(self.is_eligible, ranking.names):
             for baseline in baselines:
-                gain, _, evidence = ranking.gain(strategy, baseline)
-                confidence = 1 - claims / evidence
+                gain = ranking.shown_gain(strategy, baseline)
+                confidence = 1 - claims / ranking.gain(strategy, baseline).evidence
                 if gain >= self.policy.opportunity_gain and confidence > self.policy.min_confidence:
                     return Lead(strategy, baseline, gain, confidence)
         return None
@@ -67,16 +68,25 @@ class Survey:
             return {}
         return {other: ranking.gain(strategy, other) for other in ranking.names if other != strategy}
 
-    def rows(self) -> Iterator[dict[str, Any]]:
+    def rows(self) -> Iterator[Ranked]:
         """The rows of the `rankings` view."""
-        for (key, value), ranking in self.rankings.items():
-            for name, column in self.tables[key, value].items():
-                row = {"context_key": key, "context_value": value, "strategy": name, "runs": column.runs}
-                row["success_rate"] = column.success.get()
-                if isinstance(column, StrategyColumn):
-                    row["duration_ms"] = column.duration_ms.get() if column.duration_ms.n else None
-                    row["cost_usd"] = column.cost_usd.get() if column.cost_usd.n else None
-                if name in ranking.names:
-                    row |= {"rank": ranking.names.index(name) + 1, "by_task": ranking.by_task}
-                    row["adjusted_success"], row["adjusted_low"], row["adjusted_high"] = ranking.interval(name)
-                yield row
+        for context, ranking in self.rankings.items():
+            rows = [_row(context, name, column, ranking) for name, column in self.tables[context].items()]
+            priced = [(row, row.adjusted_success or 0.0, row.cost_usd) for row in rows if row.rank]
+            points = [(row, success, cost) for row, success, cost in priced if cost is not None]
+            for row, success, cost in points if len(points) > 1 else ():
+                row.on_frontier = not any(
+                    its_success >= success and its_cost <= cost and (its_success, its_cost) != (success, cost)
+                    for _, its_success, its_cost in points
+                )
+            yield from rows
+
+
+def _row(context: Context, name: str, column: Column, ranking: Ranking) -> Ranked:
+    duration = column.duration_ms / column.timed if column.timed else None
+    cost = round(column.cost_usd / column.costed, 12) if column.costed else None
+    row = Ranked(*context, name, column.runs, column.success_rate, duration, cost)
+    if name in ranking.names:
+        row.rank, row.by_task = ranking.names.index(name) + 1, ranking.by_task
+        row.adjusted_success, row.adjusted_low, row.adjusted_high = ranking.interval(name)
+    return row

@@ -1,6 +1,7 @@
 """Gives each task a row, for a bounded sample of the tasks."""
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 MAX_TASKS = 4_096
@@ -8,18 +9,15 @@ MAX_TASKS = 4_096
 NO_TASK = 0
 
 
-class TaskRows:
+class TaskRows(Struct):
     """Holds the tasks whose hash is below a ceiling, and lowers it when full.
 
     The sample does not depend on when a task was seen. Dropping the oldest tasks instead would leave two strategies
     nothing in common if one ran a long list after the other.
     """
 
-    __slots__ = ("ceiling", "rows")
-
-    def __init__(self) -> None:
-        self.ceiling = 2**64
-        self.rows: dict[int, int] = {}
+    ceiling: int = 2**64 - 1
+    rows: dict[int, int] = {}
 
     def admit(self, key: int) -> int:
         row = self.rows[key] = 2 * len(self.rows) + 2

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from xxhash import xxh3_64_intdigest
+from msgspec import Struct, field
 
 from strop_processors.opportunities.table import Column, StrategyColumn, Table
 from strop_processors.opportunities.tasks import MAX_TASKS, NO_TASK, TaskRows
 from strop_processors.recent_runs import newest
+from strop_processors.runs import key_of
 from strop_schemas import limits
 from strop_schemas.run import Run
 
@@ -19,44 +20,37 @@ _IDENTIFIER_RUNS = 80
 _PAUSE_RUNS = 20_000
 
 
-class Traffic:
-    __slots__ = ("arms", "columns", "contexts", "paused", "runs", "tasks")
+class Traffic(Struct):
+    runs: int = 0
+    arms: dict[str, StrategyColumn] = {}
+    tasks: TaskRows = field(default_factory=TaskRows)
+    # By key and by value, and how many columns that makes.
+    contexts: dict[str, dict[str, Table]] = {}
+    columns: int = 0
+    # Keys that look like identifiers, each with the run at which it is tried again.
+    paused: dict[str, int] = {}
 
-    def __init__(self) -> None:
-        self.runs = self.columns = 0
-        self.arms: dict[str, StrategyColumn] = {}
-        self.tasks = TaskRows()
-        self.contexts: dict[str, dict[str, Table]] = {}
-        self.paused: dict[str, int] = {}
-
-    def add(self, run: Run, strategy: str) -> None:
+    def add(self, run: Run, task: int, strategy: str) -> None:
+        """`task` is the `key_of` the run's."""
         arm = self.arms.get(strategy) or self._new_arm(strategy)
         self.runs = arm.last_run = self.runs + 1
-        success = run.success
-        row: int | None = NO_TASK
-        if run.task is not None:
-            key = xxh3_64_intdigest(run.task.encode())
-            row = self.tasks.rows.get(key)
-            if row is None and key < self.tasks.ceiling:
-                row = self._new_task(key)
-        arm.add(row, success)
-        if run.duration_ms is not None:
-            arm.duration_ms.update(run.duration_ms)
-        if run.cost_usd is not None:
-            arm.cost_usd.update(run.cost_usd)
+        row = self.tasks.rows.get(task) if task else NO_TASK
+        if row is None and task < self.tasks.ceiling:
+            row = self._new_task(task)
+        arm.add(row, run)
         if run.context is not None:
             paused = self.paused
             for name, value in run.context.items():
                 if name not in paused:
                     try:
-                        self.contexts[name][value][strategy].add(row, success)
+                        self.contexts[name][value][strategy].add(row, run)
                     except KeyError:
-                        self._new_column(name, value, strategy).add(row, success)
+                        self._new_column(name, value, strategy).add(row, run)
             if self.columns > MAX_COLUMNS:
                 self._drop_rare_values()
 
     def relabel(self, run: Run, strategy: str) -> None:
-        row = NO_TASK if run.task is None else self.tasks.rows.get(xxh3_64_intdigest(run.task.encode()))
+        row = NO_TASK if run.task is None else self.tasks.rows.get(key_of(run.task))
         tables = [self.contexts.get(name, {}).get(value, {}) for name, value in (run.context or {}).items()]
         for column in (self.arms.get(strategy), *(table.get(strategy) for table in tables)):
             if column:
@@ -69,9 +63,6 @@ class Traffic:
 
     def tables(self) -> Iterator[tuple[str, str, Table]]:
         return ((name, value, table) for name, values in self.contexts.items() for value, table in values.items())
-
-    def footprint(self) -> int:
-        return 120 * len(self.tasks.rows) + (self.columns + len(self.arms)) * (500 + 8 * len(self.tasks.rows))
 
     def _all_columns(self) -> Iterator[Column]:
         yield from self.arms.values()

@@ -2,32 +2,35 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, field_validator
 
 from strop_schemas.events.base import Event
-from strop_schemas.fields import Name, RedactedText, Text
+from strop_schemas.fields import Name, Text
 from strop_schemas.lessons import LESSON_CHARS, Kind, visible_line
-from strop_schemas.redaction import redact, redact_context
+from strop_schemas.redaction import redact, redact_context, redact_secrets
 
 CITED_RUNS = 20
 SCOPE_KEYS = 8
 
 
-def _fit_for_a_prompt(text: str) -> str:
-    if not (line := visible_line(redact(visible_line(text), LESSON_CHARS))):
-        raise ValueError("a lesson needs some visible text")
-    return line
-
-
 class LessonWritten(Event):
     """A lesson in someone's own words. The same words and scope are the same lesson."""
 
-    text: Annotated[str, Field(max_length=LESSON_CHARS), AfterValidator(_fit_for_a_prompt)]
+    text: str = Field(max_length=LESSON_CHARS)
     kind: Kind = "fact"
     task: Text | None = Field(None, description="Only this task's briefs carry it.")
     context: Annotated[dict[Name, Name], Field(max_length=SCOPE_KEYS), AfterValidator(redact_context)] = Field(
         {}, description="Only briefs whose context has all these values carry it."
     )
+
+    @field_validator("text")
+    @classmethod
+    def _fit_for_a_prompt(cls, text: str) -> str:
+        """An operator may mean an address to be read. An agent may have copied one from a customer."""
+        clean = redact_secrets if cls.operator_only else redact
+        if not (line := visible_line(clean(visible_line(text), LESSON_CHARS))):
+            raise ValueError("a lesson needs some visible text")
+        return line
 
 
 class LessonSuggested(LessonWritten):
@@ -50,7 +53,6 @@ class LessonAdded(LessonWritten):
 
 class LessonVerdict(Event):
     lesson_id: Name
-    note: RedactedText | None = None
 
 
 class LessonApproved(LessonVerdict):
@@ -77,4 +79,3 @@ class LessonsRolledBack(Event):
 
     type: Literal["lessons_rolled_back"] = "lessons_rolled_back"
     batch: int = Field(ge=1, le=10**9, description="The cycle's number.")
-    note: RedactedText | None = None

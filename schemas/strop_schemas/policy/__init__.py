@@ -12,3 +12,8 @@ class Policy(LessonSettings, FlakySettings, PatternSettings, CycleSettings, Gate
 
 
 DEFAULT_POLICY = Policy()
+
+# Settings that no longer do anything, and why. Logged events may still name them.
+RETIRED_SETTINGS = {
+    "lesson_support": "patterns no longer teach lessons",
+}

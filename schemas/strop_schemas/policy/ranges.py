@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 from pydantic import ValidationError
 
 from strop_schemas.fields import cause_of
-from strop_schemas.policy import Policy
+from strop_schemas.policy import RETIRED_SETTINGS, Policy
 from strop_schemas.redaction import redact
 
 _KINDS: dict[object, str] = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
@@ -31,6 +31,8 @@ def range_of(name: str) -> str:
 def checked_settings(settings: dict[str, Any]) -> dict[str, Any]:
     """The settings as JSON values of their own types. Raises ValueError that names a bad one and its range."""
     for name, value in settings.items():
+        if name in RETIRED_SETTINGS:
+            raise ValueError(f"{name} is no longer a setting: {RETIRED_SETTINGS[name]}")
         if name not in Policy.model_fields:
             hint = "".join(f": did you mean {near}?" for near in get_close_matches(name[:100], Policy.model_fields, 1))
             raise ValueError(f"{redact(name, 100)} is not a known setting{hint}")

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
-from strop.brief import BUDGET, MOST_BUDGET, Briefs
 from strop.cli.commands import AgentFilter, AgentName, AsJson, Note, refuse_early_options
 from strop.cli.steering import submit
 from strop.cli.terminal import print_json, print_table, say, warn
+from strop.client.briefs import BUDGET, MOST_BUDGET, Briefs
+from strop.client.recommendations import context_of
 from strop.formats import Row, counted, one_line, percent, quoted
 from strop.lookup import the_agent, the_only
-from strop.recommendation import context_of
 from strop.stores import current_store, store_to_add_to
 from strop_schemas.lessons import OPEN, Kind, LessonState
 
@@ -50,7 +50,7 @@ def brief(
     with current_store(agent, may_be_new=True) as store:
         for row in store.query(_IN_FORCE, agent=the_agent(store, agent)):
             briefs.put(msgspec.json.decode(row["state"], type=LessonState), seq=1)
-    answer = briefs.brief(task, given, budget, canaries=as_json)
+    answer = briefs.brief(task, given, budget, draws=as_json)
     if as_json:
         print_json(msgspec.to_builtins(answer))
         return

@@ -25,7 +25,7 @@ def recommend(
     """Name the strategy that does best on ordinary traffic. That is overall, or in a context."""
     import msgspec
 
-    from strop.recommendation import context_of, recommendation_of
+    from strop.client.recommendations import context_of, recommendation_of
     from strop_schemas.recommendations import Advice
 
     given = context_of(context or ())

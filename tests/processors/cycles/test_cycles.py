@@ -1,10 +1,7 @@
 import random
-import subprocess
-import sys
 
 import pytest
 
-from strop_processors.snapshot import dump_agent
 from tests.support.folding import Folding, assert_pure_fold
 from tests.support.ordinary import ordinary, steady, tick
 from tests.support.traffic import runs, steering
@@ -14,67 +11,80 @@ def agent_row(folding):
     return folding.reports("agent")[""]
 
 
-def timed_cycles(means, seed=1):
-    rng, events = random.Random(seed), []
-    for day, mean in enumerate(means):
-        events += [{"success": True, "duration_ms": mean * rng.lognormvariate(0, 0.5)} for _ in range(60)] + [tick(day)]
-    return events
+def target(events):
+    return list(Folding(events).reports("cycle").values())[-1]["target"]
 
 
 def test_a_cycle_is_measured_against_the_baseline():
-    first = steady(200, 2, duration_ms=1000, cost_usd=0.02, error="Timeout after 30s")
-    second = steady(100, 4, duration_ms=500, cost_usd=0.01)
+    first = steady(600, 2, duration_ms=1000, cost_usd=0.02, error="Timeout after 30s")
+    second = steady(800, 4, duration_ms=500, cost_usd=0.01)
     cycles = Folding([*first, tick(0), *second, tick(15)]).reports("cycle")
     assert cycles["1"]["patterns_analysed"] == cycles["1"]["patterns_detected"] == 1
     report = cycles["2"]
     assert report["baseline"] == pytest.approx(
-        {"runs": 200, "success_rate": 0.5, "error_rate": 0.5, "duration_ms": 1000, "cost_usd": 0.02, "score": 0.425}
+        {"runs": 600, "success_rate": 0.5, "error_rate": 0.5, "duration_ms": 1000, "cost_usd": 0.02, "score": 0.425}
     )
-    expected = {"runs": 100, "success_rate": 0.75, "error_rate": 0, "duration_ms": 500, "score": 0.75 * 0.9}
-    expected |= {"improvement": 0.675 / 0.425 - 1, "days": 15, "on_track": True, "trend": "improving"}
-    assert {name: report[name] for name in expected} == pytest.approx(expected)
+    assert report["own"] == pytest.approx(
+        {"runs": 800, "success_rate": 0.75, "error_rate": 0, "duration_ms": 500, "cost_usd": 0.01, "score": 0.675}
+    )
+    assert report["target"]["improvement"] == pytest.approx(0.675 / 0.425 - 1)
+    assert (report["target"]["status"], report["target"]["days"], report["trend"]) == ("reached", 15, "improving")
+    assert report["drifts"][0].startswith("Success rose from 5")
     assert report["started_at"] == cycles["1"]["ended_at"]
 
 
-def test_too_little_progress_for_the_time_gone_is_behind():
-    report = Folding([*steady(600, 5), tick(0), *steady(600, 6), tick(20)]).reports("cycle")["2"]
-    assert 0 < report["progress"] < 20 / 30
-    assert (report["on_track"], report["trend"]) == (False, "stable")
+@pytest.mark.parametrize(
+    ("runs", "days", "status"),
+    [(5000, 25, "behind"), (5000, 1, "on_track"), (100, 7, "not_known"), (5000, 0.5, "too_early")],
+)
+def test_the_target_is_judged_by_an_interval(runs, days, status):
+    assert target([*steady(5000, 5), tick(0), *steady(runs, 7), tick(days)])["status"] == status
+
+
+def test_the_order_of_a_file_is_no_progress():
+    weak_first = steady(600, 1) + steady(100, 2) + steady(3000)
+    folding = Folding(weak_first)
+    assert agent_row(folding)["improvement"] is None
+    first, second = folding.feed([tick(0), *weak_first, tick(2)]).reports("cycle").values()
+    assert (first["target"]["status"], first["target"]["improvement"]) == ("too_early", None)
+    assert (second["target"]["status"], second["target"]["improvement"]) == ("not_known", pytest.approx(0))
+
+
+def test_an_unchanged_agent_is_seldom_said_to_be_on_track():
+    def noisy(rng):
+        return [{"success": rng.random() < 0.5, "duration_ms": rng.lognormvariate(7, 1)} for _ in range(60)]
+
+    start = {"type": "policy_set", "baseline_runs": 60}
+    targets = [target([start, *noisy(rng), tick(0), *noisy(rng), tick(1)]) for rng in map(random.Random, range(150))]
+    assert sum(it["status"] in ("on_track", "reached") for it in targets) <= 2
+    assert sum(it["low"] < 0 < it["high"] for it in targets) >= 145
 
 
 def test_failing_fast_does_not_raise_the_score():
-    events = [*steady(200, duration_ms=1000), tick(0), *steady(200, 2, duration_ms=1), tick(1)]
-    assert Folding(events).reports("cycle")["2"]["improvement"] < -0.4
-
-
-def test_without_a_tick_the_latest_runs_are_compared_with_the_first():
-    row = agent_row(Folding(steady(500, 2) + steady(1500)))
-    assert (row["runs"], row["success_rate"], row["cycles_completed"]) == (2000, 0.875, 0)
-    assert (row["baseline"]["runs"], row["baseline"]["success_rate"], row["recent"]["success_rate"]) == (500, 0.5, 1)
-    assert row["improvement"] == pytest.approx(1)
+    assert target([*steady(500, duration_ms=1000), tick(0), *steady(200, 2, duration_ms=1), tick(1)])["high"] < -0.2
 
 
 def test_empty_cycles_and_an_agent_that_always_fails_have_reports():
-    cycles = Folding([tick(0), *steady(200, 1, duration_ms=0), tick(1), *steady(9, 1), tick(2), tick(3)]).reports(
-        "cycle"
-    )
-    assert [report["runs"] for report in cycles.values()] == [0, 200, 9, 0]
-    assert all("improvement" not in report for report in cycles.values())
+    events = [tick(0), *steady(500, 1, duration_ms=0), tick(1), *steady(9, 1), tick(2), tick(3)]
+    reports = Folding(events).reports("cycle").values()
+    assert [report["own"]["runs"] for report in reports] == [0, 500, 9, 0]
+    assert [it["target"]["status"] for it in reports] == ["no_baseline", "too_early", "not_known", "not_known"]
 
 
 def test_a_new_baseline_is_made_of_the_runs_that_follow():
-    events = [*steady(200, 2), tick(0, new_baseline=True), *steady(150), tick(1), *steady(150, 10), tick(3)]
+    events = [*steady(600, 2), tick(0, new_baseline=True), *steady(550), tick(1), *steady(150, 10), tick(3)]
     report = Folding(events).reports("cycle")["3"]
-    assert (report["baseline"]["runs"], report["baseline"]["success_rate"], report["days"]) == (150, 1, 2)
+    assert (report["baseline"]["runs"], report["baseline"]["success_rate"], report["target"]["days"]) == (550, 1, 2)
 
 
 def test_a_mark_corrects_only_the_stretches_that_hold_the_run():
-    folding = Folding([*steady(200, 1), tick(0), *steady(100, 1)])
-    marks = [{"type": "run_marked", "run_id": run_id, "mark": "false-fail"} for run_id in ("1", "2", "2", "250")]
+    folding = Folding([*steady(1000, 1), tick(0), *steady(100, 1)])
+    marks = [{"type": "run_marked", "run_id": run_id, "mark": "false-fail"} for run_id in ("1", "2", "2", "1050")]
     report = folding.feed([*marks, tick(1)]).reports("cycle")["2"]
-    assert (report["success_rate"], report["baseline"]["success_rate"]) == pytest.approx((1 / 100, 2 / 200))
-    assert agent_row(folding)["success_rate"] == pytest.approx(3 / 300)
-    assert folding.reports("cycle")["1"]["success_rate"] == 0
+    assert (report["own"]["success_rate"], report["baseline"]["success_rate"]) == pytest.approx((1 / 100, 2 / 1000))
+    row = agent_row(folding)
+    assert (row["total"]["success_rate"], row["recent"]["success_rate"]) == pytest.approx((3 / 1100, 1 / 600))
+    assert folding.reports("cycle")["1"]["own"]["success_rate"] == 0
 
 
 def test_the_report_names_experiments_applications_and_opportunities():
@@ -93,22 +103,9 @@ def test_a_tick_for_another_cycle_is_refused_and_failures_are_counted():
     assert (agent_row(folding)["cycles_completed"], agent_row(folding)["cycles_failed"]) == (1, 1)
 
 
-def test_a_change_in_duration_is_reported_once_and_a_steady_one_never():
-    (drift,) = Folding(timed_cycles([1000] * 30 + [2000] * 15)).decided("drift_detected")
-    assert drift.subject == "duration_ms"
-    assert 30 < drift.evidence["cycle"] <= 33
-    assert drift.evidence["after"] / drift.evidence["before"] == pytest.approx(2, rel=0.2)
-
-
-def test_loading_and_learning_do_not_import_the_drift_detector():
-    state = dump_agent(Folding(timed_cycles([1000] * 8 + [3000] * 2)).fleet["a"])
-    script = (
-        "import sys; from strop_processors.snapshot import load_agent; from strop_schemas.run import Run;"
-        "load_agent(sys.stdin.buffer.read()).learn([Run('a', True, '')]); assert 'river.drift' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", script], input=state, check=True)
-
-
 def test_it_is_a_pure_fold():
-    events = [*timed_cycles([1000] * 9 + [3000] * 3), {"type": "run_marked", "run_id": "5", "mark": "false-pass"}]
-    assert assert_pure_fold([*events, tick(20)], [1, 60, 61, 250, 600]).decided("drift_detected")
+    rng = random.Random(1)
+    timed = [{"success": rng.random() < 0.8, "duration_ms": rng.expovariate(0.01)} for _ in range(1300)]
+    mark = {"type": "run_marked", "run_id": "5", "mark": "false-pass"}
+    folding = assert_pure_fold([*timed[:700], tick(0), *timed[700:], mark, tick(20)], [1, 60, 250, 251, 1100])
+    assert folding.reports("cycle")["2"]["target"]["status"] == "behind"

@@ -1,5 +1,6 @@
 import random
 import shlex
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def test_more_tasks_than_fit_are_still_compared_when_strategies_come_in_turn():
     folding = Folding(one_pass("b", 0.1) + one_pass("a", 0))
     assert ranking(folding)["b"]["by_task"]
     assert gap(ranking(folding)) == pytest.approx(0.1, abs=0.04)
-    assert len(folding.fleet["a"].learner(Opportunities).slots["default"].traffic.tasks.rows) <= MAX_TASKS
+    assert len(folding.fleet["a"].learner(Opportunities).state.slots["default"].traffic.tasks.rows) <= MAX_TASKS
 
 
 def test_strategies_that_share_no_task_are_not_compared():
@@ -104,7 +105,8 @@ def test_each_context_value_gets_its_own_best_and_decisions_are_few():
     changes = folding.decided("recommendation_changed")
     choices = changes[-1].evidence["advice"]["choices"]
     assert [(it["context_value"], it["strategy"]) for it in choices] == [("pro", "b"), ("", "a")]
-    assert len(changes) <= 4
+    assert len(list(groupby(it.summary for it in changes))) <= 4
+    assert len(changes) <= 8, "with those that only restate a gain"
     assert [(it["context_value"], it["strategy"]) for it in found(folding)] == [("", "a"), ("pro", "b")]
 
 
@@ -122,7 +124,7 @@ def test_marks_correct_the_ranking_and_withdraw_the_recommendation():
     folding.feed([{"type": "run_marked", "run_id": run_id, "mark": "false-fail"} for run_id in failures])
     assert ranking(folding)["a"]["success_rate"] == pytest.approx(1)
     assert not found(folding)
-    assert [it.strategy for it in folding.decided("recommendation_changed")] == ["b", None]
+    assert [name for name, _ in groupby(it.strategy for it in folding.decided("recommendation_changed"))] == ["b", None]
 
 
 def test_an_experiment_silences_the_opportunity_and_outranks_the_traffic():
@@ -152,7 +154,7 @@ def test_state_is_bounded_when_nothing_repeats_and_the_signal_survives():
         if number % 2:
             run |= {"strategy": f"s{number}", "slot": f"slot{number}" if number % 4 == 1 else None}
     folding = Folding(runs)
-    slots = folding.fleet["a"].learner(Opportunities).slots
+    slots = folding.fleet["a"].learner(Opportunities).state.slots
     traffic = slots["default"].traffic
     assert len(slots) <= 16
     assert len(traffic.arms) <= MAX_STRATEGIES
@@ -164,3 +166,26 @@ def test_it_is_a_pure_fold():
     mark = {"type": "run_marked", "run_id": "7", "mark": "false-fail"}
     events = [*ordinary(900, BY_TIER), mark, tick(), START, *ordinary(300, BY_TIER, 2), tick(1)]
     assert assert_pure_fold(events, [1, 49, 50, 333, 901, 903]).decided("recommendation_changed")
+
+
+def test_a_context_s_opportunity_confines_its_experiment():
+    command = found(Folding(ordinary(6000, BY_TIER)))[1]["command"]
+    assert command == "strop experiment start try-b-pro a b --agent a --where tier=pro"
+
+
+def test_advice_quotes_the_gain_that_the_ranking_shows_and_clients_hear_when_it_shrinks():
+    folding = Folding(ordinary(400, {"a": 0, "b": 0.3}) + ordinary(6000, {"a": 0, "b": 0.05}, 2))
+    (choice,), shown = folding.reports("traffic")["default"]["choices"], gap(ranking(folding))
+    first, *_, last = (it.evidence["advice"]["choices"][-1]["gain"] for it in folding.decided("recommendation_changed"))
+    assert choice["gain"] == found(folding)[0]["gain"] == pytest.approx(shown)
+    assert first > 0.2 > 0.1 > last == pytest.approx(shown, abs=0.03)
+
+
+def test_the_frontier_leaves_out_what_is_both_dearer_and_worse():
+    costs = {"large": 0.1, "small": 0.001, "dated": 0.05}
+    runs = ordinary(3000, {"large": 0.3, "small": 0.15, "dated": 0})
+    folding = Folding([run | {"cost_usd": costs[run["strategy"]]} for run in runs])
+    for rows in (ranking(folding), ranking(folding, "pro")):
+        assert {name: row["cost_usd"] for name, row in rows.items()} == pytest.approx(costs)
+        assert {name for name, row in rows.items() if row["on_frontier"]} == {"large", "small"}
+    assert ranking(Folding(runs))["large"]["on_frontier"] is None

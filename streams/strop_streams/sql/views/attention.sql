@@ -1,9 +1,10 @@
 -- What needs a person, the most pressing first by `priority`.
 -- It reads `reports` and not each learner's view, whose columns and joins would all be planned to no purpose.
-SELECT agent, 1 AS priority, 'cycle' AS kind, toString(JSONExtractUInt(body, 'cycles_completed') + 1) AS subject,
-    JSONExtractString(body, 'last_failure', 'cause') AS detail, toUInt64(1) AS count
-FROM reports AS r
-WHERE r.kind = 'agent' AND JSONExtractUInt(body, 'last_failure', 'cycle') > JSONExtractUInt(body, 'cycles_completed')
+SELECT agent, 1 AS priority, 'cycle' AS kind, toString(cycles_completed + 1) AS subject,
+    ifNull(last_failure, '') AS detail, toUInt64(1) AS count
+FROM report_agent WHERE cycle_is_failing
+UNION ALL
+SELECT agent, 1, 'regression', key, summary, 1 FROM report_regression
 UNION ALL
 -- Not from `decisions`, whose FINAL would read the evidence of every decision.
 SELECT agent, 2, 'rollback', any(subject), any(summary), 1
@@ -15,7 +16,7 @@ SELECT agent, 3, 'proposal', JSONExtractString(body, 'strategy'), JSONExtractStr
 FROM reports WHERE kind = 'proposal' AND JSONExtractString(body, 'status') = 'open'
 UNION ALL
 SELECT agent, 3, 'lesson', '', '', count()
-FROM reports WHERE kind = 'lesson' AND JSONExtractString(body, 'status') = 'proposed' GROUP BY agent
+FROM report_lesson WHERE lesson.status = 'proposed' GROUP BY agent
 UNION ALL
 SELECT agent, 4, 'hold', key, replaceAll(JSONExtractString(body, 'hold'), '_', ' ') AS hold, 1
 FROM reports WHERE kind = 'experiment' AND hold != '' AND JSONExtractString(body, 'result') = ''

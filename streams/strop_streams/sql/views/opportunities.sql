@@ -1,7 +1,7 @@
 -- Experiments that ordinary traffic says are worth running, each with the command that starts it.
 SELECT
     agent,
-    key AS slot,
+    r.slot AS slot,
     r.context_key AS context_key,
     r.context_value AS context_value,
     r.strategy AS strategy,
@@ -11,9 +11,5 @@ SELECT
     r.by_task AS by_task,
     r.summary AS summary,
     r.command AS command
-FROM reports
-ARRAY JOIN JSONExtract(body, 'opportunities', 'Array(Tuple(
-    context_key String, context_value String, strategy String, baseline String, gain Float64, confidence Float64,
-    by_task Bool, summary String, command String
-))') AS r
-WHERE kind = 'traffic'
+FROM report_traffic AS t
+ARRAY JOIN t.opportunities AS r

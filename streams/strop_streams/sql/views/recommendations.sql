@@ -1,7 +1,4 @@
 -- The best strategy for each context value, and overall. Of the rows that match a run, the lowest priority applies.
-WITH JSONExtract(body, 'advice', 'choices', 'Array(Tuple(
-    context_key String, context_value String, strategy String, baseline String, gain Float64, confidence Float64
-))') AS choices
 SELECT
     agent,
     key AS slot,
@@ -12,6 +9,5 @@ SELECT
     r.baseline AS baseline,
     r.gain AS gain,
     r.confidence AS confidence
-FROM reports
+FROM report_traffic
 ARRAY JOIN choices AS r, arrayEnumerate(choices) AS priority
-WHERE kind = 'traffic'

@@ -1,0 +1,242 @@
+"""The learner that says when an agent got worse, and keeps saying so until it recovers or an operator accepts it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from math import sqrt
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+from msgspec import Struct, convert
+from msgspec.structs import asdict, replace
+from numpy.typing import NDArray
+
+from strop_processors.learner import Findings, Learner, Report
+from strop_processors.patterns.learner import Patterns
+from strop_processors.regressions.factors import factors_of
+from strop_processors.regressions.measures import (
+    COST,
+    DURATION,
+    SUCCESS,
+    Floats,
+    describe_change,
+    scale_of,
+    score_measure,
+    shown,
+)
+from strop_processors.regressions.series import CHANGE_EVIDENCE, RECOVERY_EVIDENCE, WINDOW, Points, Series, Shift
+from strop_processors.runs import Correction, Runs, key_of
+from strop_schemas.decision import Decision
+from strop_schemas.errors import BadEvent
+from strop_schemas.events import Event
+from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.regressions import RegressionAccepted
+from strop_schemas.rows.cycles import Trend
+from strop_schemas.rows.regressions import RegressionRow
+from strop_schemas.run import Run
+
+DETECTED, RECOVERED, ACCEPTED = "regression_detected", "regression_recovered", "regression_accepted"
+IMPROVED = "improvement_detected"
+
+# Success, cost, duration, and the first scores to be seen.
+MOST_MEASURES = 12
+_CURRENT_RUNS, _MIX_RUNS = 200, 500
+_RUNS_FOR_A_TREND = 100
+# How many places out of order a judge may score runs.
+_SCORE_DISORDER = 5_000
+
+History = list[tuple[Run, Findings]]
+
+
+class RegressionsState(Struct):
+    series: dict[str, Series] = {}
+    # By measure. One that was found while older history was folded again has no decision yet.
+    open: dict[str, RegressionRow] = {}
+    improved_at: int | None = None
+    # For each kind of score, the place of the latest run that has one.
+    scored_until: dict[str, int] = {}
+
+
+class Regressions(Learner[RegressionsState]):
+    name = "regressions"
+    needs = (Patterns,)
+    hears = ("rules_changed",)
+
+    def learn(self, runs: Runs) -> None:
+        if len(runs):
+            places, tasks = np.asarray(runs.places), runs.keys("task")
+            self._add(SUCCESS, runs.success.astype(float), tasks, places, places)
+            for measure in (COST, DURATION):
+                self._add(measure, runs.numbers(measure), tasks, places, places)
+        if runs.scores or runs.has("score").any() or runs.has("scores").any():
+            for measure, scores in sorted(self._scores_of(runs).items()):
+                values, tasks, places, arrivals = zip(*scores, strict=True)
+                self._add(measure, np.array(values), np.array(tasks, np.uint64), np.array(places), np.array(arrivals))
+
+    def check(self, event: Event) -> None:
+        if isinstance(event, RegressionAccepted) and not self._accepted_by(event):
+            raise BadEvent(f"the agent has no open regression{f' of {event.measure}' if event.measure else ''}")
+
+    def handle(self, event: Event | Correction) -> None:
+        series = self.state.series
+        if isinstance(event, RegressionAccepted):
+            for measure in self._accepted_by(event):
+                level = self._current(measure)
+                if measure in series:
+                    series[measure].accept()
+                summary = f"An operator accepted {shown(measure, level)} as the usual {measure}"
+                self._close(ACCEPTED, measure, summary, {"level": level, "by": event.by, "note": event.note})
+        elif isinstance(event, Correction) and isinstance(event.event, RunMarked) and SUCCESS in series:
+            series[SUCCESS].amend(event.run_place or 0, 1.0 - event.event.success)
+
+    def hear(self, decision: Decision) -> None:
+        """The rules changed. A regression that began before that is announced now."""
+        for measure, row in self.state.open.items():
+            if not row.decision_id:
+                self._announce(measure, row, {})
+
+    def reports(self) -> Iterable[Report]:
+        return [
+            Report(RegressionRow.KIND, measure, replace(row, current=self._current(measure)))
+            for measure, row in self.state.open.items()
+        ]
+
+    def standing(self) -> dict[str, Any]:
+        return {"regressions": sorted(measure for measure, row in self.state.open.items() if row.decision_id)}
+
+    def adopt(self, decisions: Sequence[Decision]) -> None:
+        latest = {it.subject: it for it in decisions if it.kind in (DETECTED, RECOVERED, ACCEPTED)}
+        for row in self.state.open.values():
+            row.decision_id = ""
+        for measure, it in latest.items():
+            if it.kind == DETECTED:
+                recorded = {"decision_id": it.decision_id, "summary": it.summary, "current": it.evidence["observed"]}
+                self.state.open[measure] = convert(it.evidence | recorded, RegressionRow)
+
+    def trend(self) -> Trend | None:
+        """None while there are too few runs to tell."""
+        state = self.state
+        if state.open:
+            return "declining"
+        if state.improved_at is not None and self.agent.place - state.improved_at < WINDOW:
+            return "improving"
+        series = state.series.get(SUCCESS)
+        return "stable" if series and (len(series.window) >= _RUNS_FOR_A_TREND or len(series.settled.tasks)) else None
+
+    def task_mix_effect(self) -> float:
+        """How much the latest runs' tasks alone move the success rate. 0 unless that is beyond chance."""
+        if (series := self.state.series.get(SUCCESS)) is None or not series.noise:
+            return 0.0
+        _, expected, runs = series.recent(_MIX_RUNS)
+        return series.mean - expected if runs and abs(series.mean - expected) > 2 / sqrt(runs) else 0.0
+
+    def _scores_of(self, runs: Runs) -> dict[str, list[tuple[float, int, int, int]]]:
+        """Each run's first score, in the order of arrival, with its task, its run's place and its own."""
+        found: dict[str, list[tuple[float, int, int, int]]] = {}
+        until = self.state.scored_until
+        for _, it in runs.in_order(runs.has("score") | runs.has("scores")):
+            arrival = self.agent.place
+            if isinstance(it, Run):
+                scores, task, place = {None: it.score, **(it.scores or {})}, it.task, arrival
+            else:
+                assert isinstance(it.event, RunScored)
+                name, before = it.event.name, it.before
+                if before and (before.score if name is None else (before.scores or {}).get(name)) is not None:
+                    continue
+                scores, task, place = {name: it.event.score}, before.task if before else None, it.run_place or arrival
+            for name, score in scores.items():
+                measure = score_measure(name)
+                # Old runs that are scored, or graded again, say nothing of how the agent does now.
+                if score is not None and self._series(measure) and place + _SCORE_DISORDER > until.get(measure, 0):
+                    until[measure] = max(place, until.get(measure, 0))
+                    found.setdefault(measure, []).append((score, key_of(task), place, arrival))
+        return found
+
+    def _series(self, measure: str) -> Series | None:
+        series = self.state.series
+        if measure not in series and (
+            measure in (SUCCESS, COST, DURATION) or len(series.keys() | {SUCCESS, COST, DURATION}) < MOST_MEASURES
+        ):
+            series[measure] = Series()
+        return series.get(measure)
+
+    def _add(
+        self, measure: str, values: Floats, tasks: NDArray[np.uint64], places: NDArray[Any], arrivals: NDArray[Any]
+    ) -> None:
+        scale = scale_of(measure)
+        losses = scale.losses(values)
+        if scale.is_amount and (missing := np.isnan(losses)).any():
+            losses, tasks, places, arrivals = (column[~missing] for column in (losses, tasks, places, arrivals))
+        if not len(losses) or (series := self._series(measure)) is None:
+            return
+        points = Points(losses.astype(np.float32), tasks.astype(np.uint32), places)
+        for shift in series.add(points, scale, scale.least_change(self.agent.policy)):
+            self.agent.place = int(arrivals[-1 - series.waiting])
+            history = list(self.agent.history())
+            if shift.kind != "recovered" and _is_backfill(history, shift.since_place):
+                series.discard(shift)
+            else:
+                self._decide(measure, shift, history)
+                series.follow(shift)
+
+    def _decide(self, measure: str, shift: Shift, history: History) -> None:
+        scale = scale_of(measure)
+        expected, observed = scale.value(shift.expected), scale.value(shift.observed)
+        first = next((run for run, findings in history if findings.place == shift.since_place), None)
+        losses = self.state.series[measure].losses_at(findings.place for _, findings in history)
+        factors = factors_of(history, shift.since_place, losses if shift.kind == "worsened" else -losses)
+        row = RegressionRow(
+            *("", "", expected, observed, observed, shift.since_place),
+            *(first.run_id if first else None, first.timestamp if first else None, factors),
+        )
+        needed = RECOVERY_EVIDENCE if shift.kind == "recovered" else CHANGE_EVIDENCE
+        facts = {"runs": shift.runs, "new_task_share": shift.new_task_share}
+        facts |= {"statistic": shift.evidence, "threshold": needed}
+        if shift.kind == "recovered":
+            summary = f"The {measure} is back at {shown(measure, observed)}, against a usual {shown(measure, expected)}"
+            self._close(RECOVERED, measure, summary, _evidence(measure, row) | facts)
+            return
+        row.summary = f"{describe_change(measure, expected, observed)} {' '.join(_circumstances(row, shift))}"
+        if shift.kind == "improved":
+            self.agent.decide(IMPROVED, measure, row.summary, _evidence(measure, row) | facts)
+            if not scale.is_amount:
+                self.state.improved_at = max(self.state.improved_at or 0, self.agent.place)
+        else:
+            self._announce(measure, row, facts)
+
+    def _announce(self, measure: str, row: RegressionRow, facts: dict[str, Any]) -> None:
+        row.decision_id = self.agent.decide(DETECTED, measure, row.summary, _evidence(measure, row) | facts).decision_id
+        self.state.open[measure] = row
+
+    def _close(self, kind: str, measure: str, summary: str, evidence: dict[str, Any]) -> None:
+        self.agent.decide(kind, measure, summary, evidence | {"ends": self.state.open.pop(measure).decision_id})
+        self.agent.report(RegressionRow.KIND, measure, None)
+
+    def _accepted_by(self, event: RegressionAccepted) -> list[str]:
+        return sorted(measure for measure in self.state.open if event.measure in (None, measure))
+
+    def _current(self, measure: str) -> float:
+        observed, _, runs = self.state.series.get(measure, Series()).recent(_CURRENT_RUNS)
+        return scale_of(measure).value(observed) if runs else self.state.open[measure].observed
+
+
+def _is_backfill(history: History, since_place: int) -> bool:
+    """Whether the runs of a change are dated before the earlier ones, as in a file that begins with the newest."""
+    dated = [(run.timestamp, findings.place) for run, findings in history if run.timestamp]
+    since = [time for time, place in dated if place >= since_place]
+    before = sorted(time for time, place in dated if place < since_place)
+    return bool(since and before) and median_low(since) < before[len(before) // 4]
+
+
+def _evidence(measure: str, row: RegressionRow) -> dict[str, Any]:
+    facts = {name: it for name, it in asdict(row).items() if name not in ("decision_id", "summary", "current")}
+    return {"measure": measure, **facts}
+
+
+def _circumstances(row: RegressionRow, shift: Shift) -> Iterator[str]:
+    yield f"since run {row.since_run_id}" if row.since_run_id else f"over {shift.runs:,} runs"
+    if row.since_time:
+        yield f"({row.since_time:%Y-%m-%d %H:%M} UTC)"
+    if rose := [it.describe() for it in row.factors if not it.is_concentrated]:
+        yield f"with {', '.join(rose[:3])}"
+    if where := [it.describe() for it in row.factors if it.is_concentrated]:
+        yield f"mostly in {where[0]}"

@@ -1,0 +1,40 @@
+"""An agent's open regressions."""
+
+from datetime import datetime
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from strop_schemas.rows.base import Row
+
+
+class Factor(Struct, frozen=True):
+    """What came with a change: its share of the runs rose, or the change is mostly in the runs that have it."""
+
+    kind: Literal["revision", "strategy", "source", "context", "pattern"]
+    # The context key or the slot. Otherwise empty.
+    key: str
+    value: str
+    share_before: float
+    share_since: float
+    is_concentrated: bool = False
+
+    def describe(self) -> str:
+        return f"{self.key}={self.value}" if self.kind == "context" else f"{self.kind} {self.value}"
+
+
+class RegressionRow(Row):
+    """Its key is the measure. Levels are rates or scores, or for cost and duration geometric means."""
+
+    KIND: ClassVar[str] = "regression"
+
+    decision_id: str
+    summary: str
+    # What the same tasks had before, what they had when it was found, and over the latest runs.
+    expected: float
+    observed: float
+    current: float
+    since_place: int
+    since_run_id: str | None
+    since_time: datetime | None
+    factors: list[Factor]
