@@ -23,7 +23,7 @@ SECTIONS = {
     "Operate": ("worker", "doctor", "backup", "restore", "rebuild", "prune", "erase", "token", "keys"),
 }
 # These work on the store's own files or servers, so they cannot go through STROP_URL.
-LOCAL_ONLY = ("worker", "doctor", "backup", "restore", "rebuild", "prune", "token", "keys")
+LOCAL_ONLY = ("worker", "backup", "restore", "rebuild", "prune", "token", "keys")
 
 
 class RootCommand(TyperGroup):

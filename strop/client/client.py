@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 from msgspec import to_builtins
 
-from strop.brief import BUDGET, Brief, Briefs
 from strop.client.assignment import Assignment, Strategies
+from strop.client.briefs import BUDGET, Brief, Briefs
 from strop.client.delivery import Delivery
 from strop.client.destination import Destination
+from strop.client.recommendations import Recommendation, Recommendations
 from strop.client.runs import Draft, OpenRun, RunFields, detach_context, new_id
 from strop.client.tracking import Function, Tracker
-from strop.recommendation import Recommendation, Recommendations
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 from strop_schemas.lessons import Kind

@@ -3,9 +3,9 @@
 import logging
 from typing import Protocol, TypeVar
 
-from strop.brief import Briefs
 from strop.client.assignment import Strategies
-from strop.recommendation import Recommendations
+from strop.client.briefs import Briefs
+from strop.client.recommendations import Recommendations
 from strop_schemas.decision import Decision
 
 logger = logging.getLogger("strop.client")

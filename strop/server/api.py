@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 
 from strop.app.roles import Role
 from strop.client.assignment import Strategies
-from strop.recommendation import context_of
+from strop.client.recommendations import context_of
 from strop.server.access import Caller, Reporter
 from strop.server.bodies import media_type, parse_body
 from strop.server.decision_index import AGENT_CURSOR, FLEET_CURSOR

@@ -58,6 +58,10 @@ class Services:
         jobs[Part("scheduler")] = self._schedule
         if isinstance(store, EmbeddedStore):
             jobs[FOLD] = partial(store.follow, stop)
+        if store.settings.kafka and store.settings.otlp_topics:
+            from strop.server.otlp_topics import follow_otlp_topics
+
+            jobs[Part("otlp_topics")] = partial(follow_otlp_topics, store.settings, self._traces, stop)
         self.parts = list(dict.fromkeys([*self.vital_parts, *jobs]))
         for part in self.parts:
             part.publish()
