@@ -27,7 +27,11 @@ class CannotAdopt(StropError):
 
 
 class Adoption:
-    """The learners rebuild their statistics in silence, and take over at the last of the earlier decisions.
+    """The learners fold in silence up to the change of rules, and then put in force what the earlier decisions left.
+
+    `earlier` holds the decisions of older rules, then this release's `rules_changed` if that is on record. If it is
+    not, the rules change at the last of them, or at once for an agent whose snapshot is past it. So an upgrade carries
+    on from the snapshot, and a replay comes to the same state: see `Learner.restarts`.
 
     It holds nothing that the agent and those decisions do not, so a new one can carry on at any event.
     """
@@ -36,53 +40,57 @@ class Adoption:
         self._agent, self._earlier = agent, earlier
         self._passed = bisect_right(earlier, agent.seq, key=attrgetter("seq"))
         self._next = self._upcoming()
+        if self._next and not agent.place:
+            first = self._next.evidence.get("before" if self._next.kind == RULES_CHANGED else "rules_version")
+            agent.record.rules_version = first if isinstance(first, int) else 1
         # Each earlier decision as it is passed, restated with what the log shows there; then the new ones.
         self.decisions: list[Decision] = []
 
     @property
     def is_over(self) -> bool:
-        return self._next is None
+        return self._agent.record.rules_version >= versions.RULES_VERSION
+
+    def catch_up(self) -> None:
+        """Pass the earlier decisions up to the agent's place, and take over if there are no more."""
+        agent = self._agent
+        while self._next and self._next.place <= agent.place:
+            if self._next.kind == RULES_CHANGED:
+                if (version := self._next.evidence["rules_version"]) == versions.RULES_VERSION:
+                    self._next = None
+                    break
+                self._change_rules(version)
+                agent.take_decisions()
+            self.decisions.append(self._restated(self._next))
+            agent.seq, self._passed = self._next.seq, self._passed + 1
+            self._next = self._upcoming()
+        if self._next is None and not self.is_over:
+            self._change_rules(versions.RULES_VERSION)
 
     def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
         outcomes: list[Outcome] = []
-        agent = self._agent
+        agent, record = self._agent, self._agent.record
         for is_batch, stretch in stretches(events):
             done = 0
             while done < len(stretch):
+                if record.rules_version == 1 and record.first_rules_ids is None:
+                    record.first_rules_ids = RecentIds()
                 seq, room = agent.seq, max(1, self._next.place - agent.place) if self._next else len(stretch)
-                self._use_rules_of_repeats()
                 taken = agent.learn(stretch[done : done + room]) if is_batch else [self._handle(stretch[done])]
                 outcomes += taken
                 done += len(taken)
                 if self._next:
-                    self._pass_decisions(seq)
+                    agent.take_decisions()
+                    agent.seq = seq
+                    self.catch_up()
         return outcomes
 
-    def _use_rules_of_repeats(self) -> None:
-        record = self._agent.record
-        if self._next is None or self._next.evidence.get("rules_version") != 1:
-            record.first_rules_ids = None
-        elif record.first_rules_ids is None:
-            record.first_rules_ids = RecentIds()
-
-    def _pass_decisions(self, seq: int) -> None:
-        """Put the earlier decisions up to the present place in place of those just made."""
-        agent = self._agent
-        agent.take_decisions()
-        agent.seq = seq
-        while self._next and self._next.place <= agent.place:
-            self.decisions.append(self._restated(self._next))
-            agent.seq, self._passed = self._next.seq, self._passed + 1
-            self._next = self._upcoming()
-        if self._next is None:
-            self._use_rules_of_repeats()
-            self._take_over()
-
     def adopt(self) -> None:
-        """Put in force what the decisions passed so far left standing."""
+        """Put in force what the decisions passed so far left standing, in the learners whose rules have changed."""
+        since = self._agent.record.rules_version
         try:
             for learner in self._agent.learners.values():
-                learner.adopt(_Head(self._earlier, self._passed))
+                if since == 1 or max(learner.restarts, default=0) > since:
+                    learner.adopt(_Head(self._earlier, self._passed))
         except (AssertionError, LookupError, TypeError, ValueError) as error:
             name, seq = self._agent.name, self._agent.seq
             raise CannotAdopt(f"decisions 1 to {seq} of agent {name!r} are damaged or incomplete: {error!r}") from error
@@ -130,12 +138,19 @@ class Adoption:
         }
         return decision.model_copy(update=shown)
 
-    def _take_over(self) -> None:
+    def _change_rules(self, version: int) -> None:
+        agent, before = self._agent, self._agent.record.rules_version
+        agent.restart_learners(range(before + 1, version + 1))
         self.adopt()
-        agent, version, before = self._agent, versions.RULES_VERSION, self._earlier[-1].evidence["rules_version"]
+        agent.record.rules_version, agent.record.first_rules_ids = version, None
         summary = f"The rules changed from version {before} to {version}; earlier decisions stand"
-        evidence = {"before": before, "standing": agent.standing(), "earlier_hash": seal(self._earlier)}
-        agent.decide(RULES_CHANGED, str(version), summary, evidence)
+        sealed = seal(_Head(self._earlier, self._passed))
+        agent.decide(
+            RULES_CHANGED,
+            str(version),
+            summary,
+            {"before": before, "standing": agent.standing(), "earlier_hash": sealed},
+        )
         agent.announce()
 
 

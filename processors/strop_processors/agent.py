@@ -244,13 +244,21 @@ class Agent:
     def rewrite_text(self, change: Callable[[str], str]) -> None:
         """Change every string that the agent holds, but its name and settings. Learners are made anew on the result."""
         reports = [Report(kind, change(key), with_text(body, change)) for kind, key, body in self.take_reports()]
-        record, decisions, drafts = self.record, self._decisions, self.drafts
+        record = self.record
         recent = record.recent_runs
         recent.encoded = [canonical_run(with_text(from_canonical(run), change)) for run in recent.encoded]
         record.last_run_id, record.unjoined = with_text((record.last_run_id, record.unjoined), change)
         recent.scores = with_text(recent.scores, change)
-        self._start(record, {kind: with_text(it.state, change) for kind, it in self.learners.items()}, self.policy)
-        self._reports, self._decisions, self.drafts = reports, decisions, drafts
+        self._remake_learners({kind: with_text(it.state, change) for kind, it in self.learners.items()}, reports)
+
+    def restart_learners(self, rules_versions: range) -> None:
+        """Keep of each learner's state only what these changes of rules left as it was."""
+        states = {kind: learner.state for kind, learner in self.learners.items()}
+        changes = [(kind, kept) for kind in states for it, kept in kind.restarts.items() if it in rules_versions]
+        for kind, kept in changes:
+            states[kind] = kind.state_type(**{name: getattr(states[kind], name) for name in kept})
+        if changes:
+            self._remake_learners(states, self.take_reports())
 
     def footprint(self) -> int:
         """Roughly the bytes that it holds. The learners are measured again whenever the events have doubled."""
@@ -262,6 +270,11 @@ class Agent:
         remembered = record.recent_runs.footprint() + 350 * len(record.unjoined.waiting)
         remembered += sum(ids.footprint() for ids in record.id_indexes().values())
         return int(_EMPTY_AGENT_BYTES + _MEMORY_A_BYTE * self._measured_bytes + held + remembered)
+
+    def _remake_learners(self, states: Mapping[type[Learner[Any]], Any], reports: list[Report]) -> None:
+        decisions, drafts = self._decisions, self.drafts
+        self._start(self.record, states, self.policy)
+        self._reports, self._decisions, self.drafts = reports, decisions, drafts
 
     def _teach(self, runs: Runs, first: int, last: int) -> None:
         """Each learner in turn takes the whole batch, cut only at the decisions that it hears."""

@@ -54,6 +54,9 @@ class Learner(Generic[State]):
     hears: ClassVar[Collection[str]] = ()
     # The state's version is how many there are. A new field with a default needs none, nor does a dropped field.
     upcasts: ClassVar[tuple[Upcast, ...]] = ()
+    # For each rules version after 2 that changed what it learns or decides: the fields of its state that come out the
+    # same under both rules. The upgrade keeps those, resets the others and calls `adopt`. A new learner lists none.
+    restarts: ClassVar[Mapping[int, Collection[str]]] = {}
     state_type: ClassVar[Any] = None
 
     def __init_subclass__(cls) -> None:
@@ -92,5 +95,5 @@ class Learner(Generic[State]):
     def adopt(self, decisions: Sequence[Decision]) -> None:
         """Make what stands match these decisions, which older rules made.
 
-        The learner has just folded the agent's history again, with its own decisions suppressed.
+        The state is empty, partly kept, or the result of folding the history again with its decisions suppressed.
         """

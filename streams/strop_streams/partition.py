@@ -1,9 +1,10 @@
 """The agents of one partition, moved between memory and snapshots as they are needed."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
+from strop_processors import versions
 from strop_processors.adoption import Adoption
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
@@ -35,6 +36,7 @@ class Partition:
         self.offset = self.saved_offset = manifest.offset
         self.reader_state = manifest.reader_state
         self.behind = manifest.behind
+        self.rules_version = manifest.rules_version
         self._saved_at = manifest.agents
         self._fleet = Fleet() if fleet is None else fleet
         # Agents whose state is past the partition's offset, with the offset from which they fold again.
@@ -65,10 +67,7 @@ class Partition:
 
         `earlier` holds the decisions that older rules made. They come out again, in place of this fold's.
         """
-        names = shares.keys()
-        self._load({name for name in names if name not in self._fleet and name in self._saved_at})
-        adoptions = {name: Adoption(self._fleet[name], earlier[name]) for name in sorted(names) if name in earlier}
-        adoptions = {name: it for name, it in adoptions.items() if not it.is_over}
+        adoptions = self._prepare(shares.keys(), earlier)
         for name, share in shares.items():
             folded = bisect_left(share.indexes, self._ahead.get(name, 0), key=batch.offsets.__getitem__)
             for indexes, events in share.pieces(folded):
@@ -77,19 +76,24 @@ class Partition:
                     on_folded(indexes, events, outcomes)
                 # So that the next piece reuses their memory while it is in the processor's cache.
                 del events, outcomes
-        decisions = [decision for adoption in adoptions.values() for decision in adoption.decisions]
-        for name in sorted(names & self._fleet.keys()):
-            agent = self._fleet[name]
-            decisions += agent.take_decisions()
-            for ids in agent.record.id_indexes().values():
-                spill(ids)
-            footprint = agent.footprint()
-            self.footprint += footprint - self._footprints.pop(name, 0)
-            self._footprints[name] = footprint
+        for name in shares.keys() & self._fleet.keys():
             if self._ahead.get(name, 0) < batch.end:
                 self._unreported.add(name)
                 self._unsaved[name] = self._ahead[name] = batch.end
-        return decisions
+        return self._finish(shares.keys(), adoptions)
+
+    def change_rules(self, earlier: Earlier) -> Iterator[list[Decision]]:
+        """Bring an older release's agents to these rules, in groups between which they can leave memory.
+
+        Those that have yet to pass some of the `earlier` decisions follow as their events come.
+        """
+        all_names = sorted(self._saved_at)
+        for start in range(0, len(all_names), _AGENTS_A_PART):
+            adoptions = self._prepare(names := all_names[start : start + _AGENTS_A_PART], earlier)
+            self._unreported.update(names)
+            self._unsaved |= {name: self._ahead.get(name, self.offset) for name in names}
+            yield self._finish(names, adoptions)
+        self.rules_version, self.saved_offset = versions.RULES_VERSION, -1
 
     def advance(self, offset: int) -> None:
         self.offset = offset
@@ -119,7 +123,9 @@ class Partition:
         yield from self.agent_snapshots()
         if self.offset != self.saved_offset:
             self.saved_offset = self.offset
-            manifest = Manifest(self.offset, dict(self._saved_at), self.reader_state, set(self.behind))
+            manifest = Manifest(
+                self.offset, dict(self._saved_at), self.reader_state, set(self.behind), self.rules_version
+            )
             yield partial(self._snapshots.save_manifest, self.number, manifest)
 
     def agent_snapshots(self) -> Iterator[Write]:
@@ -146,6 +152,32 @@ class Partition:
             self._has_shrunk = True
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.
             vars(self._fleet.pop(name)).clear()
+
+    def _prepare(self, names: Collection[str], earlier: Earlier) -> dict[str, Adoption]:
+        """Load these agents. Returns the adoption of each that is still under older rules."""
+        fleet = self._fleet
+        self._load({name for name in names if name not in fleet and name in self._saved_at})
+        adoptions = {
+            name: adoption
+            for name in sorted(names)
+            if name in earlier or (name in fleet and fleet[name].record.rules_version < versions.RULES_VERSION)
+            if not (adoption := Adoption(fleet[name], earlier.get(name, ()))).is_over
+        }
+        for adoption in adoptions.values():
+            adoption.catch_up()
+        return adoptions
+
+    def _finish(self, names: Collection[str], adoptions: dict[str, Adoption]) -> list[Decision]:
+        decisions = [decision for adoption in adoptions.values() for decision in adoption.decisions]
+        for name in sorted(self._fleet.keys() & names):
+            agent = self._fleet[name]
+            decisions += agent.take_decisions()
+            for ids in agent.record.id_indexes().values():
+                spill(ids)
+            footprint = agent.footprint()
+            self.footprint += footprint - self._footprints.pop(name, 0)
+            self._footprints[name] = footprint
+        return decisions
 
     def _save(self, *in_order: Mapping[str, tuple[int, bytes]]) -> None:
         for parts in filter(None, in_order):

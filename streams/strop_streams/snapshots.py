@@ -10,7 +10,7 @@ from strop_schemas.errors import StropError
 
 
 def snapshot_version() -> str:
-    """A snapshot serves only a release with the same learners' state and the same rules."""
+    """What this release saves under. It also reads the same format under older rules."""
     return f"{versions.SNAPSHOT_VERSION}.{versions.RULES_VERSION}"
 
 
@@ -32,6 +32,8 @@ class Manifest(msgspec.Struct):
     reader_state: bytes = b""
     # In a fold from the start, the agents that have not reached their last recorded decision.
     behind: set[str] = set()
+    # Every agent has changed to these rules, or is behind.
+    rules_version: int = msgspec.field(default_factory=lambda: versions.RULES_VERSION)
 
 
 class SnapshotStore(Protocol):

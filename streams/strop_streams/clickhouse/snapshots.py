@@ -11,12 +11,13 @@ from xxhash import xxh3_64_digest
 from strop_processors import versions
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import to_table
-from strop_streams.ledger import newer_rules
+from strop_streams.recorded import newer_rules
 from strop_streams.snapshots import BadSnapshot, Manifest, snapshot_version
 
 # No agent has an empty name.
 _MANIFEST = ""
-_WHERE = "WHERE version = {version:String} AND log_partition = {partition:UInt16}"
+_RULES = "toUInt32OrZero(splitByChar('.', version)[2])"
+_WHERE = "WHERE startsWith(version, {format:String}) AND log_partition = {partition:UInt16}"
 # Parameters travel in the URL, whose fields a server limits to 128 KB. So names go as hashes, this many at a time.
 _NAMES_A_QUERY = 2_000
 
@@ -37,6 +38,7 @@ class Snapshots:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._version = snapshot_version()
+        self._format = f"{versions.SNAPSHOT_VERSION}."
 
     def manifest(self, partition: int) -> Manifest:
         for _, _, state in self.load(partition, [_MANIFEST]):
@@ -49,12 +51,13 @@ class Snapshots:
     def load(self, partition: int, agents: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         query = f"""
             SELECT agent, log_offset, state FROM snapshot_rows {_WHERE} AND xxh3(agent) IN {{hashes:Array(UInt64)}}
-            AND agent BETWEEN {{first:String}} AND {{last:String}} ORDER BY log_offset DESC LIMIT 1 BY agent
+            AND agent BETWEEN {{first:String}} AND {{last:String}} ORDER BY {_RULES} DESC, log_offset DESC
+            LIMIT 1 BY agent
         """
         names = iter(sorted(agents))
         while chunk := list(islice(names, _NAMES_A_QUERY)):
             hashes = [int.from_bytes(xxh3_64_digest(name.encode())) for name in chunk]
-            where = {"version": self._version, "partition": partition, "first": chunk[0], "last": chunk[-1]}
+            where = {"format": self._format, "partition": partition, "first": chunk[0], "last": chunk[-1]}
             result = self._database.fetch(query, "ArrowStream", where | {"hashes": hashes})
             for rows in pa.ipc.open_stream(result) if result else ():
                 states = rows["state"].view(pa.binary()).to_pylist()
@@ -74,10 +77,9 @@ class Snapshots:
         self.save(partition, {_MANIFEST: (manifest.offset, msgspec.msgpack.encode(manifest))})
 
     def claim(self, partition: int) -> None:
-        """Clear away what another release left of the partition. Raises StropError if its rules were newer."""
-        others = f"snapshot_rows {_IN_PARTITION} AND version != {{version:String}}"
-        where = {"version": self._version, "partition": partition}
-        query = f"SELECT count() AS found, max(toUInt32OrZero(splitByChar('.', version)[2])) AS rules FROM {others}"
+        """Clear away snapshots of another format, and their rows. Raises StropError if newer rules made any."""
+        is_other, where = "NOT startsWith(version, {format:String})", {"format": self._format, "partition": partition}
+        query = f"SELECT countIf({is_other}) AS found, max({_RULES}) AS rules FROM snapshot_rows {_IN_PARTITION}"
         (left,) = self._database.query(query, **where)
         if left["rules"] > versions.RULES_VERSION:
             raise newer_rules(left["rules"])
@@ -87,10 +89,10 @@ class Snapshots:
         self.discard(partition)
         # From here on an older release refuses the partition.
         self.save_manifest(partition, Manifest())
-        self._database.execute(f"DELETE FROM {others}", **where)
+        self._database.execute(f"DELETE FROM snapshot_rows {_IN_PARTITION} AND {is_other}", **where)
 
     def discard(self, partition: int) -> None:
-        self._database.execute(f"DELETE FROM snapshot_rows {_WHERE}", version=self._version, partition=partition)
+        self._database.execute(f"DELETE FROM snapshot_rows {_WHERE}", format=self._format, partition=partition)
 
     def _delete_stale_rows(self, partition: int) -> None:
         """What another release's fold wrote and this one's might not overwrite. Decisions stay."""
