@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from strop_processors import erasure, legacy, registry, versions
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS
-from strop_processors.record import Record, in_utc
+from strop_processors.record import Record
 from strop_processors.runs import Correction, Runs
 from strop_processors.state import encode_state, with_text
 from strop_schemas.canonical import canonical_event, canonical_run, from_canonical
@@ -27,6 +27,7 @@ from strop_schemas.fields import cause_of
 from strop_schemas.policy import DEFAULT_POLICY, Policy
 from strop_schemas.rows.unjoined import UnjoinedRow
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 SomeLearner = TypeVar("SomeLearner", bound=Learner[Any])
 
@@ -68,7 +69,7 @@ class Agent:
         # The decisions of the present batch or event, each with its maker, before they are put in order.
         self.drafts: list[tuple[Learner[Any] | None, Decision]] = []
         self._runs: Runs | None = None
-        self._batch: Sequence[Run | RunScored] = ()
+        self._batch: Sequence[Run | Score] = ()
         self._learner: Learner[Any] | None = None
         self._settings = _DEFAULT_SETTINGS if policy is DEFAULT_POLICY else policy.model_dump(mode="json")
         self._decisions: list[Decision] = []
@@ -127,7 +128,7 @@ class Agent:
         run_place = self.record.place_of(run_id)
         return None if run_place is None else self.record.recent_runs.get(run_place, self.place)
 
-    def learn(self, events: Sequence[Run | RunScored]) -> Sequence[Findings | None]:
+    def learn(self, events: Sequence[Run | Score | RunScored]) -> Sequence[Findings | None]:
         """Fold runs and scores in order; None for each duplicate."""
         record, batch = self.record, self.record.admit(events)
         if not batch.events:
@@ -163,7 +164,7 @@ class Agent:
             if len(self.record.refused) < MOST_REFUSED:
                 self.record.refused[self.mark_of(event)] = None
             raise
-        findings, event = self.count(event), in_utc(event)
+        findings = self.count(event)
         if isinstance(event, PolicySet):
             self._set_policy(self._changed_policy(event), event)
         if isinstance(event, ErasureStarted | RunsErased):

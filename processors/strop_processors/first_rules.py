@@ -9,6 +9,7 @@ from strop_processors.id_index import id_keys
 from strop_processors.recent_runs import newest
 from strop_schemas.events import Event
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 RUN_IDS = 20_000
 EVENT_IDS = 2_048
@@ -19,13 +20,16 @@ class RecentIds(Struct):
     older_runs: set[int] = set()
     events: dict[str, None] = {}
 
-    def has(self, event: Run | Event) -> bool:
+    def has(self, event: Run | Score | Event) -> bool:
         if not isinstance(event, Run):
             return event.event_id in self.events
         (key,) = id_keys([event.run_id])
         return key in self.newer_runs or key in self.older_runs
 
-    def add(self, event: Run | Event) -> None:
+    def admit(self, event: Run | Score | Event) -> bool:
+        """False for a repeat."""
+        if self.has(event):
+            return False
         if isinstance(event, Run):
             self.newer_runs.update(id_keys([event.run_id]))
             if len(self.newer_runs) == RUN_IDS:
@@ -34,3 +38,4 @@ class RecentIds(Struct):
             self.events[event.event_id] = None
             if len(self.events) > 2 * EVENT_IDS:
                 self.events = newest(self.events, EVENT_IDS)
+        return True

@@ -12,10 +12,11 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.corrections import RunScored
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 Outcome = Findings | BadEvent | None
 
-_LEARNED = {Run, RunScored}
+_LEARNED = {Run, Score, RunScored}
 
 
 def stretches(events: Sequence[AnyEvent]) -> Iterator[tuple[bool, Sequence[Any]]]:

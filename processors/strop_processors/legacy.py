@@ -5,12 +5,20 @@ import io
 import pickle
 from itertools import groupby
 
+from msgspec.structs import asdict
+
 from strop_processors.learner import Findings, Learner
 from strop_processors.runs import Correction
+from strop_schemas.events.corrections import RunScored
+from strop_schemas.score import Score
 
 
 def _hooks(learners, name):
     return [getattr(it, name) for it in learners if name in vars(type(it))]
+
+
+def _as_event(event):
+    return RunScored.model_construct(**asdict(event)) if isinstance(event, Score) else event
 
 
 class _Everything:
@@ -56,7 +64,7 @@ class Legacy(Learner):
         heard = len(self.agent.drafts)
         if isinstance(event, Correction):
             for hook in _hooks(self.learners, "correct") if event.before else ():
-                hook(event.before, event.after, event.event)
+                hook(event.before, event.after, _as_event(event.event))
         else:
             for hook in _hooks(self.learners, "handle"):
                 hook(event)

@@ -54,7 +54,8 @@ class RecentRuns(Struct):
 
     def rows_at(self, place: int) -> range:
         end = bisect_right(self.places, place)
-        return range(max(end - WHOLE_RUNS, bisect_left(self.starts, self.starts[end] - WHOLE_RUN_BYTES)), end)
+        first, least_start = max(0, end - WHOLE_RUNS), self.starts[end] - WHOLE_RUN_BYTES
+        return range(first if self.starts[first] >= least_start else bisect_left(self.starts, least_start), end)
 
     def get(self, run_place: int, place: int) -> Run | None:
         """The run with its marks and scores, if it is recent at `place`."""

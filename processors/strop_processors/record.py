@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import starmap
 from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, field
@@ -14,20 +15,18 @@ from strop_processors.recent_runs import RecentRuns, with_scores
 from strop_processors.running_hash import RunningHash
 from strop_processors.runs import Correction
 from strop_processors.unjoined import Unjoined
-from strop_schemas.canonical import canonical_event, canonical_run
+from strop_schemas.canonical import canonical_event, canonical_run, canonical_score
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked, RunScored
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
-Timed = TypeVar("Timed", Run, Event)
+Timed = TypeVar("Timed", bound=Run | Score)
 
 
-def in_utc(event: Timed) -> Timed:
+def _in_utc(event: Timed) -> Timed:
     """A snapshot and Avro keep the instant and lose the zone, so learners never see one."""
-    if event.timestamp is None or event.timestamp.tzinfo is UTC:
-        return event
-    change = {"timestamp": event.timestamp.astimezone(UTC)}
-    return replace(event, **change) if isinstance(event, Run) else event.model_copy(update=change)
+    return replace(event, timestamp=event.timestamp and event.timestamp.astimezone(UTC))
 
 
 class Admitted(NamedTuple):
@@ -35,7 +34,7 @@ class Admitted(NamedTuple):
 
     # Its indexes in the batch. The events take the next places in turn.
     indexes: Sequence[int]
-    events: Sequence[Run | RunScored]
+    events: Sequence[Run | Score]
     encoded: list[bytes]
     runs: Sequence[Run]
     run_places: Sequence[int]
@@ -74,24 +73,27 @@ class Record(Struct):
     def count(self, event: Event) -> None:
         """Give an event that is no run or score its place."""
         self.place += 1
-        self.timestamp = in_utc(event).timestamp
+        self.timestamp = event.timestamp
         self.running_hash.add([canonical_event(event)])
         if event.event_id:
             self._ids_of(event).add(id_keys([event.event_id]), [self.place])
         if self.first_rules_ids is not None:
-            self.first_rules_ids.add(event)
+            self.first_rules_ids.admit(event)
 
-    def admit(self, events: Sequence[Run | RunScored]) -> Admitted:
+    def admit(self, given: Sequence[Run | Score | RunScored]) -> Admitted:
         """Drop repeats, and join scores to runs. `place` and the running hash are left for the caller to advance."""
+        kinds = set(map(type, given))
+        if RunScored in kinds:
+            given = [event.to_score() if isinstance(event, RunScored) else event for event in given]
+        events = cast(Sequence[Run | Score], given)
+        if [event for event in events if event.timestamp is not None and event.timestamp.tzinfo is not UTC]:
+            events = list(map(_in_utc, events))
         keys = id_keys([event.run_id for event in events])
         known = self.run_ids.find(keys)
-        is_plain = not (known or self.unjoined.waiting or self.first_rules_ids) and len(set(keys)) == len(keys)
-        if not (is_plain and set(map(type, events)) == {Run}):
+        if kinds != {Run} or known or self.unjoined.waiting or self.first_rules_ids or len(set(keys)) < len(keys):
             return self._admit_each(events, keys, known)
         runs, places = cast(Sequence[Run], events), range(self.place + 1, self.place + 1 + len(events))
         encoded = list(map(canonical_run, runs))
-        if [run for run in runs if run.timestamp is not None and run.timestamp.tzinfo is not UTC]:
-            runs = list(map(in_utc, runs))
         self.run_ids.add(keys, places)
         self.recent_runs.add(encoded, places)
         return Admitted(range(len(runs)), runs, encoded, runs, places, [])
@@ -99,7 +101,7 @@ class Record(Struct):
     def join_mark(self, event: RunMarked) -> Correction | None:
         run_place = self.place_of(event.run_id)
         before = None if run_place is None else self.recent_runs.get(run_place, self.place)
-        before = before or (in_utc(event.run.to_run()) if event.run else None)
+        before = before or (event.run.to_run() if event.run else None)
         if run_place is not None:
             self.recent_runs.mark(run_place, self.place, event.success)
         elif before is None:
@@ -113,48 +115,45 @@ class Record(Struct):
     def _ids_of(self, event: Event) -> IdIndex:
         return self.operator_ids if event.operator_only else self.reporter_ids
 
-    def _admit_each(self, events: Sequence[Run | RunScored], keys: list[int], known: dict[int, int]) -> Admitted:
-        score_keys = id_keys([event.event_id for event in events if not isinstance(event, Run) and event.event_id])
+    def _admit_each(self, events: Sequence[Run | Score], keys: list[int], known: dict[int, int]) -> Admitted:
+        score_keys = id_keys([event.event_id for event in events if type(event) is Score and event.event_id])
         known_scores, next_score_key = self.reporter_ids.find(score_keys), iter(score_keys).__next__
         new_runs: dict[int, int] = {}
         new_scores: dict[int, int] = {}
         indexes, accepted, encoded, runs, run_places, run_bytes, joined = [], [], [], [], [], [], []
-        place, recent, old_ids = self.place, self.recent_runs, self.first_rules_ids
+        place, recent, waiting, old_ids = self.place, self.recent_runs, self.unjoined.waiting, self.first_rules_ids
         for index, (event, key) in enumerate(zip(events, keys, strict=True)):
-            score_key = next_score_key() if not isinstance(event, Run) and event.event_id else None
-            if old_ids is not None:
-                if old_ids.has(event):
-                    continue
-                old_ids.add(event)
-            elif key in known if isinstance(event, Run) else score_key in known_scores:
-                continue
-            place += 1
-            indexes.append(index)
             if isinstance(event, Run):
-                known[key] = new_runs[key] = place
+                if not old_ids.admit(event) if old_ids else key in known:
+                    continue
+                known[key] = new_runs[key] = place = place + 1
                 encoded.append(canonical_run(event))
-                event = in_utc(event)
-                if early := self.unjoined.waiting.pop(event.run_id, None):
+                if waiting and (early := waiting.pop(event.run_id, None)):
                     recent.scores[place], event = early, with_scores(event, early)
                 runs.append(event)
                 run_places.append(place)
                 run_bytes.append(encoded[-1])
             else:
-                encoded.append(canonical_event(event))
-                event = cast(RunScored, in_utc(event))
+                score_key = next_score_key() if event.event_id else None
+                if not old_ids.admit(event) if old_ids else score_key in known_scores:
+                    continue
+                place += 1
+                encoded.append(canonical_score(event))
                 if score_key is not None:
                     known_scores[score_key] = new_scores[score_key] = place
                 if key in known:
                     joined.append((event, place, known[key]))
                 else:
                     self.unjoined.hold(event)
+                    waiting = self.unjoined.waiting
+            indexes.append(index)
             accepted.append(event)
         self.run_ids.add(list(new_runs), list(new_runs.values()))
         self.reporter_ids.add(list(new_scores), list(new_scores.values()))
         recent.add(run_bytes, run_places)
-        return Admitted(indexes, accepted, encoded, runs, run_places, [self._join_score(*it) for it in joined])
+        return Admitted(indexes, accepted, encoded, runs, run_places, list(starmap(self._join_score, joined)))
 
-    def _join_score(self, event: RunScored, place: int, run_place: int) -> Correction:
+    def _join_score(self, event: Score, place: int, run_place: int) -> Correction:
         if (before := self.recent_runs.get(run_place, place)) is None:
             return Correction(event, place, run_place, None, None)
         self.recent_runs.scores.setdefault(run_place, {})[event.name] = event.score

@@ -10,8 +10,9 @@ from msgspec import Struct
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.corrections import RunMarked
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 Mask = NDArray[np.bool_]
 
@@ -19,7 +20,7 @@ Mask = NDArray[np.bool_]
 class Correction(Struct, gc=False):
     """A mark or a score, joined to the run that it is about."""
 
-    event: RunMarked | RunScored
+    event: RunMarked | Score
     place: int
     # None for a mark whose run is known only from the copy that the mark carries.
     run_place: int | None

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from strop_processors.recent_runs import Scores, newest
-from strop_schemas.events.corrections import RunScored
 from strop_schemas.rows.unjoined import UnjoinedRow
+from strop_schemas.score import Score
 
 WAITING_RUNS = 100_000
 _EXAMPLES = 5
@@ -20,7 +20,7 @@ class Unjoined(Struct):
     # Whether there has ever been one, and so a row.
     has_row: bool = False
 
-    def hold(self, event: RunScored) -> None:
+    def hold(self, event: Score) -> None:
         self.has_row = True
         self.waiting.setdefault(event.run_id, {})[event.name] = event.score
         if len(self.waiting) > 2 * WAITING_RUNS:

@@ -13,7 +13,7 @@ from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import admit, parse_fields
 from strop_schemas.run import Run
-from strop_schemas.run_columns import RECORD_LISTS, RUN_COLUMNS, RunColumns, values_of
+from strop_schemas.run_columns import RECORD_LISTS, RUN_COLUMNS, run_columns, values_of
 
 # msgspec checks a run's limits only as it converts another type into one. The tag spares it a failed lookup.
 _UncheckedRun = msgspec.defstruct("_UncheckedRun", RUN_COLUMNS.names, namespace={"type": "run"}, gc=False)
@@ -35,7 +35,7 @@ def encode_runs(runs: Sequence[Run]) -> list[bytes]:
     """Each run as one Avro record in single-object encoding."""
     if not runs:
         return []
-    records = pyruhvro.serialize_record_batch(RunColumns.of(runs).rows, RUN_SCHEMA.text, 1)[0]
+    records = pyruhvro.serialize_record_batch(run_columns(runs), RUN_SCHEMA.text, 1)[0]
     return [RUN_SCHEMA.header + record for record in records.to_pylist()]
 
 

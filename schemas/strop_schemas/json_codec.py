@@ -1,6 +1,8 @@
 """Events as JSON: in files, in the embedded log, over HTTP and from any Kafka producer."""
 
+import re
 from collections.abc import Sequence
+from datetime import UTC
 from typing import Any
 
 import msgspec
@@ -14,6 +16,7 @@ from strop_schemas.fields import YEARS_RULE, cause_of
 from strop_schemas.redaction import as_logged, redact_runs
 from strop_schemas.run import Run
 from strop_schemas.run_model import RunModel
+from strop_schemas.score import Score
 
 
 class _OfAgent(msgspec.Struct, gc=False):
@@ -21,12 +24,15 @@ class _OfAgent(msgspec.Struct, gc=False):
 
 
 class StrictRuns(list[AnyEvent]):
-    """Runs that are as `parse_clean_runs` gave them. So `decode_lines` gives the same again from their encoding."""
+    """Runs and scores as `parse_clean_events` gave them. So `decode_lines` gives the same again from their encoding."""
 
 
 _FIRST_YEAR, _LAST_YEAR = limits.YEARS[0], limits.YEARS[-1]
 _RUN_DECODER = msgspec.json.Decoder(Run)
 _AGENT_DECODER = msgspec.json.Decoder(_OfAgent)
+# It needs `type`, which `encode_lines` always writes.
+_LOGGED_DECODER = msgspec.json.Decoder(Run | Score)
+_SCORE_TYPE = re.compile(rb'"run_scored"')
 _ENCODER = msgspec.json.Encoder(enc_hook=Event.to_fields)
 
 
@@ -87,6 +93,26 @@ def parse_clean_runs(values: Sequence[bytes]) -> Sequence[Run | None]:
         return [None] if len(values) == 1 else [parse_clean_runs([value])[0] for value in values]
 
 
+def parse_clean_events(values: Sequence[bytes]) -> Sequence[AnyEvent | None]:
+    """As `parse_clean_runs`, and each score that needs no converting as a `Score`."""
+    if not _SCORE_TYPE.search(b"".join(values)):
+        return parse_clean_runs(values)
+    scores = [_clean_score(value) if _SCORE_TYPE.search(value) else None for value in values]
+    runs = iter(parse_clean_runs([value for value, score in zip(values, scores, strict=True) if score is None]))
+    return [score or next(runs) for score in scores]
+
+
+def _clean_score(value: bytes) -> Any:
+    try:
+        score = _LOGGED_DECODER.decode(value)
+    except (ValueError, RecursionError):
+        return None
+    if type(score) is not Score or score.note is not None:
+        return None
+    moment = score.timestamp
+    return score if moment is None or (moment.tzinfo is UTC and moment.year in limits.YEARS) else None
+
+
 def parse_json(raw: bytes, agent: str | None = None) -> AnyEvent:
     """Like `parse_fields`, from the bytes of one JSON object."""
     return parse_clean_runs([raw])[0] or parse_fields(load_json(raw), agent)
@@ -100,20 +126,24 @@ def encode_lines(events: Sequence[AnyEvent]) -> bytes:
     return _ENCODER.encode_lines(events)
 
 
-def decode_lines(lines: bytes) -> list[AnyEvent]:
-    """Read back what `encode_lines` wrote. Runs were redacted, and sizes checked, before they were logged."""
-    try:
-        return list(_RUN_DECODER.decode_lines(lines))
-    except msgspec.DecodeError:
-        return list(map(_decode_line, lines.splitlines()))
+def decode_lines(lines: bytes, for_fold: bool = False) -> list[AnyEvent]:
+    """Read back what `encode_lines` wrote. Runs were redacted, and sizes checked, before they were logged.
 
-
-def _decode_line(line: bytes) -> AnyEvent:
+    The fold takes each `run_scored` as a `Score`, which is several times quicker to make.
+    """
+    decoder = _LOGGED_DECODER if for_fold else _RUN_DECODER
     try:
-        return _RUN_DECODER.decode(line)
+        return list(decoder.decode_lines(lines))
     except msgspec.DecodeError:
         with as_logged():
-            return _event_of(load_json(line))
+            return [_decode_line(line, decoder) for line in lines.splitlines()]
+
+
+def _decode_line(line: bytes, decoder: msgspec.json.Decoder[Any]) -> AnyEvent:
+    try:
+        return decoder.decode(line)  # type: ignore[no-any-return]
+    except msgspec.DecodeError:
+        return _event_of(load_json(line))
 
 
 def agents_in(lines: Sequence[bytes]) -> list[str]:

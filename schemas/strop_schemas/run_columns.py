@@ -12,7 +12,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyruhvro
 from msgspec.structs import astuple
-from numpy.typing import NDArray
 
 from strop_schemas.avro_codec import RUN_SCHEMA
 from strop_schemas.events import AnyEvent
@@ -37,41 +36,31 @@ _SEPARATOR = b"\xff"
 _Values = Callable[[slice], Iterable[Any]]
 
 
-class RunColumns(NamedTuple):
+def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
     """A row for each event, which is blank unless that is a run."""
+    rest, chunks = iter(events), []
+    while chunk := list(islice(rest, _RUNS_A_CHUNK)):
+        flat: list[Any] = []
+        for event in chunk:
+            flat += astuple(event) if type(event) is Run else _BLANK_ROW
+        arrays = [_column(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
+        chunks.append(pa.RecordBatch.from_arrays(arrays, schema=RUN_COLUMNS))
+    return joined_columns(chunks)
+
+
+def joined_columns(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    return parts[0] if len(parts) == 1 else pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], RUN_COLUMNS)])
+
+
+class RunColumns(NamedTuple):
+    """A batch's `run_columns`, and its events if they were decoded for that."""
 
     rows: pa.RecordBatch
-    # They say all that the events do. Other events are lost in them, and so is any time zone but UTC.
-    are_whole: bool
+    events: Sequence[AnyEvent] | None = None
 
     @classmethod
-    def of(cls, events: Iterable[AnyEvent]) -> Self:
-        rest, chunks = iter(events), []
-        while chunk := list(islice(rest, _RUNS_A_CHUNK)):
-            flat: list[Any] = []
-            for event in chunk:
-                flat += astuple(event) if type(event) is Run else _BLANK_ROW
-            fields = {name: flat[at :: len(_TYPES)] for at, name in enumerate(_TYPES)}
-            rows = pa.RecordBatch.from_arrays(list(map(_column, fields, fields.values())), schema=RUN_COLUMNS)
-            zoned = [moment for moment in fields["timestamp"] if moment is not None and moment.tzinfo is not UTC]
-            chunks.append(cls(rows, all(fields["agent"]) and not zoned))
-        return cls.joined(chunks)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        rows = pa.concat_batches([part.rows for part in parts] or [pa.RecordBatch.from_pylist([], RUN_COLUMNS)])
-        return cls(rows, all(part.are_whole for part in parts))
-
-    def agents(self) -> Iterable[str]:
-        return values_of("agent", self.rows["agent"])(slice(None))
-
-    def reader(self, order: NDArray[np.int64]) -> Callable[[slice], list[AnyEvent]]:
-        """Gives the runs at a range of these rows. It is quicker than decoding them, and they share strings."""
-        rows = self.rows.take(order)
-        columns = list(map(_fields_of, rows.column_names, rows.columns))
-        return lambda part: list(map(Run, *[values(part) for values in columns]))
+    def of(cls, events: Sequence[AnyEvent]) -> Self:
+        return cls(run_columns(events), list(events))
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:
@@ -87,17 +76,6 @@ def _column(name: str, values: Sequence[Any]) -> pa.Array:
 @lru_cache(maxsize=1_024)
 def _nulls(name: str, count: int) -> pa.Array:
     return pa.nulls(count, _TYPES[name])
-
-
-def _fields_of(name: str, column: pa.Array) -> _Values:
-    """As a run holds them."""
-    if name == "timestamp":
-        spans = column.view(pa.duration("us")).to_numpy(zero_copy_only=False)
-        return lambda part: [None if span is None else _EPOCH + span for span in spans[part].tolist()]
-    values = values_of(name, column)
-    if name in RECORD_LISTS and column.null_count < len(column):
-        return lambda part: msgspec.convert(values(part), RECORD_LISTS[name])
-    return values
 
 
 def values_of(name: str, column: pa.Array) -> _Values:

@@ -30,8 +30,8 @@ class Segment(NamedTuple):
         text = text if text.endswith(b"\n") else text + b"\n"
         return cls(text, text.count(b"\n"))
 
-    def decoded(self) -> list[AnyEvent]:
-        if len(events := decode_lines(self.text)) != self.events:
+    def decoded(self, for_fold: bool = False) -> list[AnyEvent]:
+        if len(events := decode_lines(self.text, for_fold)) != self.events:
             raise BadEvent(f"not one event a line: {self.events:,} lines hold {len(events):,}")
         return events
 
@@ -50,6 +50,9 @@ class EncodedEvents(Sequence[AnyEvent]):
 
     def __getitem__(self, index: Any) -> Any:
         return self if isinstance(index, slice) and range(len(self))[index] == range(len(self)) else list(self)[index]
+
+    def for_fold(self) -> list[AnyEvent]:
+        return [event for segment in self.segments for event in segment.decoded(for_fold=True)]
 
     def text(self) -> bytes:
         return b"".join([segment.text for segment in self.segments])

@@ -8,6 +8,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,9 +21,9 @@ from strop_streams.encoded_events import EncodedEvents
 if TYPE_CHECKING:
     from strop_schemas.run_columns import RunColumns
 
-_EVENTS_A_PIECE = 128
-# Preparing to read columns takes about a millisecond, which fewer events do not earn back.
-FEWEST_FROM_COLUMNS = 1_000
+_EVENTS_A_PIECE = 4_096
+# A longer batch is decoded an agent at a time, since events take four times the memory of their lines.
+MOST_DECODED = 50_000
 
 # Gives a range of a batch's events, as they stand when put in order of agent.
 _Reader = Callable[[slice], list[AnyEvent]]
@@ -45,11 +46,13 @@ Shares = dict[str, Share]
 
 
 def shares_of(events: Sequence[AnyEvent], columns: "RunColumns | None" = None) -> Shares:
-    """Give the events' columns if they are at hand."""
+    """Give the events' columns if they are at hand, since they may have been decoded for those."""
+    if columns is not None and columns.events is not None:
+        events = columns.events
+    elif isinstance(events, EncodedEvents) and len(events) <= MOST_DECODED:
+        events = events.for_fold()
     if not isinstance(events, EncodedEvents):
-        return _shared_out([event.agent for event in events], partial(_list_reader, events))
-    if columns is not None and columns.are_whole and len(events) >= FEWEST_FROM_COLUMNS:
-        return _shared_out(columns.agents(), columns.reader)
+        return _shared_out(map(attrgetter("agent"), events), partial(_list_reader, events))
     return _shared_out(events.agents(), partial(_line_reader, events.text()))
 
 
@@ -75,6 +78,6 @@ def _line_reader(text: bytes, order: NDArray[np.int64]) -> _Reader:
 
     def read(part: slice) -> list[AnyEvent]:
         spans = zip(starts[part].tolist(), ends[part].tolist(), strict=True)
-        return decode_lines(b"".join([text[start:end] for start, end in spans]))
+        return decode_lines(b"".join([text[start:end] for start, end in spans]), for_fold=True)
 
     return read

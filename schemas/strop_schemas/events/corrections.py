@@ -7,6 +7,7 @@ from pydantic import Field
 from strop_schemas.events.base import Event
 from strop_schemas.fields import Name, RedactedText, Share, Text
 from strop_schemas.run_model import RunModel
+from strop_schemas.score import Score
 
 
 class RunScored(Event):
@@ -18,6 +19,9 @@ class RunScored(Event):
     run_id: Text
     score: Share
     name: Name | None = Field(None, description="Which of the run's `scores` it is. With none, it is its `score`.")
+
+    def to_score(self) -> Score:
+        return Score(self.agent, self.run_id, self.score, self.name, self.event_id, self.by, self.note, self.timestamp)
 
 
 class RunMarked(Event):

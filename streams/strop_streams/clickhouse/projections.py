@@ -29,8 +29,10 @@ _COLUMN_TYPES = {
     "state": pa.large_binary(),
 }
 
+_EVENT_COLUMNS = ["log_partition", "log_offset", "logged_at", "agent", "type", "event_id", "place", "timestamp", "body"]
 
-def _column(name: str, values: list[Any]) -> pa.Array:
+
+def _column(name: str, values: Sequence[Any]) -> pa.Array:
     return pa.array(values, _COLUMN_TYPES.get(name, pa.string()), from_pandas=False)
 
 
@@ -44,6 +46,8 @@ class Projections:
     def __init__(self) -> None:
         self._runs = RunRows()
         self._rows: defaultdict[str, list[Row]] = defaultdict(list)
+        # Tuples, since there may be a score for every run.
+        self._event_rows: list[tuple[Any, ...]] = []
         self._row_bytes = 0
 
     @property
@@ -62,11 +66,13 @@ class Projections:
         if set(map(type, events)) != {Run} or set(map(type, outcomes)) != {Findings}:
             kept = []
             for index, event, outcome in zip(indexes, events, outcomes, strict=True):
-                if type(event) is Run and type(outcome) is Findings:
+                if outcome is None:
+                    continue
+                if type(event) is Run:
                     kept.append((index, outcome))
-                elif outcome is not None:
-                    where = {"log_partition": batch.partition, "log_offset": batch.offsets[index]}
-                    self._add_other(event, outcome, where | {"logged_at": batch.logged_at_ms[index]})
+                    continue
+                where = batch.partition, batch.offsets[index], batch.logged_at_ms[index]
+                self._add_other(event, outcome, where)
             if not kept:
                 return
             indexes, outcomes = zip(*kept, strict=True)
@@ -86,6 +92,10 @@ class Projections:
         if self._runs.bytes:
             database.insert("run_rows", self._runs.table())
             self._runs = RunRows()
+        if self._event_rows:
+            columns = map(_column, _EVENT_COLUMNS, zip(*self._event_rows, strict=True))
+            database.insert("event_rows", pa.table(list(columns), _EVENT_COLUMNS))
+            self._event_rows = []
         for name in list(self._rows):
             database.insert(name, to_table(self._rows[name]))
             del self._rows[name]
@@ -94,13 +104,14 @@ class Projections:
         self._rows[table].append(row)
         self._row_bytes += 500 + len(text)
 
-    def _add_other(self, event: AnyEvent, outcome: Outcome, where: Row) -> None:
+    def _add_other(self, event: AnyEvent, outcome: Outcome, where: tuple[int, int, int]) -> None:
         assert not isinstance(event, Run)
-        row = where | {"agent": event.agent, "type": event.type, "event_id": event.event_id}
+        row = (*where, event.agent, event.type, event.event_id)
         if isinstance(outcome, Findings):
-            body = encode_event(event)
-            self._add("event_rows", row | {"place": outcome.place, "timestamp": event.timestamp, "body": body}, body)
+            self._event_rows.append((*row, outcome.place, event.timestamp, body := encode_event(event)))
+            self._row_bytes += 400 + len(body)
             return
         if not isinstance(event, Rejection):
-            event = Rejection.of(encode_event(event), outcome, f"log {where['log_partition']}:{where['log_offset']}")
-        self._add("rejection_rows", row | event.model_dump(include={"origin", "cause", "raw"}), event.raw)
+            event = Rejection.of(encode_event(event), outcome, f"log {where[0]}:{where[1]}")
+        fields = dict(zip(_EVENT_COLUMNS, row, strict=False)) | event.model_dump(include={"origin", "cause", "raw"})
+        self._add("rejection_rows", fields, event.raw)

@@ -7,7 +7,7 @@ processor's cache.
 
 from array import array
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 import pyarrow as pa
@@ -15,25 +15,28 @@ import pyarrow as pa
 from strop_processors.learner import Findings
 from strop_schemas.avro_runs import DecodedRuns
 from strop_schemas.events import AnyEvent
-from strop_schemas.run_columns import RunColumns
+from strop_schemas.run_columns import RunColumns, joined_columns, run_columns
 from strop_streams.encoded_events import EncodedEvents
 from strop_streams.log import Batch
+from strop_streams.shares import MOST_DECODED
 
 _BYTES_BESIDE_A_RUN = 50
 
 
 def columns_of(events: Sequence[AnyEvent]) -> RunColumns:
     if isinstance(events, DecodedRuns):
-        return RunColumns(events.columns, are_whole=True)
+        return RunColumns(events.columns, events)
     if not isinstance(events, EncodedEvents):
         return RunColumns.of(events)
+    if len(events) > MOST_DECODED:
+        return RunColumns(run_columns(chain.from_iterable(it.decoded(for_fold=True) for it in events.segments)))
     parts: list[RunColumns] = []
     for is_converted, segments in groupby(events.segments, lambda segment: segment.columns is not None):
         if is_converted:
             parts += [segment.columns for segment in segments if segment.columns]
         else:
-            parts.append(RunColumns.of(EncodedEvents(list(segments))))
-    return RunColumns.joined(parts)
+            parts.append(RunColumns.of(EncodedEvents(list(segments)).for_fold()))
+    return RunColumns(joined_columns([it.rows for it in parts]), list(chain(*(it.events or () for it in parts))))
 
 
 class RunRows:
