@@ -20,8 +20,8 @@ chaos: $(VENV)/.installed-dev
 bench: $(VENV)/.installed-dev
 	@python -m benchmarks $(ARGS)
 
-bench-peers: $(VENV)/peers/.installed
-	@$(VENV)/peers/bin/python -m benchmarks.peers $(ARGS)
+bench-peers: $(VENV)/peers/.installed $(VENV)/pathway/.installed
+	@$(VENV)/peers/bin/python -m benchmarks.peers --pathway $(abspath $(VENV))/pathway/bin/python $(ARGS)
 
 # Pins the versions that are installed. Upgrade them first.
 constraints: $(VENV)/.installed-dev
@@ -40,3 +40,8 @@ $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(VENV)/bin/python
 $(VENV)/peers/.installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet --editable '.[peers]' && touch $@
+
+# Pathway 0.33 does not import with the newest OpenTelemetry SDK.
+$(VENV)/pathway/.installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet 'pathway==0.33.*' opentelemetry-sdk==1.37.0 && touch $@
