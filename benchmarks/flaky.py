@@ -16,11 +16,8 @@ from typing import Any
 
 from strop_processors import registry
 from strop_processors.convergence.learner import Convergence
-from strop_processors.flaky.history import FLAKY
-from strop_processors.flaky.judge import MODEL
 from strop_processors.flaky.learner import Flaky
 from strop_processors.fold import Fleet
-from strop_processors.quarantine.learner import Quarantine
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
 from tests.support.histories import simulated_label
@@ -36,26 +33,29 @@ def trained(labels: list[Label]) -> Fleet:
     fleet = Fleet()
     fleet.fold([parse_fields(label, agent="a") for label in labels])
     changes = [decision.place for decision in fleet["a"].take_decisions() if decision.kind == "flaky_judge_changed"]
-    judge = fleet["a"].learner(Flaky).judge
-    print(f"\nAfter {len(labels):,} labels the {judge.name} would judge (changes at {changes}).")
-    judge.name = MODEL
+    state = fleet["a"].learner(Flaky).state
+    print(f"\nAfter {len(labels):,} labels the {state.judge} would judge (changes at {changes}).")
+    state.judge = "model"
     return fleet
 
 
 def answers(fleet: Fleet, labels: list[Label]) -> list[bool]:
     """Whether each is judged rightly once logged run by run. A flaky task that is now also broken counts as flaky."""
     agent, right = fleet["a"], []
-    learner = agent.learner(Flaky)
+    state = agent.learner(Flaky).state
+    threshold = agent.policy.flaky_model_confidence if state.judge == "model" else agent.policy.flaky_confidence
     for label in labels:
         task, revisions = f"held out {agent.place}", label.get("revisions")
         fleet.fold(
             [
-                Run("a", letter == "P", f"{task}/{at}", task, revision=revisions[at] if revisions else None)
+                Run(
+                    "a", letter == "P", f"{task}/{at}", task, revision=revisions[at] if revisions else None, source="ci"
+                )
                 for at, letter in enumerate(label["history"])
             ]
         )
-        history = learner.tasks.by_name[task].history
-        flaky = history.verdict == FLAKY or history.confidence >= learner.judge.threshold(agent.policy)
+        history = state.tasks[task].histories[0]
+        flaky = history.verdict == "flaky" or history.confidence >= threshold
         right.append(flaky == label["flaky"])
     return right
 
@@ -90,7 +90,7 @@ def report_accuracy(seed: int, real: Path | None) -> None:
 
 
 def traffic(
-    seed: int, agents: int, task_of: Callable[[random.Random, int], int], failing: float
+    seed: int, agents: int, task_of: Callable[[random.Random, int], int], failing: float, source: str = "ci"
 ) -> Iterator[list[Run]]:
     rng = random.Random(seed)
     for start in range(0, TIMED_RUNS, 1_000):
@@ -102,6 +102,7 @@ def traffic(
                 f"task-{task_of(rng, n)}",
                 rng.choice("ab"),
                 revision=f"rev{n // 50_000}",
+                source=source,
             )
             for n in range(start, start + 1_000)
         ]
@@ -109,7 +110,7 @@ def traffic(
 
 def microseconds(batches: Iterator[list[Run]]) -> tuple[float, float]:
     """A run's cost in a fold with these learners, and in one with none."""
-    folds = [((Flaky, Quarantine, Convergence), Fleet()), ((), Fleet())]
+    folds = [((Flaky, Convergence), Fleet()), ((), Fleet())]
     spent = [0.0, 0.0]
     for number, batch in enumerate(batches, 1):
         for at, (learners, fleet) in enumerate(folds):
@@ -126,6 +127,7 @@ def microseconds(batches: Iterator[list[Run]]) -> tuple[float, float]:
 def report_speed(seed: int) -> None:
     gc.set_threshold(200_000)  # As the `strop` command does.
     for name, batches in {
+        "a live agent": traffic(seed, 1, lambda rng, _: rng.randrange(500), 0.2, "live"),
         "500 tasks, all passing": traffic(seed, 1, lambda rng, _: rng.randrange(500), 0),
         "500 tasks, all flaky": traffic(seed, 1, lambda rng, _: rng.randrange(500), 0.2),
         "20 agents, 10,000 tasks, all flaky": traffic(seed, 20, lambda rng, _: rng.randrange(500), 0.2),

@@ -4,10 +4,13 @@ import math
 
 
 def runs_of(strip, task="t", **fields):
-    """A field that is a list has one value a run. Failures carry `error`, an assertion by default."""
+    """A field that is a list has one value a run. Failures carry `error`, an assertion by default.
+
+    They are tests, unless `source` is None.
+    """
     error = fields.pop("error", "AssertionError: expected 3 but got 2")
     return [
-        {"task": task, "success": letter == "P"}
+        {"task": task, "success": letter == "P", "source": "ci"}
         | {name: value[at] if isinstance(value, list) else value for name, value in fields.items()}
         | ({} if letter == "P" else {"error": error[at] if isinstance(error, list) else error})
         for at, letter in enumerate(strip)

@@ -1,13 +1,22 @@
-"""Which tasks differ between two sides, revisions or strategies, by more than reruns of one side differ."""
+"""How two sides, revisions or strategies, differ on the tasks that ran on both, and whether chance explains it."""
 
 from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache
-from math import exp, lgamma, sqrt
+from math import erfc, exp, lgamma, sqrt
 from typing import NamedTuple
+
+import numpy as np
 
 # Benjamini and Hochberg's bound on the expected share of named tasks that changed by chance.
 FALSE_DISCOVERY_RATE = 0.1
+# Two-sided.
+SIGNIFICANCE = 0.05
+# One-sided, 95%.
+_BOUND_DEVIATIONS = 1.645
+# With more possible results than this over all tasks, the normal approximation is good.
+_MOST_EXACT_RESULTS = 400
+_EXACT_STEPS = 24
 
 # A task's runs and failures before, then after.
 Table = tuple[int, int, int, int]
@@ -19,90 +28,146 @@ class Comparison(NamedTuple):
     tasks: int
     fixed: list[str]
     regressed: list[str]
-    # Tasks whose pass rate differs, but by no more than chance explains.
+    # Tasks whose pass rate differs, but by no more than the noise explains.
     within_noise: int
-    # How often two runs of one task on one side disagree; None without reruns.
+    # How often two runs of one task on one side disagree; None unless most were rerun.
     noise: float | None
     success_before: float | None
     success_after: float | None
-    # The gain over all tasks together, in standard deviations (Cochran, Mantel and Haenszel).
+    # The change in success in standard deviations, and the two-sided chance of as large a one if nothing changed.
     z: float
+    p_value: float
+    # With 95% confidence, success moved no further than this.
+    largest_change: float
+    # The sums of the rises and of the falls in the tasks' pass rates.
+    gained: float
+    lost: float
 
 
 def compare(tables: Mapping[str, Table]) -> Comparison:
-    """Without reruns nothing is known of noise, and every change counts.
+    """The test shuffles each task's runs between the sides, so it needs no reruns. With one run a side it is McNemar's.
 
-    >>> compare({"a": (1, 1, 1, 0), "b": (1, 0, 1, 0)}).fixed
-    ['a']
-    >>> compare({"a": (1, 1, 1, 0), "b": (2, 1, 2, 1)}).fixed
-    []
+    >>> compare({task: (1, 0, 1, 1) for task in "abcdef"}).p_value
+    0.03125
     """
     counts = Counter(tables.values())
+    terms = [(_terms(table), count) for table, count in counts.items()]
+    gained = sum(count * it.gain for it, count in terms if it.gain > 0)
+    lost = -sum(count * it.gain for it, count in terms if it.gain < 0)
+    variance, tasks = sum(count * it.variance for it, count in terms), len(tables)
+    z = (gained - lost) / sqrt(variance) if variance else 0.0
+    # As if two more tasks had changed, so that a few tasks which all agree prove little.
+    padding = 2 * sum(count * it.step**2 for it, count in terms) / max(1, tasks)
     noise = _noise(counts)
-    before = after = gain = variance = 0.0
-    tasks_by_chance: dict[float, int] = {}
-    differing = []
-    for (table, count), terms in zip(counts.items(), map(_terms, counts), strict=True):
-        success_before, success_after, its_gain, its_variance, chance, switch = terms
-        before += count * success_before
-        after += count * success_after
-        gain += count * its_gain
-        variance += count * its_variance
-        if its_gain:
-            if switch is not None:
-                chance = min(chance, (noise or 0) * switch)
-            tasks_by_chance[chance] = tasks_by_chance.get(chance, 0) + count
-            differing.append((table, chance, its_gain))
-    ranked, bar = 0, -1.0
-    for chance in sorted(tasks_by_chance):
-        ranked += tasks_by_chance[chance]
-        if chance * len(tables) <= FALSE_DISCOVERY_RATE * ranked:
-            bar = chance
-    real = {table: its_gain for table, chance, its_gain in differing if chance <= bar}
-    changed = [(task, real[table]) for task, table in tables.items() if table in real] if real else []
+    real = _beyond_noise(counts, noise)
+    changed = [(task, _terms(table).gain) for task, table in tables.items() if table in real] if real else []
     return Comparison(
-        tasks=len(tables),
+        tasks=tasks,
         fixed=sorted(task for task, gain in changed if gain > 0),
         regressed=sorted(task for task, gain in changed if gain < 0),
-        within_noise=ranked - len(changed),
+        within_noise=sum(count for it, count in terms if it.gain) - len(changed),
         noise=noise,
-        success_before=before / len(tables) if tables else None,
-        success_after=after / len(tables) if tables else None,
-        z=gain / sqrt(variance) if variance else 0.0,
+        success_before=sum(count * it.success_before for it, count in terms) / tasks if tasks else None,
+        success_after=sum(count * (it.success_before + it.gain) for it, count in terms) / tasks if tasks else None,
+        z=z,
+        p_value=round(_exact_p_value(counts) or erfc(abs(z) / sqrt(2)), 12),
+        largest_change=(abs(gained - lost) + _BOUND_DEVIATIONS * sqrt(variance + padding)) / tasks if tasks else 1.0,
+        gained=float(gained),
+        lost=float(lost),
     )
+
+
+def surely_broken(tables: Mapping[str, Table]) -> list[str]:
+    """Tasks whose own runs show a fall. If nothing changed, the chance that there is one is half of SIGNIFICANCE."""
+    varied = {task: _terms(table) for task, table in tables.items() if _terms(table).variance}
+    return sorted(task for task, it in varied.items() if it.gain < 0 and it.fisher * len(varied) <= SIGNIFICANCE)
+
+
+def gain_of(table: Table) -> float:
+    return _terms(table).gain
 
 
 def has_switched(table: Table) -> bool:
     """Whether every run failed on one side, and every run passed on the other."""
-    terms = _terms(table)
-    return terms.switch is not None and terms.gain != 0
+    return abs(gain_of(table)) == 1
+
+
+def _beyond_noise(counts: Counter[Table], noise: float | None) -> set[Table]:
+    """Where nothing is known of noise, every outright switch counts."""
+    chances = {
+        table: min(it.fisher, (noise or 0) * it.switch) if has_switched(table) else it.fisher
+        for table in counts
+        if (it := _terms(table)).gain
+    }
+    ranked, bar, tasks = 0, -1.0, counts.total()
+    for table in sorted(chances, key=chances.__getitem__):
+        ranked += counts[table]
+        if chances[table] * tasks <= FALSE_DISCOVERY_RATE * ranked:
+            bar = chances[table]
+    return {table for table, chance in chances.items() if chance <= bar}
 
 
 def _noise(counts: Counter[Table]) -> float | None:
-    sides: dict[tuple[int, int], int] = {}
-    for table, count in counts.items():
-        for side in table[:2], table[2:]:
-            sides[side] = sides.get(side, 0) + count
-    rerun = [(runs, failed, count) for (runs, failed), count in sides.items() if runs > 1]
-    if not rerun:
+    """A few reruns, or retries of failures alone, are no fair sample."""
+    sides = [(*side, count) for table, count in counts.items() for side in (table[:2], table[2:])]
+    rerun = [(runs, failed, count) for runs, failed, count in sides if runs > 1]
+    total = sum(count for _, _, count in rerun)
+    if not total or total < counts.total():
         return None
-    disagreement = sum(count * 2 * failed * (runs - failed) / (runs * (runs - 1)) for runs, failed, count in rerun)
-    # Where only failures are retried, the reruns are no fair sample: a pass at the first attempt counts as agreement.
-    only_retries = all(failed for _, failed, _ in rerun) and (1, 1) not in sides
-    return disagreement / (sum(sides.values()) if only_retries else sum(count for _, _, count in rerun))
+    return sum(count * 2 * failed * (runs - failed) / (runs * (runs - 1)) for runs, failed, count in rerun) / total
+
+
+def _exact_p_value(counts: Counter[Table]) -> float | None:
+    """Convolves the tasks' distributions of their gain, rounded to a grid. None if that is too much work."""
+    varied = {table: count for table, count in counts.items() if _terms(table).variance}
+    if not varied or sum(count * len(_splits(table)) for table, count in varied.items()) > _MOST_EXACT_RESULTS:
+        return None
+    step = max(abs(_gain(_split(table, it))) for table in varied for it in _splits(table)) / _EXACT_STEPS
+    chances, surplus = np.ones(1), 0
+    for table, count in varied.items():
+        results = [(round(_gain(_split(table, it)) / step), _chance(_split(table, it))) for it in _splits(table)]
+        lowest, highest = results[0][0], results[-1][0]
+        surplus += count * (round(_gain(table) / step) - lowest)
+        for _ in range(count):
+            wider = np.zeros(len(chances) + highest - lowest)
+            for gain, chance in results:
+                wider[gain - lowest : gain - lowest + len(chances)] += chance * chances
+            chances = wider
+    return min(1.0, 2 * float(min(chances[: surplus + 1].sum(), chances[surplus:].sum())))
+
+
+def _splits(table: Table) -> range:
+    """How many of the task's failures could have been on the first side."""
+    failures = table[1] + table[3]
+    return range(max(0, failures - table[2]), min(failures, table[0]) + 1)
+
+
+def _split(table: Table, failures_before: int) -> Table:
+    return table[0], failures_before, table[2], table[1] + table[3] - failures_before
+
+
+def _gain(table: Table) -> float:
+    return (table[1] * table[2] - table[3] * table[0]) / (table[0] * table[2])
+
+
+def _chance(table: Table) -> float:
+    """Of this split of the failures, if the sides do not differ."""
+    everything = _log_choose(table[0] + table[2], table[1] + table[3])
+    return exp(_log_choose(*table[:2]) + _log_choose(*table[2:]) - everything)
 
 
 class _Terms(NamedTuple):
     """What one table adds to a comparison."""
 
     success_before: float
-    success_after: float
     gain: float
     variance: float
+    # How much one run moves the gain.
+    step: float
     # The two-sided chance of so large a difference in a task that did not change.
     fisher: float
-    # If all runs failed on one side and passed on the other: times the noise, another estimate of that chance.
-    switch: float | None
+    # For a task that switched outright: times the noise, another estimate of that chance.
+    switch: float
 
 
 @lru_cache(maxsize=8192)
@@ -113,23 +178,20 @@ def _terms(table: Table) -> _Terms:
     B(a + 1, b + 1) in either direction.
     """
     runs_before, failures_before, runs_after, failures_after = table
-    runs, failures = runs_before + runs_after, failures_before + failures_after
-    gain = (failures_before * runs_after - failures_after * runs_before) / runs
-    variance = runs_before * runs_after * failures * (runs - failures) / (runs * runs * (runs - 1))
-    fisher = _fisher(*table) if gain > 0 else _fisher(*table[2:], *table[:2]) if gain else 1.0
-    switch = None
-    if failures_before in (0, runs_before) and failures_after in (0, runs_after):
-        switch = 6 * exp(-_log_choose(runs, runs_before)) / (runs + 1)
-    return _Terms(1 - failures_before / runs_before, 1 - failures_after / runs_after, gain, variance, fisher, switch)
+    runs, failures, gain = runs_before + runs_after, failures_before + failures_after, _gain(table)
+    return _Terms(
+        success_before=1 - failures_before / runs_before,
+        gain=gain,
+        variance=failures * (runs - failures) / (runs_before * runs_after * (runs - 1)),
+        step=(1 / runs_before + 1 / runs_after) / 2,
+        fisher=_fisher(*table) if gain > 0 else _fisher(*table[2:], *table[:2]) if gain else 1.0,
+        switch=6 * exp(-_log_choose(runs, runs_before)) / (runs + 1),
+    )
 
 
 def _fisher(worse_runs: int, worse: int, better_runs: int, better: int) -> float:
     """Twice the hypergeometric tail, summed outwards from the failures seen until the terms vanish."""
-    term = exp(
-        _log_choose(worse_runs, worse)
-        + _log_choose(better_runs, better)
-        - _log_choose(worse_runs + better_runs, worse + better)
-    )
+    term = _chance((worse_runs, worse, better_runs, better))
     tail = 0.0
     while term > tail * 1e-12:
         tail += term

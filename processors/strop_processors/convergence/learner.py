@@ -1,153 +1,200 @@
-"""Compares each revision with the one before, and decides when the reading changes."""
+"""Compares each revision with the one that was running before it, and decides when the reading changes."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import compress
+from operator import not_
 from typing import TYPE_CHECKING
 
-from strop_processors.convergence.reading import ADVICE, UNKNOWN, read
-from strop_processors.convergence.revision import KIND_KEY, MOST_TASKS, TARGET_KEY, Revision
-from strop_processors.learner import Findings, Learner, Report
+from msgspec import Struct, structs
+
+from strop_processors.convergence.comparison import compare
+from strop_processors.convergence.reading import judge
+from strop_processors.convergence.revision import KIND_KEY, TARGET_KEY, Revision
+from strop_processors.learner import Learner, Report
+from strop_processors.runs import Correction, Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
 from strop_schemas.events.cycles import Tick
 from strop_schemas.events.policy import PolicySet
-from strop_schemas.run import Run
+from strop_schemas.rows.convergence import ConvergenceRow, Reading
 
 if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
 OPEN_REVISIONS = 12
+MOST_TASKS = 100_000
 _MOST_COUNTS = 3 * MOST_TASKS
+_NAMED_TASKS = 20
+# So many runs of a revision in a row, or half of its tasks, show that it is running and no straggler.
+_RUNS_TO_RETURN = 20
 
 
-class Convergence(Learner):
+class ConvergenceState(Struct):
+    # In order of first appearance.
+    revisions: dict[str, Revision] = {}
+    # The revision that a new one will be compared with.
+    running: str | None = None
+    # The latest run's revision, and how many runs in a row it has had.
+    latest: str | None = None
+    in_a_row: int = 0
+    decided: Reading = "unknown"
+
+
+class Convergence(Learner[ConvergenceState]):
     """The latest revisions stay open to late runs and marks. The rows of older ones are final."""
 
-    __slots__ = ("decided", "first_changed", "revisions", "stalls")
+    name = "convergence"
 
-    def __init__(self, agent: "Agent") -> None:
-        super().__init__(agent)
-        self.revisions: dict[str, Revision] = {}
-        # Stalls in a row up to and including the oldest open revision.
-        self.stalls = 0
-        self.decided = UNKNOWN
-        # The number of the earliest revision whose row may have changed.
-        self.first_changed: int | None = None
+    def __init__(self, agent: "Agent", state: ConvergenceState) -> None:
+        super().__init__(agent, state)
+        # Each revision's row, with the counts that it was made from.
+        self._rows: dict[str, tuple[object, ConvergenceRow]] = {}
+        self._reported: dict[int, ConvergenceRow] = {}
+        self._has_changed = False
 
-    def skim(self, runs: Sequence[Run]) -> bool:
-        """Runs of one open revision decide nothing until it is due to be judged."""
-        names = {run.revision for run in runs}
-        if len(names) > 1:
-            return False
-        if (name := names.pop()) is None or not (tasks := [run.task for run in runs if run.task]):
-            return True
-        revision = self.revisions.get(name)
-        if revision is None or revision.counted + len(revision.pending) + len(tasks) >= revision.judged_at:
-            return False
-        self._add(revision, tasks, [run.task for run in runs if not run.success and run.task])
-        return True
-
-    def learn(self, run: Run, findings: Findings) -> None:
-        if run.revision is not None and run.task is not None:
-            revision = self.revisions.get(run.revision) or self._open(run.revision, run.context or {})
-            self._add(revision, (run.task,), () if run.success else (run.task,))
-
-    def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        revision, task = self.revisions.get(before.revision or ""), before.task or ""
-        if revision is None or before.success == after.success:
+    def learn(self, runs: Runs) -> None:
+        names = runs.values("revision")
+        if not any(names):
             return
-        revision.count_pending()
-        failures = revision.failures[task] + (-1 if after.success else 1)
-        # The run is not among the counts if its revision was closed and opened again.
-        if task in revision.runs and 0 <= failures <= revision.runs[task]:
-            revision.failures[task], revision.stale = failures, True
-            self._judge()
+        self._has_changed = True
+        state, tasks, passes = self.state, runs.values("task"), runs.values("success")
+        revision = state.revisions.get(names[0])
+        if (
+            revision
+            and state.running == state.latest
+            and names.count(state.running) == len(names)
+            and revision.run_count + len(names) < revision.judged_at
+            and len(revision.runs) + len(names) <= MOST_TASKS
+            and all(tasks)
+        ):
+            revision.runs.update(tasks)
+            revision.failures.update(compress(tasks, map(not_, passes)))
+            revision.run_count += len(names)
+            state.in_a_row += len(names)
+            return
+        for row, name in enumerate(names):
+            if name is not None and tasks[row] is not None:
+                self._count(runs, row, name, tasks[row], passes[row])
 
-    def handle(self, event: Event) -> None:
-        if isinstance(event, PolicySet) and self.revisions:
-            self.first_changed = 1
-        if isinstance(event, Tick | PolicySet):
-            self._judge()
+    def handle(self, event: Event | Correction) -> None:
+        if isinstance(event, Correction):
+            before, after = event.before, event.after
+            if not (before and after and before.task and before.success != after.success):
+                return
+            if (revision := self.state.revisions.get(before.revision or "")) is None:
+                return
+            failures = revision.failures[before.task] + (-1 if after.success else 1)
+            # The run is not among the counts if its revision was closed and opened again.
+            if before.task not in revision.runs or not 0 <= failures <= revision.runs[before.task]:
+                return
+            revision.failures[before.task], revision.marks = failures, revision.marks + 1
+        elif isinstance(event, PolicySet):
+            self._rows.clear()
+        elif not isinstance(event, Tick):
+            return
+        self._has_changed = True
+        self._decide()
 
     def adopt(self, decisions: Sequence[Decision]) -> None:
         readings = [decision.evidence["reading"] for decision in decisions if decision.kind == "convergence_changed"]
-        self.decided = readings[-1] if readings else UNKNOWN
+        self.state.decided = readings[-1] if readings else "unknown"
 
     def reports(self) -> Iterable[Report]:
-        steps = list(self._steps())
-        first, self.first_changed = self.first_changed, None
-        if first is None:
+        if not self._has_changed:
             return []
-        return [_report(revision, reading) for revision, reading, _ in steps if revision.number >= first]
+        reported, self._has_changed = self._reported, False
+        self._reported = {row.number: row for row in self._current_rows().values()}
+        return [Report(it.KIND, str(number), it) for number, it in self._reported.items() if it != reported.get(number)]
 
-    def footprint(self) -> int:
-        return sum(800 + 130 * (len(revision.runs) + len(revision.pending)) for revision in self.revisions.values())
-
-    def _steps(self) -> Iterator[tuple[Revision, str, int]]:
-        """Each open revision but the oldest, with its reading and the stalls in a row up to it."""
-        for revision in self.revisions.values():
-            revision.count_pending()
-        for previous, revision in pairwise(self.revisions.values()):
-            if previous.stale or revision.stale:
-                revision.compare_with(previous)
-                self.first_changed = min(revision.number, self.first_changed or revision.number)
-        for revision in self.revisions.values():
-            revision.stale = False
-        stalls = self.stalls
-        for previous, revision in pairwise(self.revisions.values()):
-            assert revision.comparison is not None
-            reading, stalls = read(revision.comparison, len(previous.runs), stalls, self.agent.policy)
-            yield revision, reading, stalls
-
-    def _add(self, revision: Revision, tasks: Sequence[str], failed: Sequence[str]) -> None:
-        revision.pending += tasks
-        for task in failed:
-            revision.failures[task] = revision.failures.get(task, 0) + 1
-        if len(revision.pending) >= revision.due:
-            self._count(revision)
-
-    def _count(self, revision: Revision) -> None:
-        """The latest revision is judged as soon as it has run all that the previous one did."""
-        if revision.counted + len(revision.pending) < revision.judged_at:
-            revision.count_pending()
-            return
-        revision.judged_at += revision.judged_at // 4 + 1
-        revision.count_pending()
-        previous = self.revisions.get(revision.previous or "")
-        if previous and previous.runs.keys() <= revision.runs.keys():
-            self._judge()
+    def _count(self, runs: Runs, row: int, name: str, task: str, passed: bool) -> None:
+        state = self.state
+        revision = state.revisions.get(name) or self._open(name, runs.at(row).context or {})
+        state.latest, state.in_a_row = name, state.in_a_row + 1 if name == state.latest else 1
+        if name != state.running and state.in_a_row >= min(_RUNS_TO_RETURN, len(revision.runs) / 2):
+            state.running = name
+        if len(revision.runs) < MOST_TASKS or task in revision.runs:
+            revision.runs[task] = revision.runs.get(task, 0) + 1
+            if not passed:
+                revision.failures[task] += 1
+        revision.run_count += 1
+        if revision.run_count >= revision.judged_at:
+            revision.judged_at += revision.judged_at // 4 + 1
+            previous = state.revisions.get(revision.previous or "")
+            if previous and previous.runs.keys() <= revision.runs.keys():
+                runs.at(row)
+                self._decide()
 
     def _open(self, name: str, context: dict[str, str]) -> Revision:
-        self._judge()
-        last = next(reversed(self.revisions.values()), None)
-        while len(self.revisions) > 1 and (
-            len(self.revisions) >= OPEN_REVISIONS
-            or sum(len(revision.runs) for revision in self.revisions.values()) > _MOST_COUNTS
-        ):
-            self._close_oldest()
-        number, previous, judged_at = (last.number + 1, last.name, last.counted) if last else (1, None, 1)
-        change = context.get(KIND_KEY), context.get(TARGET_KEY)
-        self.revisions[name] = Revision(name, number, previous, *change, judged_at, [], Counter(), Counter())
-        return self.revisions[name]
+        self._decide()
+        state, revisions = self.state, self.state.revisions
+        number = 1 + max((it.number for it in revisions.values()), default=0)
+        while len(revisions) >= OPEN_REVISIONS or sum(len(it.runs) for it in revisions.values()) > _MOST_COUNTS:
+            self._close(next(it for it in revisions if it != state.running))
+        judged_at = revisions[state.running].run_count if state.running else 1
+        revisions[name] = Revision(number, state.running, context.get(KIND_KEY), context.get(TARGET_KEY), judged_at)
+        state.running = name
+        return revisions[name]
 
-    def _close_oldest(self) -> None:
-        revision, reading, self.stalls = next(self._steps())
-        self.agent.report(*_report(revision, reading))
-        del self.revisions[next(iter(self.revisions))]
+    def _close(self, closed: str) -> None:
+        """Its own row becomes final, and so do the rows of the revisions that were compared with it."""
+        for name, row in self._current_rows().items():
+            if closed in (name, row.previous):
+                self.agent.report(row.KIND, str(row.number), structs.replace(row, returned_to=None))
+                self.state.revisions[name].previous, self.state.revisions[name].stalls = None, row.stalls
+                del self._rows[name]
+        del self.state.revisions[closed]
 
-    def _judge(self) -> None:
-        steps = list(self._steps())
-        if not steps or steps[-1][1] in (self.decided, UNKNOWN):
+    def _current_rows(self) -> dict[str, ConvergenceRow]:
+        rows: dict[str, ConvergenceRow] = {}
+        revisions = self.state.revisions
+        for name, revision in revisions.items():
+            if (before := revision.previous) is not None:
+                previous = revisions[before]
+                stalls = rows[before].stalls if before in rows else previous.stalls
+                made_from = revision.run_count, revision.marks, previous.run_count, previous.marks, stalls
+                if name not in self._rows or self._rows[name][0] != made_from:
+                    self._rows[name] = made_from, self._row(name, before, stalls)
+                rows[name] = self._rows[name][1]
+        newest = next(reversed(revisions), None)
+        if newest in rows and newest != self.state.running:
+            rows[newest] = structs.replace(rows[newest], returned_to=self.state.running)
+        return rows
+
+    def _row(self, name: str, before: str, stalls: int) -> ConvergenceRow:
+        revision, previous = self.state.revisions[name], self.state.revisions[before]
+        tables = revision.tables_against(previous)
+        found = compare(tables)
+        judgement = judge(found, tables, previous.runs, (before, name), self.agent.policy, stalls)
+        return ConvergenceRow(
+            number=revision.number,
+            revision=name,
+            previous=before,
+            returned_to=None,
+            tasks=found.tasks,
+            fixes=len(found.fixed),
+            regressions=len(found.regressed),
+            fixed=found.fixed[:_NAMED_TASKS],
+            regressed=found.regressed[:_NAMED_TASKS],
+            rerun=judgement.rerun[:_NAMED_TASKS],
+            within_noise=found.within_noise,
+            noise=found.noise,
+            success_before=found.success_before,
+            success_after=found.success_after,
+            z=found.z,
+            p_value=found.p_value,
+            reading=judgement.reading,
+            advice=judgement.advice,
+            stalls=judgement.stalls,
+            change_kind=revision.change_kind,
+            change_target=revision.change_target,
+        )
+
+    def _decide(self) -> None:
+        row = self._current_rows().get(next(reversed(self.state.revisions), ""))
+        if row is None or row.reading in (self.state.decided, "unknown"):
             return
-        revision, reading, stalls = steps[-1]
-        facts = revision.facts(reading) | {"stalls": stalls, "reading_before": self.decided}
-        self.decided = reading
-        counts = f"{facts['fixes']} fixed, {facts['regressions']} regressed"
-        summary = f"Revision {revision.name} reads as {reading}: {counts}. {ADVICE[reading]}"
-        self.agent.decide("convergence_changed", revision.name, summary, facts)
-
-
-def _report(revision: Revision, reading: str) -> Report:
-    return Report("convergence", str(revision.number), revision.facts(reading))
+        facts = structs.asdict(row) | {"reading_before": self.state.decided}
+        self.state.decided = row.reading
+        counts = f"{row.fixes} fixed, {row.regressions} regressed"
+        summary = f"Revision {row.revision} reads as {row.reading}: {counts}. {row.advice}"
+        self.agent.decide("convergence_changed", row.revision, summary, facts)

@@ -1,37 +1,58 @@
-"""What the fixes and regressions of a revision say about the loop that made it."""
+"""What a comparison says about a change, and what to do next."""
 
-from strop_processors.convergence.comparison import Comparison
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from strop_processors.convergence.comparison import SIGNIFICANCE, Comparison, Table, gain_of
 from strop_schemas.policy import Policy
+from strop_schemas.rows.convergence import Reading
 
-IMPROVING, REGRESSING, STALLING, CONVERGED, UNKNOWN = "improving", "regressing", "stalling", "converged", "unknown"
-ADVICE = {
-    IMPROVING: "Keep going: changes still fix more than they break.",
-    REGRESSING: "Revert or rework this change: it breaks more than it fixes.",
-    STALLING: "Try a different kind of change: this one gained about as much as it lost.",
-    CONVERGED: "Stop iterating: changes of this kind no longer gain more than they lose.",
-    UNKNOWN: "Run more of the previous revision's tasks on this one.",
-}
-# Two-sided, 1%.
-CLEAR_Z = 2.576
+# A stall has to show that success moved by less than this.
+STALL_MARGIN = 0.1
 
 
-def direction(comparison: Comparison, policy: Policy) -> str:
-    """A clear overall shift decides, even where noise hides which tasks moved. Otherwise the ratio does."""
-    if abs(comparison.z) >= CLEAR_Z:
-        return IMPROVING if comparison.z > 0 else REGRESSING
-    fixes, regressions = len(comparison.fixed), len(comparison.regressed)
-    if fixes and fixes >= policy.convergence_ratio * regressions:
-        return IMPROVING
-    if regressions and regressions >= policy.convergence_ratio * fixes:
-        return REGRESSING
-    return STALLING
+class Judgement(NamedTuple):
+    reading: Reading
+    advice: str
+    # The tasks that would settle an unknown reading.
+    rerun: list[str]
+    stalls: int
 
 
-def read(comparison: Comparison, tasks_before: int, stalls: int, policy: Policy) -> tuple[str, int]:
-    """A revision's reading, and the stalls in a row after it, given those before it."""
-    if 2 * comparison.tasks < tasks_before:
-        return UNKNOWN, stalls
-    reading = direction(comparison, policy)
-    if reading != STALLING:
-        return reading, 0
-    return CONVERGED if stalls + 1 >= policy.convergence_stalls else STALLING, stalls + 1
+def judge(
+    comparison: Comparison,
+    tables: Mapping[str, Table],
+    tasks_before: Collection[str],
+    sides: tuple[str, str],
+    policy: Policy,
+    stalls: int = 0,
+) -> Judgement:
+    """`stalls` are those in a row before this change."""
+    (before, after), gained, lost = sides, comparison.gained, comparison.lost
+    change = (
+        f"success went from {comparison.success_before or 0:.1%} on {before} to {comparison.success_after or 0:.1%}"
+    )
+    is_clear = comparison.p_value <= SIGNIFICANCE
+    if is_clear and gained < lost:
+        return Judgement("regressing", f"Revert or rework {after}: {change}, beyond chance.", [], 0)
+    # A gain on a few tasks says little: they may be the ones that the change was aimed at.
+    if not is_covered(comparison, tasks_before):
+        missing = [task for task in tasks_before if task not in tables]
+        advice = f"Not known yet: {after} has not run {len(missing):,} of the {len(tasks_before):,} tasks of {before}."
+        return Judgement("unknown", f"{advice} Run them.", missing, stalls)
+    if is_clear:
+        return Judgement("improving", f"Keep going: {change}, beyond chance.", [], 0)
+    is_lopsided = gained != lost and max(gained, lost) >= policy.convergence_ratio * min(gained, lost)
+    if comparison.largest_change < STALL_MARGIN and not is_lopsided:
+        small = f"{change}, and any real change is under {comparison.largest_change * 100:.1f} points"
+        if stalls + 1 >= policy.convergence_stalls:
+            return Judgement("converged", f"Stop iterating in this way: {small}.", [], stalls + 1)
+        return Judgement("stalling", f"Try a different kind of change: {small}.", [], stalls + 1)
+    moved = sorted(task for task, table in tables.items() if gain_of(table))
+    which = "the tasks that moved" if moved else "its tasks"
+    advice = f"Not known yet: {change}, which chance explains. Run {which} again on {before}, then on {after}."
+    return Judgement("unknown", advice, moved or list(tables), stalls)
+
+
+def is_covered(comparison: Comparison, tasks_before: Collection[str]) -> bool:
+    return comparison.tasks > 0 and 2 * comparison.tasks >= len(tasks_before)

@@ -1,1 +1,1 @@
-"""Flaky tasks: which failures say nothing about the code."""
+"""Flaky tests: which failures say nothing about the code, and which of them should not block a build."""

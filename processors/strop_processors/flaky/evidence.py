@@ -1,11 +1,12 @@
 """What a history shows, counted. The rules and the model both judge from these counts."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from strop_processors.flaky.history import BUG, PASSED, TaskHistory
+from strop_processors.flaky.history import BRANCH, BUG, PASSED, REVISION, TaskHistory
 
-# A step is one revision, or one run that names none: p or f if it ran once, P or F if reruns agreed, m if they did not.
+# A step is one revision, or else one build: p or f if it ran once, P or F if reruns agreed, m if they did not.
 _RERUN = {"pp": "P", "Pp": "P", "ff": "F", "Ff": "F"}
 _BLIP = re.compile("(?<![fFm])f(?=[pP])|(?<=f)p(?=f)")
 _DOUBLE_BLIP = re.compile("(?<![fFm])ff(?=[pP])|(?<=f)pp(?=f)")
@@ -37,29 +38,29 @@ class Evidence(NamedTuple):
         return bool(self.contradictions or self.blips or self.double_blips)
 
 
-def gather(history: TaskHistory) -> Evidence:
-    """Confirmed bugs are left out: they are explained.
+def gather(history: TaskHistory, positions: Sequence[int] | None = None) -> Evidence:
+    """From the history's comparable runs. Confirmed bugs are left out: they are explained.
 
     >>> evidence = gather(TaskHistory.of("PPFPPFFFFPP", None, 128))
     >>> evidence.flips, evidence.blips, evidence.breakages
     (4, 1, 1)
     """
-    steps: list[str] = []
-    step_of_revision: dict[int, int] = {}
+    revisions, builds, branches = history.column(REVISION), history.builds(), history.column(BRANCH)
+    steps: dict[int, str] = {}
+    # Each branch has a path of its own, so that one which always fails adds no blip to the others.
+    paths: dict[int, list[int]] = {}
     letters = []
-    for outcome, run in zip(history.outcomes, history.runs, strict=True):
-        if outcome == BUG:
+    for at in history.comparable_runs() if positions is None else positions:
+        if (outcome := history.outcomes[at]) == BUG:
             continue
-        letter, revision = "p" if outcome == PASSED else "f", run >> 32
+        letter, step = "p" if outcome == PASSED else "f", revisions[at] or builds[at]
         letters.append(letter)
-        step = step_of_revision.get(revision)
-        if step is not None:
+        if step in steps:
             steps[step] = _RERUN.get(steps[step] + letter, "m")
-            continue
-        if revision:
-            step_of_revision[revision] = len(steps)
-        steps.append(letter)
-    runs, path = "".join(letters), "".join(steps)
+        else:
+            steps[step] = letter
+            paths.setdefault(branches[at], []).append(step)
+    runs, path = "".join(letters), " ".join("".join(map(steps.__getitem__, it)) for it in paths.values())
     return Evidence(
         runs=len(runs),
         failures=runs.count("f"),
@@ -70,5 +71,5 @@ def gather(history: TaskHistory) -> Evidence:
         breakages=len(_BREAKAGE.findall(path)),
         steady_passes=path.count("P"),
         steady_failures=path.count("F"),
-        has_revisions=bool(step_of_revision),
+        has_revisions=any(revisions),
     )

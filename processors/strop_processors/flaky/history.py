@@ -1,111 +1,188 @@
-"""The latest runs of one task under one setup, at eight bytes a run."""
+"""The latest runs of one test under one setup, as columns."""
 
-import sys
 from array import array
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from xxhash import xxh32_intdigest
 
-from strop_schemas.run import Run
+from strop_schemas.builds import BRANCH_KEY, REPORT_KEY, job_of
+from strop_schemas.rows.flaky import FailureKind, QuarantineCause, Verdict
+from strop_schemas.run import BUILD_KEY, Run
 
 # What became of a run. The three kinds of failure that may be flakes come first.
 PASSED, RANDOM, TIMING, ENVIRONMENT, BUG = range(5)
-KINDS = {RANDOM: "random", TIMING: "timing", ENVIRONMENT: "environment"}
-
-STABLE, FAILING, BROKEN, SUSPECT, FLAKY = "stable", "failing", "broken", "suspect", "flaky"
-
-# A run is 32 bits of its revision's hash (0 for none), 24 of its id's hash, and 8 of its outcome.
-ID_BITS, OUTCOME_BITS = 0xFFFFFF00, 0xFF
-_OUTCOME_BYTE = 0 if sys.byteorder == "little" else 7
-# Passes alone prove little, so few are kept.
-CLEAN_WINDOW = 32
+KINDS: dict[int, FailureKind] = {RANDOM: "random", TIMING: "timing", ENVIRONMENT: "environment"}
 _LETTERS = bytes.maketrans(bytes(range(5)), b"PFFFF")
 
-# A run's strategy, or the strategies in all of its slots.
-Setup = str | tuple[str | None, ...] | None
+# Where a run came from, as a hash for each of these. 0 stands for unknown.
+REVISION, BUILD, BRANCH, SUITE, REPORT = range(5)
+_WIDTH = 5
+PLACE_MASK = 2**32 - 1
+# Passes alone prove little, so few are kept.
+CLEAN_WINDOW = 32
+
+# The strategy, the strategies in other slots, and the job.
+Setup = tuple[str | None, tuple[str, ...], str]
+
+
+def other_slots_of(run: Run) -> tuple[str, ...]:
+    return tuple(sorted(f"{other.slot}={other.strategy}" for other in run.other_slots or ()))
 
 
 def setup_of(run: Run) -> Setup:
-    if run.other_slots is None:
-        return run.strategy
-    return (run.strategy, *sorted(f"{other.slot}={other.strategy}" for other in run.other_slots))
+    return run.strategy, other_slots_of(run), job_of(run.context)
 
 
-def stamp_of(revision: str | None) -> int:
-    return 0 if revision is None else (xxh32_intdigest(revision.encode()) or 1) << 32
+def origin_of(revision: str | None, context: Mapping[str, str] | None) -> "array[int]":
+    """The runs of a revision that name no build are one build."""
+    context = context or {}
+    report = context.get(REPORT_KEY, "")
+    names = revision, context.get(BUILD_KEY, revision), context.get(BRANCH_KEY), report.partition("/")[0], report
+    return array("I", [xxh32_intdigest(name.encode()) or 1 if name else 0 for name in names])
 
 
-class TaskHistory(Struct, gc=False):
-    """Setups are kept apart because a task that fails under only one of them is not flaky."""
+class Failure(Struct, gc=False, array_like=True):
+    run_id: str
+    place: int
+    build: str
+    signature: str
+    pattern_id: str | None
+    # The cause that its pattern had.
+    cause: str | None
+
+
+class Excuse(Struct, gc=False):
+    """A way of failing that does not block a build."""
+
+    signature: str
+    cause: QuarantineCause
+    pattern_id: str | None
+    # The failed runs that it rests on, each with its build.
+    runs: dict[str, str]
+
+
+class Build(NamedTuple):
+    revision: int
+    branch: int
+    # False if it is only "the runs of this revision".
+    is_named: bool
+    # For each report, the positions of its attempts. A matrix gives several reports, whose jobs may have no names.
+    attempts: dict[int, list[int]]
+
+
+class TaskHistory(Struct, gc=False, array_like=True):
+    """Setups are kept apart because a test that fails under only one of them is not flaky."""
 
     setup: Setup
-    # Oldest first.
-    runs: "array[int]"
-    # The same task under the setup that it had met before this one.
-    sibling: "TaskHistory | None" = None
-    # The length past which a pass is worth a look.
+    # These three hold the runs, oldest first.
+    outcomes: bytearray = field(default_factory=bytearray)
+    origins: array = field(default_factory=lambda: array("I"))  # type: ignore[type-arg]
+    places: array = field(default_factory=lambda: array("I"))  # type: ignore[type-arg]
+    # The lengths past which a pass could change the verdict, and the verdict or the quarantine.
+    verdict_due: int = CLEAN_WINDOW * 3 // 2
     due: int = CLEAN_WINDOW * 3 // 2
     # Flaky beyond doubt, so that one more flip changes nothing.
     settled: bool = False
-    verdict: str = STABLE
+    verdict: Verdict = "stable"
     kind: int = RANDOM
     confidence: float = 0.0
     # How long a recent pass took.
     passed_ms: float | None = None
-    # It has a row.
-    listed: bool = False
+    has_row: bool = False
+    # The latest few.
+    failures: tuple[Failure, ...] = ()
+    # The signature of a failure that has repeated, and will be excused if it goes away.
+    candidate: str | None = None
+    excuses: tuple[Excuse, ...] = ()
 
     @classmethod
     def of(cls, letters: str, revisions: list[str] | None, window: int) -> "TaskHistory":
         """What would be left of these runs had they been logged."""
-        history = cls(None, array("Q"))
+        history = cls((None, (), ""))
         for number, letter in enumerate(letters):
-            history.runs.append(stamp_of(revisions[number] if revisions else None) | (letter != "P"))
-            if len(history.runs) > history.due:
+            history.outcomes.append(letter != "P")
+            history.origins += origin_of(revisions[number] if revisions else None, None)
+            history.places.append(number + 1)
+            if len(history.outcomes) > history.verdict_due:
                 history.trim(window)
         return history
-
-    @property
-    def strategy(self) -> str | None:
-        return self.setup[0] if isinstance(self.setup, tuple) else self.setup
-
-    @property
-    def outcomes(self) -> bytes:
-        return self.runs.tobytes()[_OUTCOME_BYTE::8]
-
-    @property
-    def failures(self) -> int:
-        return len(self.runs) - self.outcomes.count(PASSED)
-
-    @property
-    def streak(self) -> int:
-        """Failures since the last pass."""
-        return len(self.runs) - 1 - self.outcomes.rfind(PASSED)
 
     @property
     def strip(self) -> str:
         return self.outcomes.translate(_LETTERS).decode()
 
-    def trim(self, window: int) -> None:
-        """Once half as long again as the window, cut back to it, and set `due` to the next such time."""
-        runs, failed = self.runs, len(self.outcomes.rstrip(b"\0")) - 1
-        window = window if failed >= 0 else CLEAN_WINDOW
-        self.due = window * 3 // 2
-        if len(runs) > self.due:
-            cut = len(runs) - window
-            # The last failure stays if it was on the present revision, since nothing can have fixed it.
-            if 0 <= failed < cut and runs[failed] >> 32 == runs[-1] >> 32 != 0:
-                runs[cut] = runs[failed]
-            del runs[:cut]
+    def column(self, part: int) -> Sequence[int]:
+        return self.origins[part::_WIDTH]
 
-    def amend(self, run_id: str, revision: str | None, outcome: int) -> bool:
-        """Change a run's outcome; False if the run has left the window."""
-        key = stamp_of(revision) | xxh32_intdigest(run_id.encode()) & ID_BITS
-        for at, run in enumerate(self.runs):
-            if run & ~OUTCOME_BITS == key:
-                self.runs[at] = key | outcome
-                return True
-        return False
+    def builds(self) -> Sequence[int]:
+        """Each run's build. A run with neither a build nor a revision is one of its own."""
+        builds = self.column(BUILD)
+        return [build or -place for build, place in zip(builds, self.places, strict=True)] if 0 in builds else builds
+
+    def start_of_latest(self, builds: int) -> int:
+        """The position of the first run of so many latest builds."""
+        column = self.builds()
+        return min(map(column.index, islice(dict.fromkeys(reversed(column)), builds)))
+
+    def latest_builds(self, count: int) -> list[Build]:
+        """The one that ran last comes first."""
+        column, origins = self.builds(), self.origins
+        latest = list(islice(dict.fromkeys(reversed(column)), count))
+        builds = {}
+        for key in latest:
+            at = column.index(key) * _WIDTH
+            builds[key] = Build(origins[at + REVISION], origins[at + BRANCH], key != origins[at + REVISION], {})
+        for at in range(min(map(column.index, latest)), len(column)):
+            if build := builds.get(column[at]):
+                build.attempts.setdefault(origins[at * _WIDTH + REPORT], []).append(at)
+        return list(builds.values())
+
+    def comparable_runs(self) -> Sequence[int]:
+        """The positions of all runs but the passes that may have come from another job than a failure.
+
+        So a test that always fails in one job of a matrix fails in each build, and contradicts nothing.
+        """
+        outcomes, everything = self.outcomes, range(len(self.outcomes))
+        if not any(reports := self.column(REPORT)):
+            return everything
+        builds, revisions, suites = self.builds(), self.column(REVISION), self.column(SUITE)
+        # Where no build is named, reports of the same tests are taken to be reruns.
+        jobs = [(builds[at], suites[at] if builds[at] == revisions[at] else reports[at]) for at in everything]
+        failed = {jobs[at] for at in everything if outcomes[at]}
+        hidden = {build for build, _ in failed - {jobs[at] for at in everything if not outcomes[at]}}
+        # The job that failed before may not have reported yet in the latest build.
+        sizes = [build for build, _ in set(jobs)]
+        if any(sizes.count(build) > sizes.count(builds[-1]) for build in hidden):
+            hidden.add(builds[-1])
+        return [at for at in everything if builds[at] not in hidden or jobs[at] in failed]
+
+    def trim(self, window: int) -> None:
+        """Once half as long again as the window, cut back to it, and set `verdict_due` to the next such time."""
+        failed = len(self.outcomes.rstrip(b"\0")) - 1
+        window = window if failed >= 0 else CLEAN_WINDOW
+        self.verdict_due = window * 3 // 2
+        if len(self.outcomes) <= self.verdict_due:
+            return
+        cut, revisions = len(self.outcomes) - window, self.column(REVISION)
+        # The last failure stays if it was on the present revision, since nothing can have fixed it.
+        stays = 0 <= failed < cut and revisions[failed] == revisions[-1] != 0
+        for start, stop in [(failed + 1, cut + 1), (0, failed)] if stays else [(0, cut)]:
+            del self.outcomes[start:stop], self.places[start:stop], self.origins[start * _WIDTH : stop * _WIDTH]
+
+    def position_of(self, run: Run, place: int | None) -> int | None:
+        """None if the run has left the window. Without its place, a run of its report with its outcome stands in."""
+        origin = origin_of(run.revision, run.context)
+        for at in reversed(range(len(self.outcomes))):
+            if self.origins[at * _WIDTH : (at + 1) * _WIDTH] == origin and (
+                self.places[at] == place & PLACE_MASK
+                if place
+                else origin[BUILD] and run.success != bool(self.outcomes[at])
+            ):
+                return at
+        return None
 
     def likely_kind(self) -> int:
         """The commonest kind of failure. The present one stays until another leads it by half."""

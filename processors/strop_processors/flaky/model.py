@@ -1,13 +1,14 @@
 """A logistic regression that learns from labels, and judges only while it does better than the rules."""
 
-from collections import deque
-from collections.abc import Hashable
-from math import log1p, sqrt
+from math import exp, log1p, sqrt
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from strop_processors.flaky import rules
 from strop_processors.flaky.evidence import Evidence
 from strop_schemas.policy import Policy
+from strop_schemas.rows.flaky import FlakyModelRow, Judge
 
 VALIDATED_LABELS = 500
 # Labels of only one sort would reward a model that always gives the same answer.
@@ -24,7 +25,7 @@ class Trial(NamedTuple):
     rules_right: bool
 
 
-def features(evidence: Evidence) -> dict[Hashable, float]:
+def features(evidence: Evidence) -> dict[Any, float]:
     """Each is near 1 in size, so that no scaler has to be learned first."""
     changes = evidence.blips + evidence.double_blips + evidence.breakages
     return {
@@ -44,43 +45,55 @@ def features(evidence: Evidence) -> dict[Hashable, float]:
     }
 
 
-class FlakyModel:
-    """Validation is progressive: every label is first predicted, then learned."""
+class FlakyModel(Struct):
+    """The numbers of River's model. Validation is progressive: every label is first predicted, then learned."""
 
-    __slots__ = ("ahead", "labels", "regression", "trials")
-
-    def __init__(self) -> None:
-        # A second to import, which agents without labels never pay.
-        from river import linear_model, optim
-
-        self.regression = linear_model.LogisticRegression(optim.AdaGrad(0.5), intercept_lr=0.05)
-        self.trials: deque[Trial] = deque(maxlen=VALIDATED_LABELS)
-        self.labels = 0
-        self.ahead = False
+    # Both in the order of `features`.
+    weights: list[float] = []
+    squared_gradients: list[float] = []
+    intercept: float = 0.0
+    labels: int = 0
+    trials: list[Trial] = []
+    ahead: bool = False
 
     def confidence(self, evidence: Evidence) -> float:
-        """A task that never flipped is not flaky, whatever the labels were."""
+        """A test that never flipped is not flaky, whatever the labels were."""
         if not evidence.flips:
             return 0.0
-        return min(rules.MOST_CONFIDENCE, float(self.regression.predict_proba_one(features(evidence))[True]))
+        terms = zip(self.weights, features(evidence).values(), strict=False)
+        log_odds = self.intercept + sum(weight * value for weight, value in terms)
+        return min(rules.MOST_CONFIDENCE, 1 / (1 + exp(-max(log_odds, -30))))
 
     def learn(self, evidence: Evidence, flaky: bool, policy: Policy) -> None:
+        """Both judges give one answer on a history that never flipped, so such a label teaches nothing."""
+        if not evidence.flips:
+            return
         model_says = self.confidence(evidence) >= policy.flaky_model_confidence
         rules_say = rules.confidence(evidence) >= policy.flaky_confidence
         self.trials.append(Trial(flaky, model_says == flaky, rules_say == flaky))
-        self.regression.learn_one(features(evidence), flaky)
+        del self.trials[:-VALIDATED_LABELS]
+        self._step(features(evidence), flaky)
         self.labels += 1
         self.ahead = self._beats_rules()
 
-    def validation(self) -> dict[str, Any]:
+    def row(self, judge: Judge) -> FlakyModelRow:
         flaky, model_right, rules_right = map(sum, zip(*self.trials, strict=True))
-        return {
-            "labels": self.labels,
-            "validated_labels": len(self.trials),
-            "flaky_labels": flaky,
-            "model_accuracy": model_right / len(self.trials),
-            "rules_accuracy": rules_right / len(self.trials),
-        }
+        count = len(self.trials)
+        return FlakyModelRow(judge, self.labels, count, flaky, model_right / count, rules_right / count)
+
+    def _step(self, values: dict[Any, float], flaky: bool) -> None:
+        # A second to import, which agents without labels never pay.
+        from river import linear_model, optim, utils
+
+        optimizer = optim.AdaGrad(0.5)
+        optimizer.g2.update(zip(values, self.squared_gradients, strict=False))
+        regression = linear_model.LogisticRegression(optimizer, intercept_init=self.intercept, intercept_lr=0.05)
+        # River has no public way to start from given weights.
+        regression._weights = utils.VectorDict(dict(zip(values, self.weights, strict=False)))
+        regression.learn_one(values, flaky)
+        self.weights = list(map(regression.weights.__getitem__, values))
+        self.squared_gradients = [optimizer.g2[name] for name in values]
+        self.intercept = regression.intercept
 
     def _beats_rules(self) -> bool:
         """It takes a clear lead to get ahead, and any lead to stay there."""

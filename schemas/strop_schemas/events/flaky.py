@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from strop_schemas.events.base import Event
-from strop_schemas.fields import Name, RedactedText, Text
+from strop_schemas.fields import Name, Text
 
 HISTORY_RUNS = 10_000
 
@@ -37,4 +37,3 @@ class QuarantineReleased(Event):
 
     type: Literal["quarantine_released"] = "quarantine_released"
     task: Text
-    note: RedactedText | None = None

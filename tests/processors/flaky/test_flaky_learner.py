@@ -29,8 +29,8 @@ def mark(run_id, mark):
     [
         ("", None),
         ("P", None),
-        ("F", None),
-        ("PF", None),
+        ("F", "failing"),
+        ("PPFF", "failing"),
         ("P" * 300, None),
         ("F" * 300, "broken"),
         ("PPPFFF", "broken"),
@@ -51,6 +51,50 @@ def test_both_outcomes_on_one_revision_are_proof(strip):
     (decision,) = Folding(runs_of(strip, revision="r")).decided("flaky_detected")
     assert (decision.task, decision.run_id, decision.confidence) == ("t", str(len(strip)), 0.99)
     assert decision.evidence["contradictions"] == 1
+
+
+def test_a_live_agent_gets_no_verdict_unless_its_policy_says_that_it_is_a_test_suite():
+    runs = runs_of("PPFPPPFPPFPF", source=None, revision="r")
+    folding = Folding(runs)
+    assert (rows(folding), news(folding), "flake" in [it.cause for it in folding.outcomes]) == ({}, [], False)
+    assert verdict(Folding([{"type": "policy_set", "test_suite": True}, *runs])) == "flaky"
+    assert verdict(Folding(run | {"context": {"build": "1"}} for run in runs)) == "flaky"
+
+
+@pytest.mark.parametrize("fields", [{"revision": "r"}, {"context": {"build": "7"}}])
+def test_the_order_of_a_few_trials_of_the_same_code_does_not_matter(fields):
+    assert {verdict(Folding(runs_of(strip, **fields))) for strip in ("PFFF", "FPFF", "FFPF", "FFFP")} == {"flaky"}
+    assert verdict(Folding(runs_of("P" * 20 + "FFF", **fields))) == "broken"
+
+
+@pytest.mark.parametrize("key", ["job", "os", "browser"])
+def test_each_job_has_a_history(key):
+    folding = Folding(runs_of("PF" * 5, revision="r", context=[{key: name} for name in "ab" * 5]))
+    assert [(row["job"], row["verdict"]) for row in rows(folding).values()] == [("b", "broken")]
+
+
+def test_reports_that_name_no_build_are_reruns_if_they_hold_the_same_tests():
+    for suites, expected in ("aa", ["flaky_detected"]), ("ab", []):
+        contexts = [{"build": "r", "report": f"{suite}/{n}"} for n, suite in enumerate(suites)]
+        assert news(Folding(runs_of("PF", revision="r", context=contexts))) == expected
+
+
+def test_a_new_error_of_a_flaky_test_is_no_flake():
+    errors = ["Timeout after 3s"] * 4 + ["KeyError: 'price'"] * 2
+    causes = [it.cause for it in Folding(runs_of("PFPFPF", revision="r", error=errors)).outcomes]
+    assert causes[3] == "flake" != causes[5]
+
+
+def test_how_often_a_verdict_is_wrong():
+    rng, runs = random.Random(1), []
+    for n in range(100):
+        start, length = rng.randrange(5, 60), rng.randint(3, 30)
+        runs += runs_of("".join("PF"[start <= at < start + length] for at in range(100)), f"broke-{n}")
+        runs += runs_of("".join(rng.choices("PF", (9, 1), k=100)), f"flaky-{n}")
+    folding = Folding(runs)
+    called = [decision.subject[:5] for decision in folding.decided("flaky_detected")]
+    verdicts = [row["verdict"] for (task, _), row in rows(folding).items() if task.startswith("flaky")]
+    assert "broke" not in called and verdicts.count("flaky") >= 97
 
 
 def test_a_contradiction_is_found_when_revisions_interleave():
@@ -107,12 +151,12 @@ def test_a_mended_task_is_cleared_but_not_while_its_revision_stands():
     ],
 )
 def test_kind(fields, kind):
-    assert rows(Folding(runs_of("PFPFPF", **fields)))["t", None]["kind"] == kind
+    assert rows(Folding(runs_of("PFPFPF", **fields)))["t", None]["failure_kind"] == kind
 
 
 def test_the_kind_follows_a_settled_task():
     runs = runs_of("PF", revision="r") + runs_of("PPF" * 20, revision="r", error="Timeout after 3s")
-    assert rows(Folding(runs))["t", None]["kind"] == "timing"
+    assert rows(Folding(runs))["t", None]["failure_kind"] == "timing"
 
 
 @pytest.mark.parametrize("correction", ["false-fail", "confirmed-bug"])
@@ -141,25 +185,23 @@ def test_a_steadily_flaky_task_does_not_flap():
     assert len(news(Folding(runs_of(strip, revision=[str(n // 5) for n in range(1000)])))) <= 3
 
 
-def test_tasks_that_never_repeat_leave_no_rows_and_push_out_no_flaky_task(monkeypatch):
+def test_tasks_that_never_repeat_push_out_no_flaky_task(monkeypatch):
     monkeypatch.setattr(tasks, "MOST_HISTORIES", 100)
-    monkeypatch.setattr(tasks, "MOST_NEWCOMERS", 50)
-    once = [{"task": f"once-{n}", "success": n % 2 == 0} for n in range(2000)]
+    once = [{"task": f"once-{n}", "success": n % 2 == 0, "source": "ci"} for n in range(2000)]
     folding = assert_pure_fold(runs_of("PF", revision="r") + once + runs_of("PF", revision="r"), [500, 1500])
-    known = folding.fleet["a"].learner(Flaky).tasks
-    assert max(len(known.by_name), len(known.newcomers)) <= 100
-    assert (list(rows(folding)), news(folding)) == ([("t", None)], ["flaky_detected"])
+    assert len(folding.fleet["a"].learner(Flaky).state.tasks) <= 100
+    assert (verdict(folding), news(folding)) == ("flaky", ["flaky_detected"])
 
 
 def test_evicted_tasks_lose_their_rows(monkeypatch):
     monkeypatch.setattr(tasks, "MOST_HISTORIES", 10)
     folding = assert_pure_fold([run for n in range(40) for run in runs_of("FFF", f"t{n}")], [20, 61])
-    assert set(rows(folding)) == {(name, None) for name in folding.fleet["a"].learner(Flaky).tasks.by_name}
+    assert set(rows(folding)) == {(name, None) for name in folding.fleet["a"].learner(Flaky).state.tasks}
 
 
 def test_a_task_keeps_a_bounded_number_of_strategies():
     folding = Folding(runs_of("F" * 200, strategy=[f"s{n}" for n in range(200)]))
-    assert folding.fleet["a"].learner(Flaky).tasks.histories == 64
+    assert len(folding.fleet["a"].learner(Flaky).state.tasks["t"].histories) == 64
 
 
 def test_adopting_recorded_decisions_prevents_a_second_detection():
@@ -180,7 +222,9 @@ def test_the_fold_is_pure(seed):
             events.append({"type": "tick", "timestamp": f"{2000 + n // 120}-{1 + n // 10 % 12:02}-01T00:00:00Z"})
         else:
             fields = {"strategy": rng.choice("ab"), "revision": f"r{(n + rng.randrange(9)) // 40}"}
+            if task % 2:
+                fields["context"] = {"build": n // 15, "report": f"s/{n // 5}", "branch": rng.choice("xy")}
             error = rng.choice(("Timeout", "Connection reset", "AssertionError"))
             events += runs_of("PF"[rng.random() < task / 20], f"t{task}", error=error, **fields)
     kinds = {decision.kind for decision in assert_pure_fold(events, rng.sample(range(1500), 25)).decisions}
-    assert kinds >= {"flaky_detected", "task_quarantined", "task_released", "convergence_changed"}
+    assert kinds >= {"flaky_detected", "task_quarantined", "task_released"}

@@ -73,7 +73,7 @@ def test_marks_and_labels_of_logged_tasks_teach_the_model():
 
 def test_accuracy_on_histories_that_the_model_never_saw():
     rng = random.Random(1)
-    model = Folding(simulated_label(rng, "t") for _ in range(600)).fleet["a"].learner(Flaky).judge.model
+    model = Folding(simulated_label(rng, "t") for _ in range(600)).fleet["a"].learner(Flaky).state.model
     held_out = [simulated_label(rng, "t") for _ in range(1500)]
     evidence = [(gather(TaskHistory.of(it["history"], it.get("revisions"), 128)), it["flaky"]) for it in held_out]
     assert sum((model.confidence(shown) >= 0.65) == flaky for shown, flaky in evidence) >= 0.9 * len(held_out)

@@ -1,3 +1,16 @@
--- Every event that was not accepted, with its cause and its redacted bytes.
-SELECT origin, cause, raw, agent, event_id, logged_at AS time, log_partition, log_offset
+-- Every event that was not accepted, with its cause and its redacted bytes. `problem` is the cause without the values
+-- that it quotes, so that rows with the same fault group together.
+SELECT
+    origin,
+    cause,
+    replaceRegexpAll(
+        replaceRegexpOne(cause, '(?s)(, got |^\\w+: )(?:[\'"\\[{].*[\'"\\]}…]|[-\\d.e+]+|True|False)( |$)', '\\1…\\2'),
+        '(column|line|has|so) [\\d,]+', '\\1 …'
+    ) AS problem,
+    raw,
+    agent,
+    event_id,
+    logged_at AS time,
+    log_partition,
+    log_offset
 FROM rejection_rows FINAL

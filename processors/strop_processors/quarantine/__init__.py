@@ -1,1 +1,0 @@
-"""Quarantine: tasks whose failures should not block a build."""
