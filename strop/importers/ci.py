@@ -1,10 +1,12 @@
-"""The revision and the build that a CI service's variables name."""
+"""The revision, build, job and branch that a CI service's variables name."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from strop.importers.options import ReadOptions
+from strop_schemas import limits
 from strop_schemas.run import CI_SOURCE
 
 
@@ -13,37 +15,73 @@ class _Service(NamedTuple):
 
     revision: str
     build: tuple[str, ...]
+    job_id: tuple[str, ...] = ()
+    # The same in every build, and as different between the jobs of a matrix as the service allows.
     job: tuple[str, ...] = ()
+    # The first that is set.
+    branch: tuple[str, ...] = ()
+
+
+def _service(revision: str, *groups: str) -> _Service:
+    return _Service(revision, *(tuple(names.split()) for names in groups))
 
 
 # Jenkins is last, since people give other services' jobs its plain names too.
 _SERVICES = (
-    _Service("GITHUB_SHA", ("GITHUB_RUN_ID", "GITHUB_RUN_ATTEMPT"), ("GITHUB_JOB",)),
-    _Service("CI_COMMIT_SHA", ("CI_PIPELINE_ID",), ("CI_JOB_ID",)),
-    _Service("CIRCLE_SHA1", ("CIRCLE_WORKFLOW_ID",), ("CIRCLE_BUILD_NUM", "CIRCLE_NODE_INDEX")),
-    _Service("BUILDKITE_COMMIT", ("BUILDKITE_BUILD_ID",), ("BUILDKITE_JOB_ID",)),
-    _Service("BUILD_SOURCEVERSION", ("BUILD_BUILDID",), ("SYSTEM_JOBID", "SYSTEM_JOBATTEMPT")),
-    _Service("BITBUCKET_COMMIT", ("BITBUCKET_BUILD_NUMBER",), ("BITBUCKET_STEP_UUID", "BITBUCKET_STEP_RUN_NUMBER")),
-    _Service("TRAVIS_COMMIT", ("TRAVIS_BUILD_ID",), ("TRAVIS_JOB_ID",)),
-    _Service("CODEBUILD_RESOLVED_SOURCE_VERSION", ("CODEBUILD_BUILD_ID",)),
-    _Service("BUILD_VCS_NUMBER", ("TEAMCITY_BUILDCONF_NAME", "BUILD_NUMBER")),
-    _Service("GIT_COMMIT", ("JOB_NAME", "BUILD_NUMBER")),
+    _service(
+        "GITHUB_SHA",
+        "GITHUB_RUN_ID GITHUB_RUN_ATTEMPT",
+        "GITHUB_JOB",
+        "GITHUB_JOB RUNNER_OS RUNNER_ARCH",
+        "GITHUB_HEAD_REF GITHUB_REF_NAME GITHUB_REF",
+    ),
+    _service("CI_COMMIT_SHA", "CI_PIPELINE_ID", "CI_JOB_ID", "CI_JOB_NAME", "CI_COMMIT_REF_NAME"),
+    _service("CIRCLE_SHA1", "CIRCLE_WORKFLOW_ID", "CIRCLE_BUILD_NUM CIRCLE_NODE_INDEX", "CIRCLE_JOB", "CIRCLE_BRANCH"),
+    _service("BUILDKITE_COMMIT", "BUILDKITE_BUILD_ID", "BUILDKITE_JOB_ID", "BUILDKITE_LABEL", "BUILDKITE_BRANCH"),
+    _service(
+        "BUILD_SOURCEVERSION",
+        "BUILD_BUILDID",
+        "SYSTEM_JOBID SYSTEM_JOBATTEMPT",
+        "AGENT_JOBNAME AGENT_OS",
+        "BUILD_SOURCEBRANCH",
+    ),
+    _service(
+        "BITBUCKET_COMMIT",
+        "BITBUCKET_BUILD_NUMBER",
+        "BITBUCKET_STEP_UUID BITBUCKET_STEP_RUN_NUMBER",
+        "",
+        "BITBUCKET_BRANCH",
+    ),
+    _service(
+        "TRAVIS_COMMIT",
+        "TRAVIS_BUILD_ID",
+        "TRAVIS_JOB_ID",
+        "TRAVIS_JOB_NAME TRAVIS_OS_NAME",
+        "TRAVIS_PULL_REQUEST_BRANCH TRAVIS_BRANCH",
+    ),
+    _service("CODEBUILD_RESOLVED_SOURCE_VERSION", "CODEBUILD_BUILD_ID", "", "", "CODEBUILD_WEBHOOK_HEAD_REF"),
+    _service("BUILD_VCS_NUMBER", "TEAMCITY_BUILDCONF_NAME BUILD_NUMBER", "", "TEAMCITY_BUILDCONF_NAME"),
+    _service("GIT_COMMIT", "JOB_NAME BUILD_NUMBER", "", "STAGE_NAME", "BRANCH_NAME GIT_BRANCH"),
 )
+# Tests move between the shards of a job, such as GitLab's "rspec 2/4".
+_SHARD = re.compile(r" \d+/\d+$")
 _MARKERS = ("CI", "GITHUB_ACTIONS", "GITLAB_CI", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
 
-CI_VARIABLES = frozenset(_MARKERS).union(*((it.revision, *it.build, *it.job) for it in _SERVICES))
+CI_VARIABLES = frozenset(_MARKERS).union(
+    *((it.revision, *it.build, *it.job_id, *it.job, *it.branch) for it in _SERVICES)
+)
 
 
 def with_ci_defaults(options: ReadOptions, environment: Mapping[str, str]) -> ReadOptions:
     """Flags win over variables."""
 
-    def joined(names: tuple[str, ...]) -> str | None:
-        return "/".join(filter(None, map(environment.get, names))) or None
+    def joined(names: tuple[str, ...], separator: str = "/") -> str | None:
+        return separator.join(filter(None, map(environment.get, names))) or None
 
     is_ci = any(environment.get(name, "").lower() not in ("", "0", "false") for name in _MARKERS)
     found = [it for it in _SERVICES if environment.get(it.revision)]
     if is_ci:
-        found += [it for it in _SERVICES if joined(it.build + it.job)]
+        found += [it for it in _SERVICES if joined(it.build + it.job_id)]
     if is_ci or (found and found[0] is not _SERVICES[-1]):
         options = replace(options, source=options.source or CI_SOURCE)
     if not found:
@@ -52,5 +90,7 @@ def with_ci_defaults(options: ReadOptions, environment: Mapping[str, str]) -> Re
         options,
         revision=options.revision or joined((found[0].revision,)),
         build=options.build or joined(found[0].build),
-        job=joined(found[0].job),
+        job_id=joined(found[0].job_id),
+        job=options.job or _SHARD.sub("", joined(found[0].job, " ") or "")[: limits.NAME_CHARS] or None,
+        branch=options.branch or next(filter(None, map(environment.get, found[0].branch)), None),
     )

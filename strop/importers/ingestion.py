@@ -3,8 +3,11 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
+from strop.app.ingests import get_ingest_results
+from strop.connections.base import Connection
 from strop.importers.folders import Found
 from strop.importers.formats import read_events
 from strop.importers.input_file import (
@@ -21,18 +24,10 @@ from strop.importers.options import ReadOptions
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
-from strop_streams.audit.moving import carry_over, is_export
-from strop_streams.encoded_events import chained
-from strop_streams.store import Store
 
 SAMPLE_EVENTS = 10
 KEPT_REJECTIONS = 100
 _AGENTS_CHECKED = 200
-_WITH_RUNS = "SELECT agent FROM agents WHERE agent IN {names:Array(String)} AND runs > 0"
-_DECIDED = """
-SELECT kind, uniqExact(decision_id) AS n FROM decision_rows
-WHERE logged_at >= fromUnixTimestamp64Milli({since:Int64}) GROUP BY kind ORDER BY n DESC, kind
-"""
 
 
 @dataclass
@@ -73,10 +68,12 @@ def _other_than_runs(events: Sequence[AnyEvent]) -> list[Event]:
 
 
 class Ingestion:
-    """Without a store it is a dry run."""
+    """Without a connection it is a dry run."""
 
-    def __init__(self, store: Store | None, options: ReadOptions) -> None:
-        self._store, self._options = store, options
+    def __init__(self, connection: Connection | None, options: ReadOptions) -> None:
+        self._sink = connection.events() if connection else None
+        # None through a server.
+        self._store, self._options = connection.store if connection else None, options
         # What is read but not yet logged: the events, those of them that are no runs, and how much that is.
         self._waiting: list[Sequence[AnyEvent]] = []
         self._waiting_others: list[Event] = []
@@ -85,15 +82,18 @@ class Ingestion:
         self._steering: dict[str, tuple[FileReport, bool]] = {}
         self._new_steering: set[str] = set()
         self._steered: set[str] = set()
-        self._started_ms = time.time_ns() // 10**6
+        self._started = time.monotonic()
         self.report = IngestReport()
 
     def read(self, found: Found, on_read: Callable[[int], None]) -> None:
         """A file that cannot be read stops no other. What was read of it before the fault stays."""
         report = FileReport(name_of(found.path))
-        is_export_file = self._options.operator and found.path != STANDARD_INPUT and is_export(found.path)
-        if self._store and is_export_file:
-            carry_over(self._store.log, found.path)
+        is_export_file = False
+        if self._store and self._options.operator and found.path != STANDARD_INPUT:
+            from strop_streams.audit.moving import carry_over, is_export
+
+            if is_export_file := is_export(found.path):
+                carry_over(self._store.log, found.path)
         try:
             with open_input(found.path, self._options.encoding, on_read) as file:
                 file.loses_decisions = self._options.operator and not is_export_file
@@ -103,12 +103,13 @@ class Ingestion:
                         self._add(events, file, report)
                 finally:
                     report.columns, report.notes = file.columns, sorted(file.notes)
+                    report.notes += [f"The test runner may have failed: {it}." for it in file.runner_failures]
         except Unreadable as error:
             if isinstance(error, OtherKindOfFile) and not found.was_named:
                 self.report.passed_over.append(report.name)
                 return
             report.error = str(error)
-        if not (report.read or report.error):
+        if not (report.read or report.error or report.notes):
             report.notes.append("It holds no runs.")
         self.report.files.append(report)
 
@@ -131,11 +132,11 @@ class Ingestion:
                 report.rejected += 1
                 self.report.reject(event.origin, event.cause)
         file.carried_over.clear()
-        if self._store is None:
+        if self._sink is None:
             accepted = [event for event in events if not isinstance(event, Rejection)]
             self.report.sample += accepted[: SAMPLE_EVENTS - len(self.report.sample)]
             return
-        self._waiting.append(self._store.pack(events))
+        self._waiting.append(self._sink.pack(events))
         self._waiting_others += others
         self._waiting_events += len(events)
         # Freed now, their memory is still in the processor's cache when the reader makes the next ones.
@@ -145,32 +146,32 @@ class Ingestion:
             self.flush()
 
     def flush(self) -> None:
-        if self._store and self._waiting_events:
-            events, others = chained(self._waiting), self._waiting_others
+        if self._sink and self._waiting_events:
+            events, others = self._joined(self._waiting), self._waiting_others
             self._waiting, self._waiting_others, self._waiting_events, self._waiting_bytes = [], [], 0, 0
-            added = self._store.append_new(events)
+            added = self._sink.append_new(events)
             if len(added) < len(events):
                 others = _other_than_runs(added)
             self._new_steering.update(event.event_id for event in others if event.operator_only)
             self.report.new += len(added) - sum(isinstance(event, Rejection) for event in others)
-        if self._store:
+        if self._sink:
             report = self.report
             report.duplicates = report.read - report.new - report.rejected - report.carried_over
 
-    def count_results(self, store: Store) -> None:
-        """Call once the events are learned."""
-        self._count_refusals(store)
+    def _joined(self, parts: list[Sequence[AnyEvent]]) -> Sequence[AnyEvent]:
+        if self._store is None:
+            return list(chain(*parts))
+        from strop_streams.encoded_events import chained
+
+        return chained(parts)
+
+    def count_results(self, connection: Connection) -> None:
+        """Call once the events are learned. What an export's own store refused is history, and no new finding."""
+        seconds, ids, steered = time.monotonic() - self._started, list(self._steering), list(self._steered)
+        results = connection.call(get_ingest_results, seconds=seconds, event_ids=ids, steered=steered)
         if self.report.new:
-            self.report.decisions = {row["kind"]: row["n"] for row in store.query(_DECIDED, since=self._started_ms)}
-
-    def steered_without_runs(self, store: Store) -> list[str]:
-        """A few agents that only operator events name, which may be misspelt. Call once the events are learned."""
-        with_runs = store.query(_WITH_RUNS, names=list(self._steered)) if self._steered else []
-        return sorted(self._steered - {row["agent"] for row in with_runs})[:3]
-
-    def _count_refusals(self, store: Store) -> None:
-        """What an export's own store refused is history, and no new finding."""
-        for event_id, cause in {row["event_id"]: row["cause"] for row in store.refusals(list(self._steering))}.items():
+            self.report.decisions = results.decisions
+        for event_id, cause in results.refusals.items():
             file, was_exported = self._steering[event_id]
             if event_id in self._new_steering:
                 self.report.new -= 1

@@ -97,6 +97,8 @@ class InputFile:
         # The ids of the latest batch's rejections that the file itself held, as an export does.
         self.carried_over: set[str] = set()
         self.notes: set[str] = set()
+        # What a JUnit report shows to have gone wrong outside its tests.
+        self.runner_failures: list[str] = []
         # Each column or JSON field, with the fields of a run that it was read as: none if it was not read.
         self.columns: dict[str, list[str]] = {}
 

@@ -17,10 +17,15 @@ from strop.importers.rows import Content, Rows, fill_in
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import StrictRuns, encode_lines, load_json, parse_clean_runs, parse_fields
+from strop_schemas.json_codec import (
+    StrictRuns,
+    encode_lines,
+    load_json,
+    parse_clean_events,
+    parse_clean_runs,
+    parse_fields,
+)
 from strop_schemas.run import Run
-from strop_streams.audit.moving import needs_carrying_over
-from strop_streams.export import DECISION_TYPE, EXPORT_VERSION, HEADER_TYPE
 
 # On a whole batch this is several times quicker than `in`.
 _ESCAPE = re.compile(rb"\\u")
@@ -39,7 +44,7 @@ def _may_hold_accents(raw: bytes) -> bool:
     return not raw.isascii() or bool(_ESCAPE.search(raw))
 
 
-def _are_composed(runs: Sequence[Run | None]) -> bool:
+def _are_composed(runs: Sequence[AnyEvent | None]) -> bool:
     return unicodedata.is_normalized("NFC", encode_lines(list(filter(None, runs))).decode())
 
 
@@ -57,16 +62,17 @@ class _Events:
             file.notes.add(f"No row has the field {column!r} that --map names.")
 
     def of(self, lines: Sequence[int], values: list[bytes]) -> Iterator[list[AnyEvent]]:
-        """Runs that need nothing filled in come a few at a time. From any other row on, the rest come together."""
+        """Clean runs and scores come a few at a time. From any other row on, the rest come together."""
         done = 0
-        while done < len(values) and not self._rows.has_defaults:
+        while done < len(values) and not self._rows.has_defaults and not self._options.mapping:
             some = values[done : done + _RUNS_AT_ONCE]
             text = b"".join(some)
-            runs = StrictRuns([run for run in self._clean_runs(some, text) if run and run.run_id])
-            if len(runs) < len(some):
+            events = StrictRuns(filter(None, parse_clean_events(some)))
+            if len(events) < len(some) or (_may_hold_accents(text) and not _are_composed(events)):
                 break
-            self._rows.pass_over(text)
-            yield runs
+            if not self._rows.name_scores(events, some, text):
+                break
+            yield events
             done += len(some)
         if rest := values[done:]:
             rows = zip(lines[done:], rest, self._clean_runs(rest, b"".join(rest)), strict=True)
@@ -91,7 +97,7 @@ class _Events:
             cause = str(error).replace("line 1 column", "column")
             return BadEvent(cause.replace("recursion limit exceeded", f"nested more than {limits.NESTING} deep"))
         kind = fields.get("type") if isinstance(fields, dict) else "no object"
-        if kind in (HEADER_TYPE, DECISION_TYPE) and "success" not in fields:
+        if kind in ("export", "decision") and "success" not in fields:
             self._note_export(fields)
             return None
         if _may_hold_accents(raw) and not self._file.is_export:
@@ -110,6 +116,9 @@ class _Events:
 
     def _note_export(self, fields: dict[str, Any]) -> None:
         """An export's header and decisions are no events. Its events are taken exactly as they were logged."""
+        from strop_streams.audit.moving import needs_carrying_over
+        from strop_streams.export import EXPORT_VERSION, HEADER_TYPE
+
         if fields["type"] == HEADER_TYPE:
             version = fields.get("version", EXPORT_VERSION)
             if not isinstance(version, int) or version > EXPORT_VERSION:
@@ -160,7 +169,7 @@ def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOption
                 if len(rejections) > BATCH_ROWS:
                     raise Unreadable(f"more than {BATCH_ROWS:,} of its lines are not JSON") from None
 
-    events = chain(read_otlp(documents(), options.agent, file.name), rejections)
+    events = chain(read_otlp(documents(), options.agent, file.name, file.notes.add), rejections)
     while batch := list(islice(events, BATCH_ROWS)):
         for event in batch:
             if isinstance(event, Run):

@@ -2,40 +2,27 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
 import msgspec
 from xxhash import xxh3_64_intdigest, xxh3_128
 
+from strop.importers import junit_runners as runners
 from strop.importers.ci import with_ci_defaults
 from strop.importers.dates import Dates
-from strop.importers.input_file import CHUNK_BYTES, InputFile, Unreadable, name_of, open_input
-from strop.importers.junit_xml import FAILURES, FLAKY_FAILURES, RERUN_FAILURES, Case, Result, Suite, read_cases
-from strop.importers.options import ReadOptions, RepeatedNames
+from strop.importers.input_file import CHUNK_BYTES, InputFile, Unreadable
+from strop.importers.junit_repeats import Repeats
+from strop.importers.junit_xml import FLAKY_FAILURES, RERUN_FAILURES, Case, Outline, Result, Suite, read_cases
+from strop.importers.options import ReadOptions
 from strop_schemas import limits
-from strop_schemas.errors import StropError
-from strop_schemas.redaction import redact, redact_context_value
+from strop_schemas.builds import REPORT_KEY
+from strop_schemas.redaction import redact
 from strop_schemas.run import BUILD_KEY, Run
 
-_BROWSER = re.compile(r"(?i)(?:mobile |google )?(?:chromium|chrome|firefox|webkit|safari|msedge)")
-_SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
-_NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 _SPOOLED_RUNS = msgspec.json.Decoder(Run)
-
-
-def report_runs(path: Path, agent: str) -> Iterator[Run]:
-    """A report's runs as `strop ingest` would log them, a test's attempts in order. Raises StropError."""
-    try:
-        with open_input(path) as file:
-            for runs in read_junit(file, ReadOptions(agent=agent)):
-                yield from runs
-    except Unreadable as error:
-        raise StropError(f"{name_of(path)}: {error}") from None
 
 
 def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
@@ -44,7 +31,7 @@ def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
     A report is written whole and never grows, so ids come from all of its content.
     """
     options = with_ci_defaults(options, os.environ)
-    report, content = _Report(options, file), xxh3_128(options.id_prefix)
+    report, outline, content = _Report(options, file), Outline(), xxh3_128(options.id_prefix)
 
     def hashed() -> Iterator[bytes]:
         for chunk in file.chunks:
@@ -52,63 +39,72 @@ def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
             yield chunk
 
     with SpooledTemporaryFile(CHUNK_BYTES) as spool:
-        for case in read_cases(hashed(), "utf-8" if options.encoding or file.encoding != "utf-8" else None):
+        for case in read_cases(hashed(), outline, "utf-8" if options.encoding or file.encoding != "utf-8" else None):
             for run in report.attempts(case):
                 spool.write(msgspec.json.encode(run) + b"\n")
         if not options.agent:
             raise Unreadable("a JUnit report names no agent: give one with --agent")
+        file.runner_failures += runners.failures_outside_tests(outline, report.failed_tests, file.name)
+        report.repeats.settle()
         spool.seek(0)
         report_id, number = content.hexdigest()[:24], 0
-        # With nothing else to go by, the attempts in one report are still one build.
-        build = options.build or (None if options.revision else report_id[:12])
+        # A build makes them tests. With nothing else to go by, the attempts in one report are still one.
+        context = {BUILD_KEY: options.revision or report_id[:12]} | options.context
         while lines := spool.readlines(CHUNK_BYTES // 2):
             try:
                 runs = list(map(_SPOOLED_RUNS.decode, lines))
             except msgspec.ValidationError as error:
                 raise Unreadable(f"the agent, revision or source is not acceptable: {error}") from None
+            kept = []
             for run in runs:
-                run.success = run.success and number not in report.were_rerun
+                turn = report.repeats.turns.get(number, 0)
+                run.success = run.success and number not in report.repeats.were_rerun
+                run.run_id = f"{report_id}-{number + 1}"
+                run.context = context | {REPORT_KEY: f"{(report.shape + turn) % 2**32:08x}/{report_id[:12]}-{turn}"}
+                if number not in report.repeats.ended_skipped:
+                    kept.append(run)
                 number += 1
-                run.run_id = f"{report_id}-{number}"
-                run.context = {BUILD_KEY: redact_context_value(BUILD_KEY, build)} if build else None
-            yield runs
+            yield kept
 
 
 class _Report:
-    """Turns cases into runs, by the habits of the tool that wrote them."""
+    """Turns cases into runs."""
 
     def __init__(self, options: ReadOptions, file: InputFile) -> None:
-        self._options, self._dates = options, Dates(options, file.notes)
-        self._count = 0
-        self._times_named: dict[int, int] = {}
-        # For pytest: each test's latest run, and whether it passed.
-        self._latest: dict[int, tuple[int, bool]] = {}
-        # The numbers of runs that look like passes, but that a later record shows to have failed.
-        self.were_rerun: set[int] = set()
+        self._options, self._file, self._dates = options, file, Dates(options, file.notes)
+        self._count = self.failed_tests = 0
+        self._suite: Suite | None = None
+        self._suite_key = 0
+        self._suite_time: datetime | None = None
+        self.repeats = Repeats(options.repeated_names)
+        # The same for any report of the same tests, in any order.
+        self.shape = 0
 
     def attempts(self, case: Case) -> list[Run]:
-        task, repeats = _task_of(case), self._options.repeated_names or _repeats_in(case.suite)
-        failure = next((result for result in case.results if result.tag in FAILURES), None)
-        if repeats == "cases":
-            key = xxh3_64_intdigest(task.encode())
-            times = self._times_named[key] = self._times_named.get(key, 0) + 1
-            task += f" #{times}" if times > 1 else ""
-        elif repeats == "pytest":
-            key = xxh3_64_intdigest(task.encode(), case.suite.number)
-            number, passed = self._latest.pop(key, (None, False))
-            if number is not None and passed:
-                self.were_rerun.add(number)
-            elif number is not None and failure and "on teardown" in failure.attributes.get("message", "")[:30]:
-                return []  # The second record of an attempt that had already failed.
-            if failure or not _is_skipped(case):
-                self._latest[key] = self._count, not case.results
-
+        if case.suite is not self._suite:
+            self._enter(case.suite)
+        if runners.is_interrupted(case):
+            self._file.runner_failures.append("pytest was interrupted")
+            return []
+        failure, is_skipped = runners.outcome_of(case)
+        task = self.repeats.task_for(case, runners.task_of(case), failure, is_skipped, self._count)
+        if task is None:
+            return []
+        self.shape += xxh3_64_intdigest(f"{task}{case.attributes.get('file')}".encode(), self._suite_key)
+        self.failed_tests += failure is not None
         runs = [self._run(case, task, it, it.attributes) for it in case.results if it.tag in FLAKY_FAILURES]
-        if failure or not _is_skipped(case):
+        if not is_skipped:
             runs.append(self._run(case, task, failure, case.attributes))
         runs += [self._run(case, task, it, it.attributes) for it in case.results if it.tag in RERUN_FAILURES]
+        self.repeats.note_runs(range(self._count, self._count + len(runs)))
         self._count += len(runs)
         return runs
+
+    def _enter(self, suite: Suite) -> None:
+        # Without digits, since unittest puts the time in a suite's name.
+        names = re.sub(r"\d", "", str([suite.attributes.get(name) for name in ("name", "package", "file")]))
+        self._suite, self._suite_key = suite, xxh3_64_intdigest(names.encode())
+        self._suite_time = self._time_of(suite.attributes)
 
     def _run(self, case: Case, task: str, failure: Result | None, timed: dict[str, str]) -> Run:
         return Run(
@@ -119,45 +115,16 @@ class _Report:
             error=_error_of(failure) if failure else None,
             revision=self._options.revision,
             source=self._options.source,
-            timestamp=self._time_of(case),
+            timestamp=self._time_of(case.attributes) or self._suite_time,
         )
 
-    def _time_of(self, case: Case) -> datetime | None:
+    def _time_of(self, attributes: dict[str, str]) -> datetime | None:
         """A test's result is worth keeping even with a time that is not, such as gotestsum's year 1."""
-        if written := case.attributes.get("timestamp") or case.suite.attributes.get("timestamp"):
-            with suppress(ValueError):
+        if written := attributes.get("timestamp"):
+            # The light install has no parser for dates in words.
+            with suppress(ValueError, ModuleNotFoundError):
                 return self._dates.read(written)
         return None
-
-
-def _repeats_in(suite: Suite) -> RepeatedNames:
-    if suite.attributes.get("name") == "pytest" or suite.root_attributes.get("name") == "pytest tests":
-        return "pytest"
-    # Elsewhere, as in TestNG and mocha, a name repeats for each set of parameters.
-    return "attempts" if suite.is_go else "cases"
-
-
-def _is_skipped(case: Case) -> bool:
-    if case.attributes.get("status") in _NOT_RUN or case.attributes.get("result") in _NOT_RUN:
-        return True
-    return any(result.tag == "skipped" for result in case.results)
-
-
-def _task_of(case: Case) -> str:
-    suite = case.suite.attributes
-    name, group = case.attributes.get("name", "").strip(), case.attributes.get("classname", "").strip()
-    if group in ("", name):
-        group = suite.get("name", "").strip()
-    task = f"{group}::{name}" if group and name and group != name else name or group or "(unnamed)"
-    # Playwright puts the browser in `hostname`. Other tools put the machine there, which changes with each build.
-    if host := suite.get("hostname"):
-        is_playwright = "id" in case.suite.root_attributes and _SCRIPT.search(group[-5:])
-        if is_playwright or _BROWSER.fullmatch(host):
-            task += f" [{host}]"
-    task = unicodedata.normalize("NFC", task)
-    if len(task) > limits.TEXT_CHARS - 16:
-        task = f"{task[: limits.TEXT_CHARS - 40]}… {xxh3_64_intdigest(task.encode()):016x}"
-    return task
 
 
 def _error_of(failure: Result) -> str | None:

@@ -1,11 +1,9 @@
 """Labels for the flaky model, from JSON Lines."""
 
 from collections.abc import Iterator
-from hashlib import sha256
 from pathlib import Path
 
 from strop.importers.input_file import Unreadable, name_of, open_input
-from strop_schemas.canonical import canonical_event
 from strop_schemas.errors import BadEvent, StropError
 from strop_schemas.events.flaky import TaskLabelled
 from strop_schemas.json_codec import load_json, parse_fields
@@ -14,7 +12,6 @@ MOST_BYTES = 64 * 2**20
 
 
 def read_labels(path: Path, agent: str) -> Iterator[TaskLabelled]:
-    """A label's id comes from its content: learned twice, it would flatter the model's validation."""
     for number, line in enumerate(_content(path).split(b"\n"), 1):
         if not line.strip():
             continue
@@ -25,7 +22,7 @@ def read_labels(path: Path, agent: str) -> Iterator[TaskLabelled]:
                 raise BadEvent(f"not a label for agent {agent}")
         except BadEvent as error:
             raise StropError(f"{name_of(path)}, line {number}: {error}") from None
-        yield label.model_copy(update={"event_id": label.event_id or sha256(canonical_event(label)).hexdigest()[:32]})
+        yield label
 
 
 def _content(path: Path) -> bytes:

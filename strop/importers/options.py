@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Literal
+from functools import cached_property
+from typing import Literal, Self
+
+from strop_schemas import limits
+from strop_schemas.errors import StropError
 
 Format = Literal["jsonl", "json", "csv", "junit"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 RepeatedNames = Literal["cases", "attempts", "pytest"]
-
-# The context key by which quarantine tells builds apart.
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,15 @@ class ReadOptions:
     revision: str | None = None
     source: str | None = None
     build: str | None = None
-    # One of a build's jobs. Only CI variables give it.
     job: str | None = None
+    branch: str | None = None
+    # Tells apart the jobs of one build, even those of one name. Only CI variables give it.
+    job_id: str | None = None
     operator: bool = False
     format: Format | None = None
     encoding: str | None = None
+    # The path, with dots, to the list of rows in a JSON object.
+    rows: str | None = None
     # From a run's field to the column that holds it.
     mapping: Mapping[str, str] = field(default_factory=dict)
     # From a word in the `success` column to what it means.
@@ -35,7 +41,30 @@ class ReadOptions:
     timezone: tzinfo | None = None
     repeated_names: RepeatedNames | None = None
 
+    def checked(self) -> Self:
+        """Refuses at once what would get every row rejected."""
+        try:
+            "".encode(self.encoding or "utf-8")
+        except (LookupError, UnicodeError):
+            raise StropError(f"--encoding {self.encoding}: not a known text encoding") from None
+        for flag in ("agent", "revision", "source", "build", "job", "branch"):
+            value = getattr(self, flag) or ""
+            if len(value) > limits.NAME_CHARS or not value.isprintable():
+                raise StropError(f"--{flag} must be printable text of at most {limits.NAME_CHARS} characters")
+        return self
+
     @property
     def id_prefix(self) -> bytes:
         """Hashed before a file's content, so that two builds that wrote the same bytes get different ids."""
-        return "\0".join(filter(None, (self.revision, self.build, self.job))).encode(errors="backslashreplace")
+        names = self.revision, self.build, self.job_id, self.job
+        return "\0".join(filter(None, names)).encode(errors="backslashreplace")
+
+    @cached_property
+    def context(self) -> dict[str, str]:
+        """What the flags add to each run's context."""
+        from strop_schemas.builds import BRANCH_KEY, JOB_KEY
+        from strop_schemas.redaction import redact_context_value
+        from strop_schemas.run import BUILD_KEY
+
+        given = {BUILD_KEY: self.build, JOB_KEY: self.job, BRANCH_KEY: self.branch}
+        return {key: redact_context_value(key, value) for key, value in given.items() if value}

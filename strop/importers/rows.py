@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
@@ -17,7 +17,8 @@ from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.redaction import hashed_key
-from strop_schemas.run import BUILD_KEY, Run
+from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 # What a reader made of a row: an event, a run's fields as written, what is wrong with it, or nothing to read.
 Content = AnyEvent | dict[str, Any] | BadEvent | None
@@ -28,8 +29,8 @@ Row = tuple[int, bytes, Content]
 def fill_in(run: Run, options: ReadOptions) -> None:
     """Give a run what the flags say and it does not."""
     run.revision, run.source = run.revision or options.revision, run.source or options.source
-    if options.build and len(run.context or ()) < limits.CONTEXT_KEYS:
-        run.context = {BUILD_KEY: options.build} | (run.context or {})
+    if options.context and len(run.context or ()) + len(options.context) <= limits.CONTEXT_KEYS:
+        run.context = options.context | (run.context or {})
 
 
 class Rows:
@@ -38,7 +39,7 @@ class Rows:
     def __init__(self, file: InputFile, options: ReadOptions, decimal_point_is_usual: bool = True) -> None:
         self._file, self._options, self._decimal_point_is_usual = file, options, decimal_point_is_usual
         self._content = xxh3_128(options.id_prefix)
-        self.has_defaults = bool(options.revision or options.source or options.build)
+        self.has_defaults = bool(options.revision or options.source or options.context)
         # How often each bad row has occurred.
         self._rejected: Counter[bytes] = Counter()
         self.fields = FieldReader(file, options)
@@ -46,6 +47,19 @@ class Rows:
     def pass_over(self, content: bytes) -> None:
         """Count, for later ids, rows that needed no reading here."""
         self._content.update(content)
+
+    def name_scores(self, events: Sequence[Any], rows: Sequence[bytes], text: bytes) -> bool:
+        """Pass over clean runs and scores, and give ids to the scores. False, doing nothing, if a run has no id."""
+        if not all(event.run_id for event in events):
+            return False
+        if Score not in set(map(type, events)):
+            self.pass_over(text)
+            return True
+        for event, row in zip(events, rows, strict=True):
+            self._content.update(row)
+            if type(event) is Score and not event.event_id:
+                event.event_id = self._content.hexdigest()
+        return True
 
     def read(self, rows: Iterable[Row]) -> list[AnyEvent]:
         """Raises Unreadable for a value that reads two ways, unless these rows or earlier ones settle it."""

@@ -26,6 +26,13 @@ def test_a_loop_and_two_of_its_revisions(strop):
     assert (residual["failures"], residual["failures_before"], residual["category"]) == (19, 20, "assertion")
     assert "a: converged. Stop iterating" in strop.output("convergence")
 
+    assert loop["baseline"] == {"revision": "v0", "success": 0.7}
+
+    assert [strop.call("compare", *sides, "--check").code for sides in (("v1", "v0"), ("v2", "v1"))] == [1, 0]
+    strop.ingest(runs_of("P", "task-50", revision="new"))
+    assert "a: unknown. Not known yet: new has not run 99 of the 100 tasks of v3" in strop.output("convergence")
+    barely_run = strop.call("compare", "v3", "new", "--check")
+    assert (barely_run.code, "fewer than half" in barely_run.out) == (1, True)
     assert "26 fixed, 15 regressed" in strop.output("compare", "v0", "v3")
     assert len(strop.json("compare", "v0", "v3", "--target", "task-9*")["interference"]) == 5
     for target in "category:assertion", f"pattern:{residual['pattern_id'][:6]}":

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.histories import runs_of
 
 HOSTILE = "it's \x1b[31m{red:String}"
@@ -7,6 +9,7 @@ HOSTILE = "it's \x1b[31m{red:String}"
 
 def junit(strop, cases, name="report.xml"):
     inner = {"P": "", "F": '<failure message="expected 3"/>', "FP": '<flakyFailure message="expected 3"/>'}
+    inner["new"] = '<failure message="KeyError: price"/>'
     body = "".join(f'<testcase classname="shop" name="{test}">{inner[it]}</testcase>' for test, it in cases.items())
     (strop.folder / name).write_text(f"<testsuite>{body}</testsuite>")
     return strop.folder / name
@@ -34,8 +37,24 @@ def test_flaky_lists_verdicts_and_gives_plain_answers(strop):
     assert "\x1b" not in listing
     assert strop.json("flaky", "--all")[-1]["verdict"] == "suspect"
     assert "no failure in 3 runs" in strop.output("flaky", "--task", "green")
-    assert "Too few runs" in strop.output("flaky", "--task", "once")
+    assert "failing" in strop.output("flaky", "--task", "once")
     assert "2 more" in strop.call("flaky", "--limit", 1).err
+
+
+def test_a_live_agent_has_pass_rates_and_pass_k_in_any_order_of_trials(strop):
+    strips = {"a": "PFFF", "b": "FFFP", "c": "PPPF", "d": "PPPP"}
+    strop.ingest(run for task, strip in strips.items() for run in runs_of(strip, task, source=None))
+    rates = strop.json("flaky", "rates")
+    assert [(it["task"], it["pass_rate"], round(it["low"], 3), round(it["high"], 3)) for it in rates["tasks"]] == [
+        ("a", 0.25, 0.046, 0.699),
+        ("b", 0.25, 0.046, 0.699),
+        ("c", 0.75, 0.301, 0.954),
+        ("d", 1, 0.51, 1),
+    ]
+    assert [it["pass_k"] for it in rates["pass_k"]] == pytest.approx([9 / 16, 1.5 / 4, 1.25 / 4, 1 / 4])
+    listing = strop.output("flaky")
+    assert "5% to 70%" in listing and "pass^k" in listing and "broken" not in listing
+    assert strop.json("flaky") == []
 
 
 def test_training_is_shuffled_and_counts_no_label_twice(strop):
@@ -73,6 +92,10 @@ def test_quarantine_from_junit_reports_to_check_and_release(strop):
     (strop.folder / "list.txt").write_text(strop.output("quarantine", "export"))
     (strop.folder / "list.json").write_text(json.dumps(strop.json("quarantine", "export")))
 
+    for flags in (), ("--list", strop.folder / "list.txt"):
+        other = strop.call("quarantine", "check", junit(strop, {"cart": "new"}, "new.xml"), *flags)
+        assert (other.code, "quarantined for another error" in other.out) == (1, True)
+
     assert "not in quarantine" in strop.call("quarantine", "release", "shop::login").err
     assert strop.call("quarantine", "release", "shop::cart", "--note", "x" * 3000).code == 2
     assert "released from quarantine: mended" in strop.output("quarantine", "release", "shop::cart", "--note", "mended")
@@ -87,7 +110,7 @@ def test_a_mark_corrects_an_old_run_and_leaves_the_original_visible(strop):
     strop.ingest([*old, *[{"success": True}] * 4200, {"agent": "b", "run_id": "p", "success": True}])
     for arguments, cause in {
         ("nothing", "false-fail"): "no run has",
-        ("p", "false-pass"): "--agent: a, b",
+        ("p", "false-pass"): "several agents have a run",
         ("q", "false-fail"): "passed, so its mark can be false-pass",
         ("f", "false-pass"): "failed, so",
         ("f", "false-fail", "--note", "x" * 3000): "note",

@@ -5,8 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from strop.importers.build_check import check_build
+from strop.importers.folders import Found
 from strop.importers.input_file import Unreadable
-from strop.importers.junit import report_runs
+from strop.importers.options import ReadOptions
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 from tests.support.reading import Reading
@@ -18,8 +20,8 @@ def case(name, inside="", classname="C", more=""):
     return f'<testcase classname="{classname}" name="{name}" {more}>{inside}</testcase>'
 
 
-def suite(*cases, name="s", more=""):
-    return f'<testsuite name="{name}" tests="99" {more}>{"".join(cases)}</testsuite>'
+def suite(*cases, name="s", more="", tests=99):
+    return f'<testsuite name="{name}" tests="{tests}" {more}>{"".join(cases)}</testsuite>'
 
 
 def read(xml, **options):
@@ -45,7 +47,7 @@ def test_surefire_attempts_are_runs_in_order_whatever_the_header_counts():
     [
         (["", "", FAILURE], [False, False, False]),
         (["", ""], [False, True]),
-        (["", "<skipped/>"], [False]),
+        (["", "<skipped/>"], []),
         ([FAILURE, '<error message="failed on teardown with ValueError"/>'], [False]),
         (['<error message="failed on teardown with ValueError"/>'], [False]),
     ],
@@ -53,9 +55,28 @@ def test_surefire_attempts_are_runs_in_order_whatever_the_header_counts():
 def test_pytest_writes_failed_attempts_as_empty_records(records, outcomes):
     # With xdist, other tests' records come between a test's attempts.
     cases = [case("t", record) + case(f"other{number}") for number, record in enumerate(records)]
-    runs = read(suite(*cases, name="pytest")).runs
+    runs = read(suite(*cases, name="pytest", tests=len(records) + 1)).runs
     assert [run.success for run in runs if run.task == "C::t"] == outcomes
     assert all(run.success for run in runs if run.task != "C::t")
+
+
+def test_a_pytest_test_that_ran_twice_passed_twice():
+    assert read(suite(case("t"), case("t"), name="pytest", tests=2)).values("success") == [True, True]
+
+
+def test_node_tests_are_named_by_their_suites_and_files():
+    inner = suite(case("t", classname="test"), name="inner")
+    top = [case("t", classname="test", more=more) for more in ('file="/src/a.test.js"', "")]
+    xml = f"<testsuites>{suite(case('t', classname='test'), inner, name='cart')}{''.join(top)}</testsuites>"
+    assert read(xml).values("task") == ["cart::t", "cart > inner::t", "a.test.js::t", "test::t"]
+
+
+@pytest.mark.parametrize("escape", ["\x1b", "&#27;", "&#x1B;"])
+@pytest.mark.parametrize("piece", [None, 1, 7])
+def test_colour_and_control_codes_are_dropped(escape, piece):
+    text = f"{escape}[1;31mexpected 3{escape}[0m,\x08 got&#0; &lt;4&#33;"
+    xml = suite(case("a"), case("t", f'<failure message="{text}">{text}</failure>'))
+    assert read(xml, piece=piece).values("error") == [None, "expected 3, got <4!"]
 
 
 def test_merged_pytest_reports_are_not_reruns_and_the_machine_is_no_part_of_a_task():
@@ -122,12 +143,15 @@ def test_identical_reports_are_two_builds_when_the_revision_or_build_differs(mon
     assert runs[0] == read(xml).runs[0] and runs[0].source is None
     for name, value in {"CI": "true", "GITHUB_SHA": "abc", "GITHUB_RUN_ID": "41"}.items():
         monkeypatch.setenv(name, value)
+    for name, value in {"RUNNER_OS": "Linux", "GITHUB_HEAD_REF": "mend-cart", "GITHUB_REF_NAME": "7/merge"}.items():
+        monkeypatch.setenv(name, value)
     for attempt, job in (("1", "unit"), ("1", "lint"), ("2", "unit")):
         monkeypatch.setenv("GITHUB_RUN_ATTEMPT", attempt)
         monkeypatch.setenv("GITHUB_JOB", job)
         runs += read(xml).runs
     assert len({run.run_id for run in runs}) == 6
-    assert (runs[-1].revision, runs[-1].source, runs[-1].context) == ("abc", "ci", {"build": "41/2"})
+    assert (runs[-1].revision, runs[-1].source) == ("abc", "ci")
+    assert runs[-1].context | {"build": "41/2", "job": "unit Linux", "branch": "mend-cart"} == runs[-1].context
     assert read(xml, revision="mine", source="local").values("revision", "source") == [("mine", "local")]
     assert Reading('{"agent": "a", "success": true}').values("revision", "source") == [(None, None)]
 
@@ -151,7 +175,7 @@ def test_declared_encodings(encoding):
 def test_a_bad_report_yields_no_run_and_names_the_file(xml, cause, tmp_path):
     (tmp_path / "bad.xml").write_text(xml)
     with pytest.raises(StropError, match=rf"bad\.xml.*{cause}"):
-        next(report_runs(tmp_path / "bad.xml", "ci"))
+        check_build([Found(tmp_path / "bad.xml", True)], ReadOptions(), [])
 
 
 def test_an_endless_tag_is_refused(monkeypatch):
@@ -161,7 +185,17 @@ def test_an_endless_tag_is_refused(monkeypatch):
         read(suite(case("x" * 5_000)), piece=100)
 
 
-TAGS = ["testsuite", "testsuites", "testcase", "failure", "flakyError", "rerunFailure", "skipped", "property", "x"]
+TAGS = [
+    "testsuite",
+    "testsuites",
+    "testcase",
+    "failure",
+    "flakyError",
+    "rerunFailure",
+    "skipped",
+    "property",
+    "system-out",
+]
 ATTRIBUTES = ["", 'name="pytest"', 'name="go.version"', 'time="1e999"', 'timestamp="99:99"', 'hostname="webkit"']
 elements = st.recursive(
     st.sampled_from(["", "text", "&amp;", "&x;", "<", "<![CDATA[a]]>"]),

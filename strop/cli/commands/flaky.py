@@ -1,66 +1,76 @@
 """`strop flaky`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
+from strop.cli import flaky_output as output
+from strop.cli.calling import connected
 from strop.cli.commands import AgentFilter, AgentName, AsJson, refuse_early_options
-from strop.cli.terminal import print_json, print_table, say, warn
-from strop.formats import counted, one_line, percent
-from strop.lookup import the_agent
-from strop.stores import current_store, store_to_add_to
-
-if TYPE_CHECKING:
-    from strop_streams.store import Store
+from strop.cli.terminal import print_json, say, warn
 
 app = typer.Typer()
 flaky = typer.Typer()
 app.add_typer(flaky, name="flaky")
 
-_STRIP_RUNS = 30
-
-_MATCHING = "({agent:String} = '' OR agent = {agent:String}) AND ({task:String} = '' OR task = {task:String})"
-_LISTED = f"""
-    SELECT * FROM flaky_tasks
-    WHERE {_MATCHING} AND ({{all:Bool}} OR verdict IN ('flaky', 'broken'))
-    ORDER BY indexOf(['flaky', 'broken', 'suspect', 'failing', 'stable'], verdict),
-        failure_rate DESC, agent, task, strategy
-    LIMIT {{limit:UInt32}}
-"""
-_COUNTS = f"""
-    SELECT count() AS runs, countIf(NOT success) AS failures, uniqExact(agent, task) AS tasks,
-        uniqExact(agent, task, ifNull(strategy, '')) AS histories
-    FROM runs WHERE {_MATCHING} AND task IS NOT NULL
-"""
+TaskFilter = Annotated[str | None, typer.Option(help="Only this task, whatever its verdict.")]
+Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="The most tasks to list.")]
 
 
 @flaky.callback(invoke_without_command=True)
 def list_(
     context: typer.Context,
     agent: AgentFilter = None,
-    task: Annotated[str | None, typer.Option(help="Only this task, whatever its verdict.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Also suspect tasks, and those that recovered.")] = False,
-    limit: Annotated[int, typer.Option(min=1, max=1_000_000, help="The most tasks to list.")] = 50,
+    task: TaskFilter = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also failing, suspect and recovered tests.")] = False,
+    limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
-    """Tell flaky tasks from broken ones."""
+    """Tell flaky tests from broken ones, and show a live agent's pass rates."""
+    from strop.app.flaky import count_tests, list_flaky_tasks, list_pass_k, list_task_rates
+
     if context.invoked_subcommand:
         refuse_early_options(context, agent, task, everything, as_json)
         return
-    filters = {"agent": agent or "", "task": task or ""}
-    with current_store(agent) as store:
-        with store.database() as database:
-            rows, total = database.query_with_total(_LISTED, all=everything or bool(task), limit=limit, **filters)
-        counts = None if rows or as_json else store.query(_COUNTS, **filters)[0]
+    with connected() as connection:
+        tests = connection.call_all(list_flaky_tasks, agent=agent, task=task, all=everything)
+        live = connection.call(
+            list_task_rates, agent=agent, task=task, is_test=False, limit=1 if as_json else min(limit, 10_000)
+        )
+        shows_pass_k = live.items and not (task or as_json)
+        reliability = connection.call_all(list_pass_k, agent=agent, is_test=False) if shows_pass_k else []
+        counts = None if tests or as_json else connection.call(count_tests, agent=agent, task=task)
     if as_json:
-        print_json(rows)
-    elif counts:
-        say(_plain_answer(**counts))
+        print_json(tests[:limit])
+        if live.total:
+            warn("Live tasks have pass rates, not verdicts: `strop flaky rates --json` gives them.")
+    elif tests:
+        output.print_flaky_tasks(tests[:limit])
+    elif counts and (counts.runs or not live.total):
+        output.print_no_flaky_task(counts)
+    _warn_of_more(len(tests) - limit, "tests")
+    if live.total and not as_json:
+        say("\n" * bool(tests or (counts and counts.runs)) + "Live tasks are not tests, so each has a pass rate.\n")
+        output.print_rates(live.items, reliability)
+        _warn_of_more(live.total - len(live.items), "live tasks")
+
+
+@flaky.command()
+def rates(agent: AgentFilter = None, task: TaskFilter = None, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """Show each task's pass rate and each agent's pass^k, for tests too."""
+    from strop.app.flaky import list_pass_k, list_task_rates
+
+    with connected() as connection:
+        tasks = connection.call(list_task_rates, agent=agent, task=task, limit=min(limit, 10_000))
+        reliability = [] if task else connection.call_all(list_pass_k, agent=agent)
+    if as_json:
+        print_json({"tasks": tasks.items, "pass_k": reliability})
+    elif tasks.items:
+        output.print_rates(tasks.items, reliability)
     else:
-        _print_tasks(rows)
-    if total > len(rows):
-        warn(f"{total - len(rows):,} more: raise --limit to see them.")
+        say("No runs with a task.")
+    _warn_of_more(tasks.total - len(tasks.items), "tasks")
 
 
 @flaky.command()
@@ -72,72 +82,22 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Teach the flaky model from labels, and show how it does against the rules."""
+    from strop.app.flaky import Training, get_flaky_model, train_flaky_model
     from strop.importers.labels import read_labels
-    from strop_schemas.errors import BadEvent
 
-    with store_to_add_to(agent) if files else current_store(agent, may_be_new=True) as store:
-        agent = the_agent(store, agent)
-        labels = {label.event_id: label for path in files or () for label in read_labels(path, agent)}
-        learned_before = _model(store, agent)["labels"]
-        # In order of their hashes, since a file sorted by label would make any model look good.
-        new = store.append_new([labels[event_id] for event_id in sorted(labels)]) if labels else ()
-        store.learn()
-        for refusal in store.refusals(list(labels)):
-            raise BadEvent(refusal["cause"])
-        model = _model(store, agent)
-    result = model | {"read": len(labels), "new": len(new), "learned": model["labels"] - learned_before}
-    (print_json if as_json else _print_training)(result)
-
-
-def _model(store: "Store", agent: str) -> dict[str, Any]:
-    rows = store.query("SELECT * FROM flaky_models WHERE agent = {agent:String}", agent=agent)
-    return rows[0] if rows else {"agent": agent, "judge": "rules", "labels": 0}
-
-
-def _print_training(result: dict[str, Any]) -> None:
-    if result["read"]:
-        say(f"Read {counted(result['read'], 'label')}: {result['new']:,} new, {result['learned']:,} learned.")
-    if result["new"] > result["learned"]:
-        say("A label teaches nothing unless its task has both passed and failed.")
-    if result["labels"]:
-        say(
-            f"On the last {counted(result['validated_labels'], 'label')} ({result['flaky_labels']:,} flaky), each "
-            f"predicted before it was learned: model {percent(result['model_accuracy'])}, "
-            f"rules {percent(result['rules_accuracy'])}."
-        )
+    with connected() as connection:
+        before = model = connection.call(get_flaky_model, agent=agent)
+        training = Training()
+        if labels := [label for path in files or () for label in read_labels(path, before.agent)]:
+            training = connection.call(train_flaky_model, agent=before.agent, labels=labels)
+            model = connection.call(get_flaky_model, agent=before.agent)
+    counts = {"read": training.read, "new": training.new, "learned": model.labels - before.labels}
+    if as_json:
+        print_json(model.model_dump() | counts)
     else:
-        say("The model has no labels yet.")
-    say("The model judges this agent's tasks." if result["judge"] == "model" else "The rules judge this agent's tasks.")
+        output.print_training(model, **counts)
 
 
-def _plain_answer(runs: int, failures: int, tasks: int, histories: int) -> str:
-    if not runs:
-        return "No runs to judge: a run needs a task."
-    extent = f"{counted(runs, 'run')} of {counted(tasks, 'task')}"
-    if not failures:
-        return f"Nothing is flaky: no failure in {extent}."
-    if runs == histories:
-        return f"Too few runs to tell: {failures:,} failed in {extent}, and no task ran twice under one strategy."
-    if failures == runs:
-        return f"Too few runs to tell flaky from broken: no pass in {extent}."
-    return f"No task is known to be flaky or broken: {failures:,} failed in {extent}. --all lists suspects."
-
-
-def _print_tasks(rows: list[dict[str, Any]]) -> None:
-    print_table(
-        ("Agent", "Task", "Strategy", "Verdict", "Confidence", "Severity", "Flip rate", "Kind", "Latest runs"),
-        (
-            (
-                row["agent"],
-                one_line(row["task"], 200),
-                " ".join(filter(None, (row["strategy"], *row["other_slots"]))) or None,
-                row["verdict"] + ", quarantined" * row["quarantined"],
-                f"{row['confidence']:.0%}" if row["kind"] else None,
-                row["severity"],
-                percent(row["flip_rate"]),
-                row["kind"],
-                row["strip"][-_STRIP_RUNS:].replace("P", "."),
-            )
-            for row in rows
-        ),
-    )
+def _warn_of_more(count: int, noun: str) -> None:
+    if count > 0:
+        warn(f"{count:,} more {noun}: raise --limit to see them.")

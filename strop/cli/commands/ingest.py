@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from strop.cli.calling import connected
 from strop.cli.commands import AsJson
 from strop.cli.terminal import print_json, progress, warn
-from strop.formats import quoted
 from strop.importers.options import DateOrder, DecimalMark, Format, ReadOptions, RepeatedNames
-from strop.lookup import did_you_mean
-from strop_schemas import limits
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
+    from strop.connections.base import Connection
     from strop.importers.folders import Found
     from strop.importers.ingestion import Ingestion
-    from strop_streams.store import Store
 
 app = typer.Typer()
+
+# `quarantine check` reads a report with these too.
+Job = Annotated[str | None, typer.Option(help="The CI job, with whatever sets it apart in a matrix: linux-py3.12.")]
+Encoding = Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8: cp1252.")]
+Repeats = Annotated[RepeatedNames | None, typer.Option(help="What tests with one name in a JUnit report are.")]
 
 
 @app.command()
@@ -31,20 +34,23 @@ def ingest(
     revision: Annotated[str | None, typer.Option(help="The revision of runs that name none.")] = None,
     source: Annotated[str | None, typer.Option(help="The source of runs that name none, such as ci.")] = None,
     build: Annotated[str | None, typer.Option(help="The CI build that the runs belong to.")] = None,
+    job: Job = None,
+    branch: Annotated[str | None, typer.Option(help="The branch that was built.")] = None,
     operator: Annotated[bool, typer.Option("--operator", help="Accept operator events too.")] = False,
     mapping: Annotated[
         list[str] | None, typer.Option("--map", metavar="FIELD=COLUMN", help="Read a column of yours as a field.")
+    ] = None,
+    rows: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Where a JSON object keeps its list of rows: results.items.")
     ] = None,
     passed: Annotated[list[str] | None, typer.Option(metavar="WORD", help="A word that means success.")] = None,
     failed: Annotated[list[str] | None, typer.Option(metavar="WORD", help="A word that means failure.")] = None,
     date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2026.")] = None,
     decimal: Annotated[DecimalMark | None, typer.Option(help="The decimal mark, for numbers such as 1,234.")] = None,
     timezone: Annotated[str | None, typer.Option(help="For times without a zone, if not UTC: Europe/Paris.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="The files' encoding, if not UTF-8: cp1252.")] = None,
+    encoding: Encoding = None,
     file_format: Annotated[Format | None, typer.Option("--format", help="If the content does not tell.")] = None,
-    repeated_names: Annotated[
-        RepeatedNames | None, typer.Option(help="What tests with one name in a JUnit report are.")
-    ] = None,
+    repeated_names: Repeats = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show how rows would be read; store nothing.")] = False,
     wait: Annotated[bool, typer.Option(help="Return only when the events are learned and queryable.")] = True,
     as_json: AsJson = False,
@@ -53,12 +59,11 @@ def ingest(
 
     Exits 1 if rows were rejected, and 2 if a file could not be read.
     """
-    from strop.importers import summary
+    from strop.cli import ingest_output as summary
     from strop.importers.columns import parse_mapping
     from strop.importers.folders import find_files
     from strop.importers.ingestion import Ingestion
     from strop.importers.input_file import STANDARD_INPUT, name_of
-    from strop_streams.store import open_store
 
     if not files and sys.stdin.isatty():
         raise StropError("name a file or a folder, or pipe events in")
@@ -67,6 +72,9 @@ def ingest(
         revision=revision,
         source=source,
         build=build,
+        job=job,
+        branch=branch,
+        rows=rows,
         operator=operator,
         format=file_format,
         encoding=encoding,
@@ -76,16 +84,15 @@ def ingest(
         decimal=decimal,
         timezone=_zone(timezone) if timezone else None,
         repeated_names=repeated_names,
-    )
-    _check(options)
+    ).checked()
     found, others = find_files(files or [STANDARD_INPUT])
-    with nullcontext() if dry_run else open_store() as store:
-        ingestion = Ingestion(store, options)
+    with nullcontext() if dry_run else connected() as connection:
+        ingestion = Ingestion(connection, options)
         report = ingestion.report
         report.passed_over += map(name_of, others)
         _read(ingestion, found)
-        if store and wait:
-            _learn(store, ingestion)
+        if connection and wait and report.read:
+            _learn(connection, ingestion)
     if as_json:
         print_json(summary.as_json(report))
     else:
@@ -106,18 +113,6 @@ def _zone(name: str) -> tzinfo:
         raise StropError(f"--timezone {name}: give a name such as Europe/Paris, or an offset such as +02:00") from None
 
 
-def _check(options: ReadOptions) -> None:
-    """Refuse at once what would get every row rejected."""
-    try:
-        "".encode(options.encoding or "utf-8")
-    except (LookupError, UnicodeError):
-        raise StropError(f"--encoding {options.encoding}: not a known text encoding") from None
-    for flag in ("agent", "revision", "source", "build"):
-        value = getattr(options, flag) or ""
-        if len(value) > limits.NAME_CHARS or not value.isprintable():
-            raise StropError(f"--{flag} must be printable text of at most {limits.NAME_CHARS} characters")
-
-
 def _read(ingestion: "Ingestion", found: "list[Found]") -> None:
     is_sized = all(it.path.is_file() for it in found)
     total, done = sum(it.path.stat().st_size for it in found) if is_sized else None, 0
@@ -133,15 +128,10 @@ def _read(ingestion: "Ingestion", found: "list[Found]") -> None:
         ingestion.flush()
 
 
-def _learn(store: "Store", ingestion: "Ingestion") -> None:
-    report = ingestion.report
-    if not report.read:
-        return
-    if store.settings.kafka:
+def _learn(connection: "Connection", ingestion: "Ingestion") -> None:
+    if connection.store and connection.store.settings.kafka:
         warn("The events are safe in Kafka. Waiting for the workers to learn them (--no-wait skips this).")
-    with progress("Learning", report.read) as advance:
-        store.learn(lambda left: advance(max(0, report.read - left)))
-    ingestion.count_results(store)
-    for agent in ingestion.steered_without_runs(store):
-        if other := did_you_mean(store, agent):
-            warn(f"strop: the agent {quoted(agent)} has no runs{other}")
+    total = ingestion.report.read
+    with progress("Learning", total) as advance:
+        connection.events().learn(lambda left: advance(max(0, total - left)))
+    ingestion.count_results(connection)

@@ -5,11 +5,10 @@ from typing import Annotated
 
 import typer
 
+from strop.cli.calling import call
 from strop.cli.commands import AgentFilter, AsJson, Note
-from strop.cli.steering import as_json_values
 from strop.cli.terminal import print_json, say
 from strop.formats import one_line
-from strop.stores import current_store
 
 app = typer.Typer()
 
@@ -29,15 +28,14 @@ def mark(
     as_json: AsJson = False,
 ) -> None:
     """Correct a run's outcome, or confirm a bug. Every learner follows, and the original stays visible."""
-    from strop.marking import mark_event
+    from strop.app.marks import mark_run
 
-    with current_store(agent) as store:
-        event = mark_event(store, run_id, verdict.value, agent, note)
-        decisions = store.submit([event]) if event else []
+    outcome = call(mark_run, run_id=run_id, mark=verdict.value, agent=agent, note=note or None)
     if as_json:
-        led_to = as_json_values(decisions)
-        print_json({"run_id": run_id, "mark": verdict.value, "changed": event is not None, "decisions": led_to})
+        print_json(
+            {"run_id": run_id, "mark": verdict.value, "changed": outcome.changed, "decisions": outcome.decisions}
+        )
         return
-    say(f"Run {one_line(run_id, 60)} {'is' if event else 'was already'} marked {verdict.value}.")
-    for decision in decisions:
+    say(f"Run {one_line(run_id, 60)} {'is' if outcome.changed else 'was already'} marked {verdict.value}.")
+    for decision in outcome.decisions:
         say(one_line(decision.summary, 300))
