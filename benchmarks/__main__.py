@@ -30,7 +30,7 @@ PARTS: dict[str, tuple[Callable[[Path, int], object], int]] = {
     "sharing": (lambda *args: _on_kafka(worker.sharing, *args), 1_000_000),
     "latency": (lambda *args: _on_kafka(worker.latency, *args), 100),
     "client": (lambda *_: client.main(), 1),
-    "shapes": (embedded.shapes, 400_000),
+    "shapes": (embedded.shape_ratios, 500_000),
     "crowds": (embedded.crowds, 1_000_000),
     "files": (lambda _, runs: files.main(runs), 100_000),
     "http": (lambda _, runs: intake.main(runs), 200_000),

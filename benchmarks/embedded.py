@@ -10,13 +10,13 @@ from strop_streams.store import open_store
 
 # The shape, and its share of the runs.
 SHAPES = {
-    "20 agents in experiments (the usual)": (USUAL, 1),
     "1 agent": (Shape(agents=1), 1),
-    "10,000 agents": (Shape(agents=10_000), 1),
     "no experiments": (Shape(randomised=False), 1),
     "tasks that never repeat": (Shape(tasks=0), 1),
-    "a score event after every run": (Shape(scored=True), 0.5),
-    "every run fails on a distinct traceback": (Shape(long_tracebacks=True), 0.25),
+    "scores": (Shape(scored=True), 1),
+    "tests": (Shape(tests=True), 1),
+    "10,000 agents": (Shape(agents=10_000, randomised=False), 1),
+    "tracebacks": (Shape(long_tracebacks=True), 0.25),
 }
 CROWDS = {
     "100,000 agents": Shape(agents=100_000, randomised=False),
@@ -75,12 +75,21 @@ def ingest_and_replay(files: Path, runs: int) -> dict[str, float]:
     return ratios | {"growth": costs["ingest"].cpu_seconds / tenth.cpu_seconds, "peak MB": costs["ingest"].peak_mb}
 
 
-def shapes(files: Path, runs: int) -> None:
-    show(f"ingest of {runs:,} runs", "runs a CPU-second", "peak MB")
-    for name, (shape, share) in SHAPES.items():
+def shape_ratios(files: Path, runs: int) -> dict[str, float]:
+    """What a run of each shape costs over one of the usual traffic, with start-up taken off both."""
+
+    def ingest(count: int, shape: Shape) -> Cost:
         with new_bench() as bench:
-            count = int(runs * share)
-            _show(name, count, bench.strop("ingest", "--operator", events_file(files, count, shape)))
+            return bench.strop("ingest", "--operator", events_file(files, count, shape))
+
+    show(f"ingest of {runs:,} runs", "runs a CPU-second", "peak MB", "times the usual")
+    start_up, usual, ratios = ingest(20, USUAL).cpu_seconds, ingest(runs, USUAL), {}
+    _show("the usual traffic", runs, usual)
+    for name, (shape, share) in SHAPES.items():
+        cost = ingest(int(runs * share), shape)
+        ratios[name] = (cost.cpu_seconds - start_up) / share / (usual.cpu_seconds - start_up)
+        _show(name, int(runs * share), cost, f"{ratios[name]:.1f}")
+    return ratios
 
 
 def crowds(files: Path, runs: int) -> None:

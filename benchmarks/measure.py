@@ -27,10 +27,12 @@ class Cost:
 
 
 class Process:
-    def __init__(self, module: str, arguments: tuple[object, ...], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, module: str, arguments: tuple[object, ...], environment: Mapping[str, str], python: str = sys.executable
+    ) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         self._started = time.monotonic()
-        command = [sys.executable, "-m", module, *map(str, arguments)]
+        command = [python, "-m", module, *map(str, arguments)]
         self.popen = subprocess.Popen(
             command, cwd=ROOT, env=environment, stdout=subprocess.DEVNULL, stderr=self._errors
         )
@@ -64,8 +66,8 @@ class Bench:
     def settings(self) -> Settings:
         return Settings.from_environment(self.environment)
 
-    def start(self, *arguments: object, module: str = "strop") -> Process:
-        return Process(module, arguments, self.environment)
+    def start(self, *arguments: object, module: str = "strop", python: str = sys.executable) -> Process:
+        return Process(module, arguments, self.environment, python)
 
     def strop(self, *arguments: object) -> Cost:
         return self.start(*arguments).finish()

@@ -11,7 +11,7 @@ from typing import Any
 Fields = dict[str, Any]
 
 _START = datetime(2026, 6, 1, tzinfo=UTC)
-_RUNS_A_REVISION = 50_000
+_RUNS_A_REVISION, _RUNS_A_BUILD = 50_000, 10_000
 _ERRORS = (
     "ReadTimeout: the sandbox did not reply within {big}ms",
     "OverloadedError: status 529 for request msg_{big:x}, back off {small}s",
@@ -31,6 +31,8 @@ class Shape:
     long_tracebacks: bool = False
     # Each run's score follows it as an event.
     scored: bool = False
+    # Runs are tests in CI builds.
+    tests: bool = False
 
 
 USUAL = Shape()
@@ -74,6 +76,8 @@ def runs(count: int, shape: Shape = USUAL, seed: int = 7) -> Iterator[Fields]:
         }
         if shape.randomised:
             run["experiment"] = "trial"
+        if shape.tests:
+            run |= {"source": "ci", "context": {"build": str(number // _RUNS_A_BUILD)}}
         if shape.long_tracebacks:
             run["error"] = _traceback(rng)
         elif not run["success"]:

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 import sys
 from hashlib import sha256
@@ -12,7 +13,8 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from strop_processors import id_index, recent_runs
+from strop_processors import id_index, recent_runs, registry
+from strop_processors.snapshot import dump_agent
 from strop_schemas.events import EVENT_TYPES
 from tests.support.folding import Folding, assert_pure_fold
 from tests.support.mixed_events import mixed_events
@@ -82,3 +84,26 @@ def test_hash_seeds_change_nothing():
         environment, root = os.environ | {"PYTHONHASHSEED": seed}, Path(__file__).parents[2]
         printed = subprocess.check_output([sys.executable, "-c", script], env=environment, cwd=root, text=True)
         assert printed.strip() == fingerprint()
+
+
+def test_any_order_that_the_registry_allows_decides_the_same(monkeypatch):
+    history, rest, latest_first = history_of(2, 120), list(registry.LEARNERS), []
+    while rest:
+        latest_first.append(next(kind for kind in reversed(rest) if not set(kind.needs) & set(rest)))
+        rest.remove(latest_first[-1])
+    monkeypatch.setattr(registry, "LEARNERS", registry.in_order(*latest_first))
+    reordered = Folding(history.events)
+
+    def by_id(folding):
+        return {it.decision_id: it.summary for it in folding.decisions}
+
+    assert (by_id(reordered), reordered.rows) == (by_id(history.folding), history.folding.rows)
+
+
+def test_learners_carry_on_once_their_text_is_rewritten():
+    events = history_of(3, 120).events
+    folding = Folding(events[:800])
+    for agent in folding.fleet.values():
+        agent.rewrite_text(lambda text: text.replace("task-1", "erased-1").replace("refused", "erased-2"))
+        assert not re.search(b"task-1|connection refused", dump_agent(agent))
+    assert len(folding.restart().feed(events[800:]).outcomes) == len(events)

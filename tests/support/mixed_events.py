@@ -41,7 +41,6 @@ SETTINGS = {
     "release_builds": (1, 5),
     "release_days": (1, 30),
     "baseline_runs": (10, 100),
-    "lesson_support": (1, 3),
     "lesson_approval": (True, False),
     "lesson_canary": (True, False),
     "lesson_canary_runs": (100, 1_000),
@@ -77,12 +76,26 @@ class MixedEvents:
         rng, started = self.rng, self._earlier("experiment_started")
         self.rates = RATES if rng.random() < 0.75 else {name: rng.choice((0, 0.5, 1)) for name in STRATEGIES}
         self.revision += rng.random() < 0.5
+        is_judged = rng.random() < 0.3
         drawn = started[-1] if started and rng.random() < 0.8 else None
         shared = {"agent": self.agent, "revision": f"v{self.revision}"}
         shared |= {"experiment": drawn["experiment"], "slot": drawn["slot"]} if drawn else {}
-        shared |= self._sometimes(0.2, source="ci") | self._sometimes(0.1, experiment="unheard of")
+        shared |= self._sometimes(0.3, source="ci") | self._sometimes(0.1, experiment="unheard of")
         names, lessons = drawn["strategies"] if drawn else STRATEGIES, self._lessons()
-        return [self._run(len(self.events) + at, names, lessons) | shared for at in range(rng.choice((1, 20, 100)))]
+        events = []
+        for _ in range(rng.choice((1, 20, 100))):
+            number = len(self.events) + len(events)
+            events.append(run := self._run(number, names, lessons) | shared)
+            if "source" in run:
+                run["context"] = run.get("context", {}) | {"build": str(number // 20)}
+            if is_judged and rng.random() < 0.3:
+                events.append({"type": "run_scored", "agent": self.agent} | self._score(number))
+        return events
+
+    def _score(self, number):
+        """Of a run shortly before this one, or just after."""
+        fields = {"run_id": f"r{max(0, number - self.rng.randint(-3, 60))}", "score": self.rng.random()}
+        return fields | self._sometimes(0.3, name="judge")
 
     def _run(self, number, names, lessons):
         rng = self.rng
@@ -99,7 +112,14 @@ class MixedEvents:
                 0.7, duration_ms=rng.choices((0, 100, 110, 1e9), (1, 30, 30, 1))[0], cost_usd=rng.choice((0, 0.02))
             )
             | self._sometimes(0.5, score=rng.choice((0, 1, rng.random())), timestamp=self.now.isoformat())
-            | self._sometimes(0.6, context={"tier": rng.choice(("free", "pro")), "build": str(number // 20)})
+            | self._sometimes(
+                0.6,
+                context={
+                    "tier": rng.choice(("free", "pro")),
+                },
+            )
+            | self._sometimes(0.1, scores={"judge": rng.random()})
+            | self._sometimes(0.05, failed_steps=[{"tool": "search", "error": error + "!"}])
             | self._sometimes(0.9, sticky_key=f"user-{rng.randrange(400)}")
             | self._sometimes(0.02, weights={name: rng.choice((0, 0.5, 1)) for name in names})
             | self._sometimes(0.1, other_slots=[other_slot])
@@ -128,7 +148,7 @@ class MixedEvents:
             "policy_set": {name: pick(SETTINGS[name]) for name in rng.sample(list(SETTINGS), pick((1, 8, 20)))},
             "tick": {"timestamp": self.now.isoformat()} | pick(({}, {}, {"cycle": cycle}, {"new_baseline": True})),
             "cycle_failed": {"timestamp": self.now.isoformat(), "cause": "no answer"},
-            "run_scored": {"run_id": run_id, "score": rng.random()},
+            "run_scored": self._score(len(self.events)),
             "run_marked": {"run_id": run_id, "mark": pick(("false-fail", "false-pass", "confirmed-bug"))},
             "task_labelled": task
             | {"flaky": pick((True, False))}
@@ -140,6 +160,7 @@ class MixedEvents:
             "lesson_rejected": lesson,
             "lesson_forgotten": lesson,
             "lessons_rolled_back": {"batch": cycle},
+            "regression_accepted": self._sometimes(0.3, measure="success"),
             "rejected": {"origin": "line 1", "cause": "not JSON"},
         }
 
