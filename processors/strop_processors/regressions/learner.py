@@ -28,11 +28,12 @@ from strop_processors.runs import Correction, Runs, key_of
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.corrections import RunMarked
 from strop_schemas.events.regressions import RegressionAccepted
 from strop_schemas.rows.cycles import Trend
 from strop_schemas.rows.regressions import RegressionRow
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 DETECTED, RECOVERED, ACCEPTED = "regression_detected", "regression_recovered", "regression_accepted"
 IMPROVED = "improvement_detected"
@@ -138,7 +139,7 @@ class Regressions(Learner[RegressionsState]):
             if isinstance(it, Run):
                 scores, task, place = {None: it.score, **(it.scores or {})}, it.task, arrival
             else:
-                assert isinstance(it.event, RunScored)
+                assert isinstance(it.event, Score)
                 name, before = it.event.name, it.before
                 if before and (before.score if name is None else (before.scores or {}).get(name)) is not None:
                     continue

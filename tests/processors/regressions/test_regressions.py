@@ -120,9 +120,9 @@ def test_a_file_that_begins_with_the_newest_run_shows_no_fall():
 
 
 def test_failures_that_are_marked_as_false_do_not_count():
-    start = [{"success": True}] * 400 + [{"success": False}] * 2
-    marks = [{"type": "run_marked", "run_id": str(number), "mark": "false-fail"} for number in (401, 402)]
-    more = [{"success": number > 1} for number in range(18)]
+    start = [{"success": True}] * 400 + [{"success": False}] * 5
+    marks = [{"type": "run_marked", "run_id": str(number), "mark": "false-fail"} for number in range(401, 406)]
+    more = [{"success": number > 0} for number in range(15)]
     assert (kinds(Folding(start + more)), kinds(Folding(start + marks + more))) == (["regression_detected"], [])
 
 
