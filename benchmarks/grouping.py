@@ -20,8 +20,8 @@ from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from statistics import mean, median
 
+from strop_processors.patterns.frequency import Frequency
 from strop_processors.patterns.grouping import Grouping
-from strop_processors.patterns.rhythm import Rhythm
 
 rng = random.Random(1)
 
@@ -46,7 +46,15 @@ TRAFFIC: dict[str, tuple[int, Callable[[], str]]] = {
 
 def by_strop(texts: Sequence[str]) -> list[Hashable]:
     grouping = Grouping()
-    return [group.current().id for group in [grouping.add(text) for text in texts]]
+    survivors: dict[str, str] = {}
+    ids = []
+    for text in texts:
+        ids.append(grouping.add(text).id)
+        for gone in grouping.gone:
+            if survivor := grouping.current(gone.id):
+                survivors |= dict.fromkeys((gone.id, *gone.former_ids), survivor.id)
+        grouping.gone.clear()
+    return [survivors.get(it, it) for it in ids]
 
 
 def by_drain3(texts: Sequence[str]) -> list[Hashable]:
@@ -101,8 +109,8 @@ def memory() -> None:
 def news_in(*stretches: tuple[int, float]) -> list[tuple[int, str]]:
     rates = (rate for runs, rate in stretches for _ in range(runs))
     first, *places = (place for place, rate in enumerate(rates) if rng.random() < rate)
-    rhythm = Rhythm(first)
-    return [(place, news) for place in places if (news := rhythm.update(place, 200))]
+    frequency = Frequency(first)
+    return [(place, news) for place in places if (news := frequency.update(place, 200))]
 
 
 def alarms() -> None:

@@ -2,6 +2,11 @@
 
 import random
 
+import pytest
+
+from strop.app.patterns import get_pattern_history
+from strop.cli.calling import call
+
 TIMEOUT, PARSE, KEY = "Timed out after {}s", "Cannot parse reply {}", "KeyError: 'slot_{}'"
 
 
@@ -79,7 +84,7 @@ def test_effects_follow_the_draws_and_not_the_traffic(strop):
 def test_the_views_follow_merges_marks_and_silence(strop):
     strop.ingest([run(n, f"Call for {name} timed out") for n, name in enumerate(["ann", "bob"])])
     former = strop.sql("SELECT pattern_id FROM runs WHERE run_id = '1'")[0]["pattern_id"]
-    assert "2 patterns below" in strop.output("patterns")
+    assert "2 patterns below" in strop.call("patterns").err
     assert len(strop.json("patterns", "--all")) == 2
     marks = {"0": "confirmed-bug", "1": "false-fail", "20": "false-pass"}
     strop.ingest(
@@ -106,6 +111,53 @@ def test_error_text_stays_text_and_wrong_calls_are_explained(strop):
     assert "1 more" in listed.err
     assert "no agent is named" in strop.call("patterns", "--agent", "' OR 1=1 --").err
     assert strop.json("patterns", "--category", "' OR 1=1 --") == []
-    for arguments, cause in ([pattern_id], "--agent"), (["'"], "no pattern"), (["--cause", "luck"], "product_bug"):
+    for arguments, cause in ([pattern_id], "its agent"), (["'"], "no pattern"), (["--cause", "luck"], "product_bug"):
         result = strop.call("patterns", *arguments)
         assert (result.code, cause in result.err) == (2, True)
+
+
+def test_a_pattern_that_is_long_unseen_has_no_high_recent_share(strop):
+    for agent, silence in (("stopped", 1480), ("fading", 100)):
+        strop.ingest([run(n, TIMEOUT if n < 100 else None, agent=agent) for n in range(100 + silence)])
+    found = {it["agent"]: (it["trend"], it["rate"], it["runs_since"]) for it in strop.json("patterns")}
+    assert found == {"stopped": ("stopped", 0, 1480), "fading": ("falling", 0.03, 100)}
+
+
+def test_patterns_are_ranked_by_what_they_cost_beside_failures_without_text(strop):
+    events = [run(n, KEY, cost_usd=0.01, duration_ms=100, tokens=10) for n in range(20)]
+    events += [run(n, TIMEOUT, cost_usd=0.02, duration_ms=30_000, tokens=1) for n in range(20, 26)]
+    events += [run(n, "Tool 'x' not found", cost_usd=1) for n in range(30, 35)]
+    events += [{"run_id": f"s{n}", "success": False, "cost_usd": 2} for n in range(4)]
+    strop.ingest(events + [{"type": "run_marked", "run_id": it, "mark": "false-fail"} for it in ("20", "s0")])
+
+    def first(by):
+        return strop.json("patterns", "--by", by)[0]
+
+    assert [first(by)["category"] for by in ("count", "cost", "time", "tokens")] == [
+        *("crash", "tool_misuse", "timeout", "crash")
+    ]
+    assert (first("cost")["cost_usd"], first("time")["duration_ms"], first("tokens")["tokens"]) == (5, 150_000, 200)
+    assert "3 failures had no error text, and so no pattern ($6.00)" in strop.output("patterns")
+    assert len(strop.json("patterns", "--category", "tool misuse")) == 1
+
+
+def test_failed_steps_form_patterns_with_what_they_change(strop, monkeypatch):
+    rng, events = random.Random(3), []
+    for n in range(1000):
+        is_refused, steps = n % 2, [{"tool": "cache", "error": f"Entry {n} has expired"}] * 2 * (rng.random() < 0.3)
+        steps += [{"tool": "db", "error": "ConnectionRefusedError: [Errno 111]"}] * is_refused
+        fields = {"cost_usd": rng.uniform(0, 0.02) + 0.01 * is_refused, "duration_ms": rng.uniform(900, 1100)}
+        success = rng.random() < 0.9 - 0.3 * is_refused
+        events.append(run(n, failed_steps=steps, trace_id=f"t/{n}", **fields) | {"success": success})
+    strop.ingest(events)
+    db, cache = strop.json("patterns")
+    assert (db["tool"], db["count"], db["category"], db["duration_ms"]) == ("db", 500, "network", None)
+    assert db["success_change"] == pytest.approx(-0.3, abs=db["success_margin"]) and db["success_margin"] < 0.06
+    assert db["cost_usd"] == pytest.approx(5, rel=0.1)
+    assert cache["count"] == sum(len(it["failed_steps"]) >= 2 for it in events)
+    assert abs(cache["success_change"]) < cache["success_margin"] and cache["cost_usd"] is None
+    monkeypatch.setenv("STROP_TRACE_URL", "https://traces.example/{trace_id}")
+    page = strop.output("patterns", db["pattern_id"])
+    assert all(text in page for text in ("success -", "no change shown in time", "https://traces.example/t%2F999"))
+    history = call(get_pattern_history, agent="a", points=4)
+    assert [(it.runs, it.step_counts["db"]) for it in history] == [(250, 125)] * 4

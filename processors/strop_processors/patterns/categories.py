@@ -183,7 +183,7 @@ def category_of(built_in: str, template: str, custom: Sequence[CustomCategory]) 
     matches = [own for own in custom if any(phrase.casefold() in text for phrase in own.phrases)]
     matches += [own for own in custom if own.name == built_in]
     if not matches:
-        return _BY_NAME[built_in]
+        return _BY_NAME.get(built_in, OTHER)
     own = matches[0]
     usual = _BY_NAME.get(own.name, OTHER)
     return Category(own.name, own.cause or usual.cause, own.mitigation or usual.mitigation)

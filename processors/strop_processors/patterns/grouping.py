@@ -1,45 +1,39 @@
-"""Groups error text online. Equal wordings are one group; different ones merge on the evidence in `kinship.py`."""
+"""Groups error text online. Equal wordings are one group; different ones merge on the evidence in `merging.py`."""
 
 from operator import attrgetter
 
-from xxhash import xxh3_64_hexdigest
+from msgspec import Struct
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from strop_processors.patterns.categories import categorise
-from strop_processors.patterns.kinship import Frame, frames_of, same_but_for_slots
-from strop_processors.patterns.reading import Words, read
+from strop_processors.patterns.merging import Affix, affixes_of, same_but_for_slots
+from strop_processors.patterns.reading import Reading, read
 from strop_processors.patterns.template import Template
 from strop_processors.patterns.tokens import collapsed, is_exception
 
 MAX_GROUPS = 1_000
 MAX_FORMER_IDS = 256
 _WORDINGS_PER_GROUP = 4
-_SHELF = 16
+_BUCKET_SIZE = 16
 _RARE = 2
 _ESTABLISHED = 5
 
 
-class Group:
-    """Messages that say the same thing. `widened` counts the times that the template had to give up words."""
+class Group(Struct, eq=False, gc=False):
+    """Messages that say the same thing."""
 
-    __slots__ = (
-        *("category", "count", "former_ids", "id", "key", "last", "origin", "serial", "survivor", "template"),
-        "widened",
-    )
-
-    def __init__(self, serial: int, key: str, message: str, origin: str, category: str) -> None:
-        # With the serial, an id is never used again after its group was merged or forgotten.
-        self.id = xxh3_64_hexdigest(f"{serial} {key}".encode(errors="replace"))[:12]
-        self.serial, self.key, self.origin, self.category = serial, key, origin, category
-        self.template = Template(message)
-        self.count = self.last = self.widened = 0
-        self.former_ids: tuple[str, ...] = ()
-        self.survivor: Group | None = None
-
-    def current(self) -> "Group":
-        group = self
-        while group.survivor is not None:
-            group = group.survivor
-        return group
+    id: str
+    # The number of its first message, and the hash of that message's wording.
+    serial: int
+    key: int
+    template: Template
+    origin: str
+    category: str
+    count: int = 0
+    last: int = 0
+    # How often the template had to give up words.
+    widened: int = 0
+    former_ids: tuple[str, ...] = ()
 
     @property
     def confidence(self) -> float:
@@ -50,103 +44,116 @@ class Group:
         """
         return max(0, self.count - self.widened) / (self.count + 1)
 
-    def absorb(self, other: "Group", open_ended: bool) -> None:
-        self.widened += other.widened + self.template.blank_words(str(other.template), open_ended)
-        self.count += other.count
-        self.former_ids = (*self.former_ids, other.id, *other.former_ids)[:MAX_FORMER_IDS]
-        other.survivor = self
-
     def __str__(self) -> str:
-        return f"{self.template} (in {self.origin})" if self.origin else str(self.template)
+        return f"{self.template.text} (in {self.origin})" if self.origin else self.template.text
 
 
-class Grouping:
+class Grouping(Struct):
     """One agent's groups, at most `limit` of them. Whoever reads `gone`, the merged and forgotten ones, clears it.
 
     >>> grouping = Grouping()
-    >>> groups = [grouping.add(f"No such user {name} here") for name in ("ann", "bob", "eve")]
-    >>> {str(group.current()) for group in groups}
+    >>> ids = [grouping.add(f"No such user {name} here").id for name in ("ann", "bob", "eve")]
+    >>> {str(grouping.current(it)) for it in ids}
     {'No such user <*> here'}
     """
 
-    __slots__ = ("by_key", "frames", "gone", "groups", "limit", "messages", "shelves")
+    limit: int = MAX_GROUPS
+    messages: int = 0
+    groups: dict[str, Group] = {}
+    gone: list[Group] = []
+    # The id that each merged group went into, for as long as the indexes below may name it.
+    merged_into: dict[str, str] = {}
+    # The indexes are by hash, so that they hold no text to erase.
+    by_wording: dict[int, str] = {}
+    # The latest wordings of one length and first word, with their groups: all that a new wording is compared with.
+    buckets: dict[int, list[tuple[str, str]]] = {}
+    # The groups that share an affix until there are enough of them, and then the one group that they became.
+    by_affix: dict[int, list[str] | str] = {}
 
-    def __init__(self, limit: int = MAX_GROUPS) -> None:
-        self.limit, self.messages = limit, 0
-        self.groups: dict[str, Group] = {}
-        self.gone: list[Group] = []
-        self.by_key: dict[str, Group] = {}
-        # The latest wordings of one length and first word: all that a new wording is compared with.
-        self.shelves: dict[str, list[tuple[Words, Group]]] = {}
-        # The groups that wait in a frame for enough company, or the one that they became.
-        self.frames: dict[str, list[Group] | Group] = {}
-
-    def add(self, text: str) -> Group:
-        key, words, message, status, origin = read(text)
+    def add(self, text: str, tool: str | None = None) -> Group:
+        """`tool` makes it the error of a step, which is never grouped with a run's or another tool's."""
+        reading = read(text, tool)
         self.messages += 1
-        group = self.by_key.get(key)
-        if group is None:
+        key = _hash(reading.key)
+        if (known := self.by_wording.get(key)) is None:
             self._make_room()
-            group = self.by_key[key] = self._place(key, words, message, status, origin)
+            group = self._place(key, reading)
+            self.by_wording[key] = group.id
         else:
-            if group.survivor is not None:
-                group = self.by_key[key] = group.current()
-            group.template.blank_values(message)
+            group = self.groups.get(known) or self.groups[self._current_id(known)]
+            group.template.blank_values(reading.message)
         group.count += 1
         group.last = self.messages
         return group
 
     def find(self, text: str) -> Group | None:
         """The group of a text that was added before, unless it is forgotten. Changes nothing."""
-        key, words, _, status, _ = read(text)
-        if group := self.by_key.get(key):
-            return group.current()
-        _, shelf, frames = _addresses(key, words, status)
-        kin, _ = same_but_for_slots(words, self.shelves.get(shelf, ()))
-        kin += [merged for name, _ in frames if isinstance(merged := self.frames.get(name), Group)]
-        return kin[0].current() if kin else None
+        reading = read(text)
+        if known := self.by_wording.get(_hash(reading.key)):
+            return self.current(known)
+        _, bucket, affixes = _index_keys(reading)
+        matches, _ = same_but_for_slots(reading.words, self.buckets.get(bucket, ()))
+        matches += [merged for name, _ in affixes if isinstance(merged := self.by_affix.get(name), str)]
+        return self.current(matches[0]) if matches else None
 
-    def _place(self, key: str, words: Words, message: str, status: str, origin: str) -> Group:
+    def current(self, group_id: str) -> Group | None:
+        """The group with this id, or the one that it went into."""
+        return self.groups.get(self._current_id(group_id))
+
+    def _current_id(self, group_id: str) -> str:
+        while group_id in self.merged_into:
+            group_id = self.merged_into[group_id]
+        return group_id
+
+    def _place(self, key: int, reading: Reading) -> Group:
         """The group for a wording not seen before."""
-        category, shelf_name, frames = _addresses(key, words, status)
-        shelf = self.shelves.get(shelf_name, [])
-        kin, general = same_but_for_slots(words, shelf)
-        if kin:
+        category, bucket_key, affixes = _index_keys(reading)
+        bucket, message = self.buckets.get(bucket_key, []), reading.message
+        matches, general = same_but_for_slots(reading.words, bucket)
+        if matches:
             # A value beside the new slot has hidden it from wordings that had values in both places.
-            general_key = " ".join(collapsed(general)) + "".join(key.partition("\n")[1:])
-            group = self.by_key[general_key] = self._merge([*kin, self.by_key.get(general_key, kin[0])], message, False)
-            shelf = [entry for entry in shelf if entry[1] not in kin]
-        elif framed := self._framed(frames, message):
-            return framed
+            general_key = _hash(" ".join(collapsed(general)) + "".join(reading.key.partition("\n")[1:]))
+            group = self._merge([*matches, self.by_wording.get(general_key, matches[0])], message, False)
+            self.by_wording[general_key] = group.id
+            bucket = [entry for entry in bucket if entry[1] not in matches]
+        elif merged := self._merge_by_affix(affixes, message):
+            return merged
         else:
-            group = Group(self.messages, key, message, origin, category)
-            self.groups[group.id] = group
-            for name, _ in frames:
-                waiting = self.frames.setdefault(name, [])
-                if isinstance(waiting, list):
-                    waiting.append(group)
-        self.shelves[shelf_name] = [*shelf[1 - _SHELF :], (general, group)]
+            # With the serial, an id is never used again after its group was merged or forgotten.
+            group_id = xxh3_64_hexdigest(f"{self.messages} {reading.key}".encode(errors="replace"))[:12]
+            group = Group(group_id, self.messages, key, Template.of(message), reading.origin, category)
+            self.groups[group_id] = group
+            for name, _ in affixes:
+                if isinstance(waiting := self.by_affix.setdefault(name, []), list):
+                    waiting.append(group_id)
+        self.buckets[bucket_key] = [*bucket[1 - _BUCKET_SIZE :], (" ".join(general), group.id)]
         return group
 
-    def _framed(self, frames: list[tuple[str, Frame]], message: str) -> Group | None:
-        for name, frame in frames:
-            members = self.frames.get(name, [])
-            if isinstance(members, Group):
-                return self._merge([members], message, not frame.closing)
-            if len(members) + 1 >= frame.needed:
-                members[:] = [m for m in members if m.survivor is None and not (frame.rare_only and m.count > _RARE)]
-            if len(members) + 1 >= frame.needed:
-                group = self.frames[name] = self._merge(members, message, not frame.closing)
+    def _merge_by_affix(self, affixes: list[tuple[int, Affix]], message: str) -> Group | None:
+        for name, affix in affixes:
+            members = self.by_affix.get(name, [])
+            if isinstance(members, str):
+                return self._merge([members], message, not affix.closing)
+            if len(members) + 1 >= affix.needed:
+                unmerged = filter(None, map(self.groups.get, members))
+                members[:] = [it.id for it in unmerged if not (affix.rare_only and it.count > _RARE)]
+            if len(members) + 1 >= affix.needed:
+                group = self._merge(members, message, not affix.closing)
+                self.by_affix[name] = group.id
                 return group
         return None
 
-    def _merge(self, groups: list[Group], message: str, open_ended: bool) -> Group:
+    def _merge(self, ids: list[str], message: str, open_ended: bool) -> Group:
         """The oldest of the groups, now covering the others and the message."""
-        oldest, *others = sorted(dict.fromkeys(group.current() for group in groups), key=attrgetter("serial"))
+        groups = map(self.groups.__getitem__, dict.fromkeys(map(self._current_id, ids)))
+        oldest, *others = sorted(groups, key=attrgetter("serial"))
         for other in others:
             # A group that has lost count of its former ids could not hand them on.
             if len(other.former_ids) < MAX_FORMER_IDS:
-                oldest.absorb(other, open_ended)
+                oldest.widened += other.widened + oldest.template.blank_words(other.template.text, open_ended)
+                oldest.count += other.count
+                oldest.former_ids = (*oldest.former_ids, other.id, *other.former_ids)[:MAX_FORMER_IDS]
+                self.merged_into[other.id] = oldest.id
                 self.gone.append(self.groups.pop(other.id))
         oldest.widened += oldest.template.blank_words(message, open_ended)
         return oldest
@@ -159,31 +166,34 @@ class Grouping:
             newest = sorted(ranked, key=attrgetter("last"))[-max(1, self.limit // 4)].last
             ranked = [group for group in ranked if group.last < newest]
             self.gone += [self.groups.pop(group.id) for group in ranked[: max(1, self.limit // 4)]]
-        elif len(self.by_key) < self.limit * _WORDINGS_PER_GROUP:
+        elif len(self.by_wording) < self.limit * _WORDINGS_PER_GROUP:
             return
         self._reindex()
 
     def _reindex(self) -> None:
-        """Keep only the wording that founded each group. The others find their way back by shelf or frame."""
-
-        def kept(group: Group) -> bool:
-            return group.current().id in self.groups
-
-        self.by_key = {group.key: group for group in self.groups.values()}
-        shelves = ((name, [entry for entry in shelf if kept(entry[1])]) for name, shelf in self.shelves.items())
-        self.shelves = {name: shelf for name, shelf in shelves if shelf}
-        frames, self.frames = self.frames, {}
-        for name, members in frames.items():
-            if isinstance(members, Group):
-                if kept(members):
-                    self.frames[name] = members
-            elif waiting := list(filter(kept, members)):
-                self.frames[name] = waiting
+        """Keep only the wording that founded each group. The others find their way back by bucket or affix."""
+        self.by_wording = {group.key: group.id for group in self.groups.values()}
+        buckets, affixes, self.buckets, self.by_affix = self.buckets, self.by_affix, {}, {}
+        for name, bucket in buckets.items():
+            if kept := [(wording, group.id) for wording, it in bucket if (group := self.current(it))]:
+                self.buckets[name] = kept
+        for name, members in affixes.items():
+            if isinstance(members, str):
+                if group := self.current(members):
+                    self.by_affix[name] = group.id
+            elif waiting := [it for it in members if it in self.groups]:
+                self.by_affix[name] = waiting
+        self.merged_into = {}
 
 
-def _addresses(key: str, words: Words, status: str) -> tuple[str, str, list[tuple[str, Frame]]]:
-    """A wording's category, shelf and frames. Two statuses, origins, categories or exceptions never share any."""
-    category = categorise(words, status).name
-    kind = " ".join((key.partition("\n")[2], category, *filter(is_exception, words)))
-    frames = [(f"{kind}\n{name}", frame) for name, frame in frames_of(words)]
-    return category, f"{kind}\n{len(words)} {words[0] if words else ''}", frames
+def _hash(text: str) -> int:
+    return xxh3_64_intdigest(text.encode(errors="replace"))
+
+
+def _index_keys(reading: Reading) -> tuple[str, int, list[tuple[int, Affix]]]:
+    """A wording's category, bucket and affixes. Two statuses, origins, categories or exceptions never share any."""
+    words = reading.words
+    category = categorise(words, reading.status).name
+    kind = " ".join((reading.key.partition("\n")[2], category, *filter(is_exception, words)))
+    affixes = [(_hash(f"{kind}\n{name}"), affix) for name, affix in affixes_of(words)]
+    return category, _hash(f"{kind}\n{len(words)} {words[0] if words else ''}"), affixes

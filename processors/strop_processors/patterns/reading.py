@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from msgspec import Struct
+
 from strop_processors.patterns.tokens import VALUE, wording
 from strop_processors.patterns.traces import headline
 
@@ -24,6 +26,16 @@ _STATUS_PLACE = re.compile(
 )
 
 
+class Reading(Struct, gc=False):
+    # What messages of one wording share.
+    key: str
+    words: Words
+    message: str
+    status: str
+    # The function that raised it, or the tool.
+    origin: str
+
+
 @lru_cache(maxsize=8192)
 def _read_shape(shape: str) -> tuple[Words, str, tuple[tuple[int, frozenset[str]], ...]]:
     """Messages that differ only in numbers have one shape, which is read once. No result depends on the cache."""
@@ -35,11 +47,12 @@ def _read_shape(shape: str) -> tuple[Words, str, tuple[tuple[int, frozenset[str]
     return words, "" if words in ((), (VALUE,)) else " ".join(words), statuses
 
 
-def read(text: str) -> tuple[str, Words, str, str, str]:
-    """The key that messages of one wording share; then the words, the message, its status and its origin.
+def read(text: str, tool: str | None = None) -> Reading:
+    """`tool` is given for the error of a step.
 
-    >>> read("Job 17 got HTTP 429")[1:]
-    (('Job', '*', 'got', 'HTTP', '*'), 'Job 17 got HTTP 429', '429', '')
+    >>> reading = read("Job 17 got HTTP 429")
+    >>> reading.words, reading.status
+    (('Job', '*', 'got', 'HTTP', '*'), '429')
     """
     message, origin = headline(text)
     parts = _NUMBER.split(message)
@@ -52,6 +65,8 @@ def read(text: str) -> tuple[str, Words, str, str, str]:
     if not key:
         # With no words to go by, such as a bare error code, only the same text is the same error.
         key = message
-    if status or origin:
+    if tool is not None:
+        origin, key = tool, f"{key}\n{status}\nstep {tool}"
+    elif status or origin:
         key = f"{key}\n{status}\n{origin if origin.isalpha() else _NUMBER.sub('0', origin)}"
-    return key, words, message, status, origin
+    return Reading(key, words, message, status, origin)

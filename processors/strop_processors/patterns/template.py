@@ -2,30 +2,41 @@
 
 import re
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from strop_processors.patterns.tokens import VALUE, scan
 
 BLANK = "<*>"
 _BLANKS = re.compile(r"<\*>(?:[ ,]{1,2}<\*>)+")
 
 
-class Template:
+class Template(Struct, gc=False):
     """A value stays readable for as long as every message has it.
 
-    >>> template = Template("No module named 'yaml' in worker 7")
+    >>> template = Template.of("No module named 'yaml' in worker 7")
     >>> template.blank_values("No module named 'yaml' in worker 12")
-    >>> str(template)
+    >>> template.text
     "No module named 'yaml' in worker <*>"
     """
 
-    __slots__ = ("blanks", "cut", "edits", "first", "values")
+    text: str
+    # The first message between two spaces, and its length. The positions below are in it.
+    first: str
+    length: int
+    cut: int
+    edits: int = 0
+    blanks: list[tuple[int, int]] = []
+    # The values still shown, each with the character on either side. Found when a second message arrives.
+    values: list[tuple[str, int, int]] | None = None
 
-    def __init__(self, message: str) -> None:
-        self.first = f" {message} "
-        self.cut = len(self.first)
-        self.edits = 0
-        self.blanks: list[tuple[int, int]] = []
-        # The values still shown, each with the character on either side. Found when a second message arrives.
-        self.values: list[tuple[str, int, int]] | None = None
+    @classmethod
+    def of(cls, message: str) -> "Template":
+        return cls(_tidy(message), f" {message} ", len(message) + 2, len(message) + 2)
+
+    def after_erasure(self) -> "Template":
+        """An erasure rewrites text and so moves the positions in it. The template then starts afresh from `text`."""
+        return self if len(self.first) == self.length else replace(self.of(self.text), edits=self.edits)
 
     def blank_values(self, message: str) -> None:
         """Blank the values that `message` lacks."""
@@ -36,7 +47,7 @@ class Template:
             if value[0] not in padded:
                 self.blanks += [(left, right) for text, left, right in self.values if text not in padded]
                 self.values = [kept for kept in self.values if kept[0] in padded]
-                self.edits += 1
+                self.edits, self.text = self.edits + 1, self._render()
                 return
 
     def blank_words(self, message: str, open_ended: bool) -> bool:
@@ -51,11 +62,13 @@ class Template:
                 place = theirs.index(text[1:-1], place) + 1
             else:
                 lost.append((left, right))
+        cut = self.cut
         if open_ended:
             self.cut = min(self.cut, lost[0][0] if lost else len(self.first) - 1)
         else:
             self.blanks += lost
-        self.edits += bool(lost)
+        if lost or cut != self.cut:
+            self.edits, self.text = self.edits + bool(lost), self._render()
         return bool(lost)
 
     def _pieces(self, words: bool) -> list[tuple[str, int, int]]:
@@ -66,7 +79,7 @@ class Template:
             if (token not in ("", VALUE)) == words
         ]
 
-    def __str__(self) -> str:
+    def _render(self) -> str:
         parts: list[str] = []
         at = 0
         for left, right in sorted(self.blanks):
@@ -75,4 +88,8 @@ class Template:
             parts += self.first[at:left], BLANK
             at = right
         parts += self.first[at : self.cut], " …" if self.cut < len(self.first) else ""
-        return _BLANKS.sub(BLANK, " ".join("".join(parts).split()))
+        return _tidy("".join(parts))
+
+
+def _tidy(text: str) -> str:
+    return _BLANKS.sub(BLANK, " ".join(text.split()))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -97,15 +97,25 @@ def _rate(listed: Any, start: int) -> float | None:
 
 @lru_cache(maxsize=1024)
 def _listing(model: str, provider: str | None) -> Any:
-    from genai_prices.data_snapshot import get_snapshot
-
+    if (snapshot := _library()) is None:
+        return None
     for name, seller in _spellings(model, provider):
         try:
-            return get_snapshot().find_provider_model(name, None, seller, None)[1]
+            return snapshot.find_provider_model(name, None, seller, None)[1]
         except LookupError:
             continue
     logger.warning("no price is known for the model %r, so its runs have no cost: see %s", model, PRICES_VARIABLE)
     return None
+
+
+@cache
+def _library() -> Any:
+    try:
+        from genai_prices.data_snapshot import get_snapshot
+    except ImportError:
+        logger.warning("costs are not estimated from tokens: install strop-client[prices]")
+        return None
+    return get_snapshot()
 
 
 def _spellings(model: str, provider: str | None) -> Iterator[tuple[str, str | None]]:

@@ -65,13 +65,13 @@ def totals_of(order: list[Step], above: dict[str, str], runs: Collection[str] = 
     repeats = {it.key for it, twin in twins(order) if above.get(it.key) == above.get(twin.key)}
     for step in (*reversed(order), None):
         total = Total()
-        for child in reversed(children.pop(step and step.key, ())):
+        for child in reversed(children.pop(step.key if step else None, ())):
             if child.key not in repeats:
                 _add(total, child, totals[child.key], child.key in runs)
         if step is not None:
             _add_own(total, step)
             children[above.get(step.key)].append(step)
-        totals[step and step.key] = total
+        totals[step.key if step else None] = total
     return totals
 
 

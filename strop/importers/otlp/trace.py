@@ -188,7 +188,7 @@ class _Trace:
             run.run_id = run_id_of(first.trace_id, self._order[0].parent)
         if run.success or root is None:
             run.success, run.error = last.run.success, last.run.error
-        totals_of(self._order, self._above)[root and root.key].add_to(run)
+        totals_of(self._order, self._above)[root.key if root else None].add_to(run)
         return run
 
 

@@ -1,4 +1,3 @@
-import pickle
 import random
 import string
 
@@ -8,6 +7,7 @@ from hypothesis import strategies as st
 
 from strop_processors.patterns.grouping import MAX_FORMER_IDS, Grouping
 from strop_processors.patterns.reading import _read_shape
+from strop_processors.state import decode_state, encode_state
 
 NAMES = ["ann", "bob", "eve", "joe", "kim", "lou"]
 PYTHON = 'Traceback (most recent call last):\n  File "{}", line {}, in {}\n    step()\n{}'
@@ -18,7 +18,7 @@ API = "Error code: 400 - {{'type': 'error', 'error': {{'type': 'invalid_request_
 
 def groups(texts):
     grouping = Grouping()
-    return [group.current() for group in [grouping.add(text) for text in texts]]
+    return [grouping.current(group.id) for group in [grouping.add(text) for text in texts]]
 
 
 def gibberish(rng, words=6):
@@ -127,7 +127,7 @@ def test_different_errors_stay_apart(texts):
 def test_the_oldest_id_survives_and_knows_the_others():
     grouping = Grouping()
     first, second, third = (grouping.add(f"Unknown user {name} here") for name in NAMES[:3])
-    assert third is first is second.current()
+    assert third is first is grouping.current(second.id)
     assert (first.count, first.former_ids, grouping.gone) == (3, (second.id,), [second])
     assert grouping.find("Unknown user bob here") is first
     assert grouping.find("Something else") is None
@@ -138,7 +138,7 @@ def test_a_group_that_lost_count_of_its_former_ids_is_never_merged_away():
     first, second = (grouping.add(f"Unknown user {name} here") for name in NAMES[:2])
     second.former_ids = ("x",) * MAX_FORMER_IDS
     assert grouping.add("Unknown user eve here") is first
-    assert second.survivor is None
+    assert grouping.current(second.id) is second
 
 
 def test_confidence_is_the_chance_that_the_next_message_fits():
@@ -170,7 +170,7 @@ def test_distinct_messages_leave_state_bounded_and_a_frequent_pattern_in_place(o
         if n % 10 == 0:
             frequent.add(grouping.add(f"Lost job {n}").id)
         if n % 100 == 0:
-            sizes.append(len(pickle.dumps(grouping)))
+            sizes.append(len(encode_state(grouping)))
     assert len(frequent) == 1
     assert len(grouping.groups) <= 40
     assert max(sizes) < 60_000
@@ -214,7 +214,7 @@ def test_neither_a_snapshot_nor_the_cache_changes_an_id(texts, cut):
     whole, resumed = Grouping(limit=12), Grouping(limit=12)
     expected = [whole.add(text).id for text in texts]
     found = [resumed.add(text).id for text in texts[:cut]]
-    resumed = pickle.loads(pickle.dumps(resumed))
+    resumed = decode_state(encode_state(resumed), Grouping)
     _read_shape.cache_clear()
     assert found + [resumed.add(text).id for text in texts[cut:]] == expected
     assert list(map(str, resumed.groups.values())) == list(map(str, whole.groups.values()))
@@ -225,4 +225,4 @@ def test_every_message_is_counted_once_and_found_again(texts):
     grouping = Grouping()
     added = [grouping.add(text) for text in texts]
     assert sum(group.count for group in grouping.groups.values()) == len(texts)
-    assert [grouping.find(text) for text in texts] == [group.current() for group in added]
+    assert [grouping.find(text) for text in texts] == [grouping.current(group.id) for group in added]

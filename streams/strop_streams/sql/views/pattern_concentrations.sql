@@ -37,4 +37,4 @@ FROM (
     )
 )
 WHERE runs < all_runs AND rate >= 1.5 * rate_elsewhere AND evidence >= log(100 * `values`)
-    AND (agent, pattern_id) IN (SELECT agent, key FROM reports WHERE kind = 'pattern' AND JSONExtractBool(body, 'reported'))
+    AND (agent, pattern_id) IN (SELECT agent, key FROM report_pattern WHERE reported)

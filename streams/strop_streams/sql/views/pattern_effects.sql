@@ -79,11 +79,12 @@ WITH
             sumMap(map(strategy, count)) AS runs_of,
             sumMap(map(strategy, baseline_count)) AS baseline_runs_of,
             groupArrayIf(
-                (strategy, baseline, pattern_id, count, baseline_count, excess, e_value, p.body), p.body != ''
+                (strategy, baseline, pattern_id, count, baseline_count, excess, e_value, p.template, p.category),
+                p.key != ''
             ) AS comparisons
         FROM contrasts AS c
         LEFT ANY JOIN (
-            SELECT agent, key, body FROM reports WHERE kind = 'pattern' AND JSONExtractBool(body, 'reported')
+            SELECT agent, key, template, category FROM report_pattern WHERE reported
         ) AS p ON p.agent = c.agent AND p.key = c.pattern_id
         GROUP BY agent, experiment
     )
@@ -93,8 +94,8 @@ SELECT
     c.1 AS strategy,
     c.2 AS baseline,
     c.3 AS pattern_id,
-    JSONExtractString(c.8, 'template') AS template,
-    JSONExtractString(c.8, 'category') AS category,
+    c.8 AS template,
+    c.9 AS category,
     multiIf(confidence <= JSONExtractFloat(policy, 'min_confidence'), 'unclear', c.6 < 0, 'removes', 'brings') AS effect,
     -- The error budget is split among all of the experiment's comparisons.
     greatest(0, 1 - length(comparisons) / c.7) AS confidence,

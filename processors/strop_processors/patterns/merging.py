@@ -3,12 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from operator import ne
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from strop_processors.patterns.reading import Words
 from strop_processors.patterns.tokens import VALUE, is_exception
-
-Owner = TypeVar("Owner")
 
 # Two words in one place may be two errors. Three make the place a slot.
 SLOT_WORDINGS = 3
@@ -22,7 +20,7 @@ _OUTCOME = re.compile(
 _ENVELOPE = frozenset((VALUE, "Error", "error", "code", "status", "type", "message", "detail", "body"))
 
 
-class Frame(NamedTuple):
+class Affix(NamedTuple):
     """Wordings that share `opening` and `closing` words merge once there are `needed` of them."""
 
     opening: int
@@ -32,34 +30,36 @@ class Frame(NamedTuple):
 
 
 # The less they share, the more of them it takes. The last two keep free text from making a pattern a message.
-FRAMES = (Frame(6, 0, 4), Frame(3, 2, 4), Frame(4, 0, 6, rare_only=True), Frame(3, 0, 24, rare_only=True))
+AFFIXES = (Affix(6, 0, 4), Affix(3, 2, 4), Affix(4, 0, 6, rare_only=True), Affix(3, 0, 24, rare_only=True))
 
 
-def frames_of(words: Words) -> Iterator[tuple[str, Frame]]:
-    """Each frame that the wording is long enough for, with the words that fill it."""
-    telling = [n for n, word in enumerate(words) if word not in _ENVELOPE and not is_exception(word)]
-    for number, frame in enumerate(FRAMES):
-        if len(telling) >= frame.opening + frame.closing:
-            opening = words[: telling[frame.opening - 1] + 1]
+def affixes_of(words: Words) -> Iterator[tuple[str, Affix]]:
+    """Each affix that the wording is long enough for, with the words that fill it."""
+    specific = [n for n, word in enumerate(words) if word not in _ENVELOPE and not is_exception(word)]
+    for number, affix in enumerate(AFFIXES):
+        if len(specific) >= affix.opening + affix.closing:
+            opening = words[: specific[affix.opening - 1] + 1]
             closing: Words = ()
-            if frame.closing:
-                start = telling[-frame.closing]
+            if affix.closing:
+                start = specific[-affix.closing]
                 closing = (*filter(_OUTCOME.fullmatch, words[len(opening) : start]), *words[start:])
-            yield f"{number} {' '.join(opening)}\n{' '.join(closing)}", frame
+            yield f"{number} {' '.join(opening)}\n{' '.join(closing)}", affix
 
 
-def same_but_for_slots(words: Words, others: Sequence[tuple[Words, Owner]]) -> tuple[list[Owner], Words]:
-    """The owners of those `others` (as long as `words`) that are the same error, and the wording that covers them.
+def same_but_for_slots(words: Words, others: Sequence[tuple[str, str]]) -> tuple[list[str], Words]:
+    """Of `others`, each a wording and its group, the groups that are the same error; and the wording that covers them.
 
     A word may stand where another wording has a value. Words that differ need several wordings as witnesses.
 
-    >>> same_but_for_slots(("no", "user", "eve"), [(("no", "user", "ann"), 1), (("no", "user", "bob"), 2)])
-    ([1, 2], ('no', 'user', '*'))
+    >>> same_but_for_slots(("no", "user", "eve"), [("no user ann", "a"), ("no user bob", "b")])
+    (['a', 'b'], ('no', 'user', '*'))
     """
     fixed = len(words) - words.count(VALUE)
-    witnesses: dict[tuple[int, ...], list[Owner]] = {}
-    for other, owner in others:
-        if 2 * sum(map(ne, words, other)) > len(words):
+    witnesses: dict[tuple[int, ...], list[str]] = {}
+    for wording, owner in others:
+        other = wording.split(" ")
+        # An erasure may have changed its length.
+        if len(other) != len(words) or 2 * sum(map(ne, words, other)) > len(words):
             continue
         differing = [n for n, word in enumerate(words) if word != other[n]]
         slots = tuple(n for n in differing if VALUE not in (words[n], other[n]))
@@ -68,10 +68,10 @@ def same_but_for_slots(words: Words, others: Sequence[tuple[Words, Owner]]) -> t
             continue
         if any(_OUTCOME.fullmatch(words[n]) or _OUTCOME.fullmatch(other[n]) for n in differing):
             continue
-        kin = witnesses.setdefault(slots, [])
-        kin.append(owner)
-        if not slots or len(kin) + 1 >= SLOT_WORDINGS + (len(slots) > 1):
+        matches = witnesses.setdefault(slots, [])
+        matches.append(owner)
+        if not slots or len(matches) + 1 >= SLOT_WORDINGS + (len(slots) > 1):
             general = tuple(VALUE if n in differing else word for n, word in enumerate(words))
-            more, general = same_but_for_slots(general, [entry for entry in others if entry[1] not in kin])
-            return kin + more, general
+            more, general = same_but_for_slots(general, [entry for entry in others if entry[1] not in matches])
+            return matches + more, general
     return [], words

@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from strop_processors.patterns.rhythm import Rhythm
+from strop_processors.patterns.frequency import Frequency
 
 
 def occurrences(rng, *stretches):
@@ -13,8 +13,8 @@ def occurrences(rng, *stretches):
 
 
 def follow(places):
-    rhythm = Rhythm(places[0])
-    return rhythm, [(place, news) for place in places[1:] if (news := rhythm.update(place, 200))]
+    frequency = Frequency(places[0])
+    return frequency, [(place, news) for place in places[1:] if (news := frequency.update(place, 200))]
 
 
 @pytest.mark.parametrize("rate", [0.002, 0.04, 0.5])
@@ -22,7 +22,7 @@ def test_steady_traffic_makes_no_news(rate):
     rng = random.Random(1)
     streams = [follow(occurrences(rng, (20_000, rate))) for _ in range(20)]
     assert [news for _, news in streams if news] == []
-    assert Counter(rhythm.trend for rhythm, _ in streams)["steady"] >= 17
+    assert Counter(frequency.trend for frequency, _ in streams)["steady"] >= 17
 
 
 def test_a_tenfold_rise_is_one_spike_and_is_soon_seen():
@@ -51,6 +51,6 @@ def test_a_burst_in_every_build_stops_being_news():
 
 @pytest.mark.parametrize(("later", "trend"), [(0.15, "rising"), (0.05, "steady"), (0.01, "falling")])
 def test_the_trend_follows_the_rate(later, trend):
-    rhythm, _ = follow(occurrences(random.Random(5), (20_000, 0.05), (4000, later)))
-    assert rhythm.trend == trend
-    assert rhythm.rate == pytest.approx(later, rel=0.4)
+    frequency, _ = follow(occurrences(random.Random(5), (20_000, 0.05), (4000, later)))
+    assert frequency.trend == trend
+    assert frequency.rate == pytest.approx(later, rel=0.4)

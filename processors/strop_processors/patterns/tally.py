@@ -1,0 +1,33 @@
+"""Adding runs up: how many succeeded, and the money, time and tokens that they took."""
+
+from msgspec.structs import replace
+
+from strop_schemas.rows.patterns import Sum, Tally
+from strop_schemas.run import Run
+
+
+def count_run(tally: Tally, run: Run, times: int = 1) -> None:
+    """With `times` at -1 it takes the run out again."""
+    tally.runs += times
+    tally.successes += times * run.success
+    for kept, value in (
+        (tally.cost_usd, run.cost_usd),
+        (tally.duration_ms, run.duration_ms),
+        (tally.tokens, run.tokens),
+    ):
+        if value is not None:
+            kept.n += times
+            kept.total += times * value
+            kept.squares += times * float(value) * value
+
+
+def combined(first: Tally, second: Tally) -> Tally:
+    pairs = ((getattr(first, name), getattr(second, name)) for name in ("cost_usd", "duration_ms", "tokens"))
+    sums = (Sum(a.n + b.n, a.total + b.total, a.squares + b.squares) for a, b in pairs)
+    return Tally(first.runs + second.runs, first.successes + second.successes, *sums)
+
+
+def copied(tally: Tally) -> Tally:
+    return Tally(
+        tally.runs, tally.successes, replace(tally.cost_usd), replace(tally.duration_ms), replace(tally.tokens)
+    )

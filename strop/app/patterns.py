@@ -1,0 +1,229 @@
+"""What keeps failing, what it costs, and where it occurs."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
+
+from strop.app.core import Filter, Listing, Page, Request, Result, Session, paged, question, the_only
+from strop.app.traces import trace_url
+from strop.formats import counted, quoted
+from strop_schemas.fields import Name
+from strop_schemas.policy.patterns import Cause
+
+_CONCENTRATIONS = 20
+_DECISIONS = 20
+_ONE = "agent = {agent:String} AND pattern_id = {pattern:String}"
+
+
+class Pattern(Result):
+    """Of failed runs, or with a `tool`, of failed steps inside runs."""
+
+    agent: str
+    pattern_id: str
+    template: str
+    category: str
+    cause: str
+    mitigation: str
+    count: int
+    confidence: float
+    reported: bool = Field(description="It has met the policy's count and confidence.")
+    trend: str
+    rate: float | None = Field(description="Its share of recent runs.")
+    runs_since: int
+    first_seen: datetime | None
+    last_seen: datetime | None
+    examples: list[str]
+    example_run_ids: list[str]
+    tool: str | None
+    cost_usd: float | None = Field(description="What its failed runs cost, or its failed steps are shown to add.")
+    duration_ms: float | None = Field(description="The same in time.")
+    tokens: int | None = Field(description="The same in tokens.")
+    success_change: float | None = Field(description="For a step: the success rate of runs with it, less the others'.")
+    success_margin: float | None = Field(description="Half the width of that change's 95% interval.")
+    cost_usd_change: float | None
+    cost_usd_margin: float | None
+    duration_ms_change: float | None
+    duration_ms_margin: float | None
+
+
+class ListPatterns(Listing):
+    category: Name | None = None
+    cause: Cause | None = None
+    trend: Literal["new", "rising", "steady", "falling", "stopped"] | None = None
+    in_steps: bool | None = Field(None, description="True for patterns of failed steps, false for those of runs.")
+    everything: bool = Field(False, description="Also those below the policy's thresholds.")
+
+
+@question()
+def list_patterns(session: Session, request: ListPatterns) -> Page[Pattern]:
+    """What keeps failing, the most frequent first. For the costliest, order by -cost_usd, -duration_ms or -tokens."""
+    where = Filter(request).equal("cause", "trend")
+    where.search("template", "pattern_id", "category", "replaceAll(category, '_', ' ')", "replaceAll(cause, '_', ' ')")
+    if request.category:
+        where.add("category IN ({category:String}, replaceAll({category:String}, ' ', '_'))", category=request.category)
+    if request.in_steps is not None:
+        where.add(f"tool IS {'NOT' if request.in_steps else ''} NULL")
+    if not request.everything:
+        sql = f"SELECT count() AS n FROM patterns WHERE {where} AND count > 0 AND NOT reported"
+        if below := session.query(sql, **where.parameters)[0]["n"]:
+            session.notify(f"Left out: {counted(below, 'pattern')} below the policy's thresholds.")
+    where.add("count > 0" if request.everything else "reported")
+    return paged(session, Pattern, "SELECT * FROM patterns", where, "count DESC, agent, pattern_id")
+
+
+class UnexplainedFailures(Result):
+    agent: str
+    count: int
+    cost_usd: float | None
+    duration_ms: float | None
+    tokens: int | None
+
+
+@question()
+def list_unexplained_failures(session: Session, request: Listing) -> Page[UnexplainedFailures]:
+    """Each agent's failures that have no error text, and so no pattern."""
+    where = Filter(request).search("agent")
+    return paged(session, UnexplainedFailures, "SELECT * FROM unexplained_failures", where, "count DESC, agent")
+
+
+class CauseCount(Result):
+    cause: str | None
+    count: int
+
+
+class Concentration(Result):
+    dimension: str
+    value: str
+    count: int
+    runs: int
+    rate: float
+    rate_elsewhere: float
+    evidence: float
+    values: int = Field(description="How many values of this dimension it is over-represented in, listed or not.")
+
+
+class Effect(Result):
+    experiment: str
+    strategy: str
+    baseline: str
+    effect: str
+    confidence: float
+    count: int
+    runs: int
+    rate: float | None
+    baseline_count: int
+    baseline_runs: int
+    baseline_rate: float | None
+
+
+class PatternDecision(Result):
+    decision_id: str
+    kind: str
+    run_id: str | None
+    summary: str
+
+
+class LatestRun(Result):
+    run_id: str
+    task: str | None
+    error: str | None
+    trace_id: str | None
+    trace_url: str | None = None
+
+
+class PatternDetail(Pattern):
+    causes: list[CauseCount] = Field(description="Its runs' root causes, as judged on arrival or by marks.")
+    over_represented: list[Concentration]
+    effects: list[Effect] = Field(description="The strategies that are shown to remove or bring it.")
+    decisions: list[PatternDecision] = Field(description="The newest first.")
+    decision_count: int
+    latest_run: LatestRun | None
+
+
+class GetPattern(Request):
+    pattern_id: Name = Field(description="Its start will do, or the id of a pattern that was merged into it.")
+    agent: Name | None = None
+
+
+@question()
+def get_pattern(session: Session, request: GetPattern) -> PatternDetail:
+    """One pattern, with where it is over-represented, which strategies change it, its decisions and its latest run."""
+    pattern = _find(session, request)
+    which = {"agent": pattern.agent, "pattern": pattern.pattern_id}
+    decisions = session.query(
+        f"""SELECT decision_id, kind, run_id, summary, count() OVER () AS total FROM decisions
+        WHERE agent = {{agent:String}} AND subject = {{pattern:String}} ORDER BY seq DESC LIMIT {_DECISIONS}""",
+        **which,
+    )
+    latest = session.rows(
+        LatestRun,
+        """SELECT run_id, task, error, trace_id FROM runs WHERE agent = {agent:String}
+        AND place IN (SELECT last_place FROM report_pattern WHERE agent = {agent:String} AND key = {pattern:String})""",
+        **which,
+    )
+    for run in latest:
+        run.trace_url = trace_url(run.trace_id)
+    # These read the runs' own pattern, which a failed step does not give them.
+    of_runs = {
+        "causes": f"""SELECT cause, count() AS count FROM runs WHERE {_ONE} AND NOT success
+            GROUP BY cause ORDER BY count DESC, cause""",
+        "over_represented": f"""SELECT * EXCEPT (agent, pattern_id), count() OVER (PARTITION BY dimension) AS `values`
+            FROM pattern_concentrations WHERE {_ONE}
+            ORDER BY dimension, evidence DESC, value LIMIT {_CONCENTRATIONS} BY dimension""",
+        "effects": f"""SELECT * EXCEPT (agent, pattern_id, template, category) FROM pattern_effects
+            WHERE {_ONE} AND effect != 'unclear' ORDER BY experiment, strategy""",
+    }
+    details = {name: [] if pattern.tool else session.query(sql, **which) for name, sql in of_runs.items()}
+    totals = [row.pop("total") for row in decisions]
+    more = {"decisions": decisions, "decision_count": max(totals, default=0), "latest_run": next(iter(latest), None)}
+    return PatternDetail.model_validate(dict(pattern) | details | more)
+
+
+class Stretch(Result):
+    """Consecutive runs of one agent."""
+
+    agent: str
+    first_time: datetime
+    last_time: datetime
+    last_place: int
+    runs: int
+    counts: dict[str, int] = Field(description="Its failed runs by pattern id.")
+    step_counts: dict[str, int] = Field(description="Its runs with a failed step, by tool.")
+
+
+class GetPatternHistory(Request):
+    agent: Name
+    points: int = Field(40, ge=1, le=500, description="The most stretches to cut its history into.")
+
+
+@question()
+def get_pattern_history(session: Session, request: GetPatternHistory) -> list[Stretch]:
+    """How often each of an agent's patterns occurred, over its whole history."""
+    sql = """
+        WITH (SELECT max(place) FROM run_positions WHERE agent = {agent:String}) AS last
+        SELECT
+            agent, min(time) AS first_time, max(time) AS last_time, max(place) AS last_place, count() AS runs,
+            sumMapIf(map(assumeNotNull(pattern_id), 1), pattern_id IS NOT NULL AND NOT success) AS counts,
+            sumMap(mapFromArrays(tools, arrayMap(tool -> 1, tools))) AS step_counts
+        FROM (SELECT *, arrayDistinct(failed_steps.tool) AS tools FROM runs WHERE agent = {agent:String})
+        GROUP BY agent, intDiv((place - 1) * {points:UInt32}, assumeNotNull(last)) ORDER BY last_place
+    """
+    return session.rows(Stretch, sql, agent=request.agent, points=request.points)
+
+
+def _find(session: Session, request: GetPattern) -> Pattern:
+    sql = """
+        SELECT * FROM patterns
+        WHERE {agent:String} IN ('', agent) AND (
+            startsWith(pattern_id, {id:String})
+            OR (agent, pattern_id) IN (SELECT agent, `into` FROM report_pattern_merge WHERE key = {id:String})
+        )
+        ORDER BY agent, pattern_id LIMIT 6
+    """
+    return the_only(
+        session.rows(Pattern, sql, id=request.pattern_id, agent=request.agent or ""),
+        f"no pattern has the id {quoted(request.pattern_id)}",
+        "give more of the id, or name its agent",
+        lambda it: f"{it.pattern_id} of {it.agent}",
+    )
