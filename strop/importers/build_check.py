@@ -30,6 +30,8 @@ class BuildCheck:
     not_excused: dict[str, str] = field(default_factory=dict)
     empty_reports: list[str] = field(default_factory=list)
     runner_failures: list[str] = field(default_factory=list)
+    # The runner is one that leaves some failures out of its report.
+    needs_runner_status: bool = False
 
     @property
     def ok(self) -> bool:
@@ -37,14 +39,14 @@ class BuildCheck:
 
 
 def check_build(
-    reports: Iterable[Found], options: ReadOptions, excuses: Sequence[Excuse], runner_status: int = 0
+    reports: Iterable[Found], options: ReadOptions, excuses: Sequence[Excuse], runner_status: int | None = None
 ) -> BuildCheck:
     """A test failed if none of its attempts in one report passed: a pass on another platform does not excuse it."""
     check, options = BuildCheck(), with_ci_defaults(replace(options, agent="check"), os.environ)
     tests: set[str] = set()
     retried: set[str] = set()
     failed: dict[str, set[str]] = defaultdict(set)
-    empty = []
+    names = []
     for path, was_named in reports:
         try:
             passes, failures = _read(path, options, check)
@@ -53,7 +55,7 @@ def check_build(
                 continue
             raise StropError(f"{name_of(path)}: {error}") from None
         tests.update(task for task, _ in (*passes, *failures))
-        empty.append(name_of(path))
+        names.append(name_of(path))
         for (task, turn), errors in failures.items():
             if (task, turn) in passes:
                 retried.add(task)
@@ -61,7 +63,7 @@ def check_build(
                 # pytest keeps no text of an attempt that it reran.
                 failed[task].update(map(signature_of, [it for it in errors if it] or [""]))
     if not tests:
-        check.empty_reports = empty or ["(no JUnit report)"]
+        check.empty_reports = names or ["(no JUnit report)"]
 
     by_task = defaultdict(list)
     for excuse in excuses:
@@ -73,6 +75,7 @@ def check_build(
             check.not_excused[task] = objection
     if runner_status and not (check.runner_failures or (failed and 0 < runner_status < _FIRST_ABNORMAL_STATUS)):
         check.runner_failures.append(f"it exited with {runner_status}, which no failed test explains")
+    check.needs_runner_status &= runner_status is None
     check.tests, check.passed_on_retry = len(tests), sorted(retried - failed.keys())
     return check
 
@@ -92,6 +95,7 @@ def _read(
                     passes.add(turn)
                 else:
                     failures[turn].append(run.error)
+    check.needs_runner_status |= file.may_hide_failures
     check.runner_failures += [f"{file.name}: {failure}" for failure in file.runner_failures]
     return passes, failures
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 
 from strop_schemas.errors import StropError
 from strop_schemas.run import Run
@@ -12,6 +13,7 @@ DURATION_SECONDS = "duration_s"
 FIELDS = (*Run.__struct_fields__, DURATION_SECONDS)
 
 
+@lru_cache(maxsize=4096)
 def _plain(name: str) -> str:
     """The same for "Duration (ms)", "durationMs" and "duration_ms"."""
     return re.sub(r"[\W_]+", "", name).casefold() or name

@@ -99,6 +99,7 @@ class InputFile:
         self.notes: set[str] = set()
         # What a JUnit report shows to have gone wrong outside its tests.
         self.runner_failures: list[str] = []
+        self.may_hide_failures = False
         # Each column or JSON field, with the fields of a run that it was read as: none if it was not read.
         self.columns: dict[str, list[str]] = {}
 

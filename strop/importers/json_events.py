@@ -1,22 +1,25 @@
 """JSON values as events: Strop's own, a user's rows, an export, or OpenTelemetry's traces."""
 
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
+from strop.formats import first_few, one_line
 from strop.importers.columns import Columns
 from strop.importers.fields import composed
-from strop.importers.input_file import BATCH_ROWS, ENCODING_ADVICE, InputFile, Unreadable
+from strop.importers.input_file import BATCH_ROWS, ENCODING_ADVICE, InputFile, OtherKindOfFile, Unreadable
 from strop.importers.json_values import Values
+from strop.importers.nested_rows import lists_of_objects, tool_of, value_at
 from strop.importers.options import ReadOptions
 from strop.importers.rows import Content, Rows, fill_in
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
-from strop_schemas.events import AnyEvent
+from strop_schemas.events import EVENT_TYPES, AnyEvent
 from strop_schemas.json_codec import (
     StrictRuns,
     encode_lines,
@@ -31,13 +34,27 @@ from strop_schemas.run import Run
 _ESCAPE = re.compile(rb"\\u")
 # Few enough to stay in the processor's cache.
 _RUNS_AT_ONCE = 400
+_EXPORT_TYPES = ("export", "decision")
 
 
 def read_json(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
     batches = (batch for batch in batches if any(map(bytes.strip, batch[1])))
     for first in batches:
-        read = _read_traces if _holds_traces(next(filter(bytes.strip, first[1]))) else _Events.read
-        yield from read(chain([first], batches), file, options)
+        ahead = [first]
+        document = _first_document(first)
+        if _holds_traces(document):
+            yield from _read_traces(chain(ahead, batches), file, options)
+            return
+        events, path = _Events(file, options), options.rows
+        if not path and isinstance(document, dict) and not events.is_event(document):
+            if tool := tool_of(document):
+                path = tool.rows
+            else:
+                # Among other values it is only a bad row.
+                ahead += islice(batches, 1)
+                if sum(bool(value.strip()) for _, values in ahead for value in values) == 1:
+                    path = events.only_list_of_runs(document)
+        yield from events.read(events.unwrapped(chain(ahead, batches), path) if path else chain(ahead, batches))
 
 
 def _may_hold_accents(raw: bytes) -> bool:
@@ -53,13 +70,52 @@ class _Events:
         self._file, self._options, self._rows = file, options, Rows(file, options)
         self._is_type_mapped = "type" in options.mapping.values()
 
-    @classmethod
-    def read(cls, batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
-        events = cls(file, options)
+    def read(self, batches: Iterable[Values]) -> Iterator[list[AnyEvent]]:
         for lines, values in batches:
-            yield from events.of(lines, values)
-        for column in Columns(options.mapping).missing_from([*file.columns, "type"]):
-            file.notes.add(f"No row has the field {column!r} that --map names.")
+            yield from self.of(lines, values)
+        for column in Columns(self._options.mapping).missing_from([*self._file.columns, "type"]):
+            self._file.notes.add(f"No row has the field {column!r} that --map names.")
+
+    def is_event(self, fields: dict[str, Any]) -> bool:
+        return self._is_run(fields) or fields.get("type") in (*EVENT_TYPES, *_EXPORT_TYPES)
+
+    def only_list_of_runs(self, document: dict[str, Any]) -> str | None:
+        """Its path. None if the object has no list of objects; Unreadable if it is not plain which one is meant."""
+        paths = list(lists_of_objects(document))
+        with_runs = [path for path in paths if self._is_run((value_at(document, path) or [{}])[0])]
+        if len(with_runs) == 1 or not paths:
+            return next(iter(with_runs), None)
+        names = with_runs or sorted(paths, key=lambda path: -len(value_at(document, path) or ()))
+        mapping = "" if with_runs else " --map success=FIELD"
+        raise OtherKindOfFile(
+            f"it is one object, with lists of rows at {one_line(first_few(names), 300)}: "
+            f"read one with --rows {shlex.quote(one_line(names[0]))}{mapping}"
+        )
+
+    def unwrapped(self, batches: Iterable[Values], path: str) -> Iterator[Values]:
+        """The rows that each value holds at this path."""
+        self._file.notes.add(f"Its rows are the list at {path}, and are numbered from 1.")
+        count = 0
+        for line, raw in chain.from_iterable(zip(*batch, strict=True) for batch in batches):
+            if not raw.strip():
+                continue
+            try:
+                document = _load_document(raw)
+            except ValueError as error:
+                raise Unreadable(f"line {line}: not a JSON document: {error}") from None
+            if not isinstance(rows := value_at(document, path), list):
+                others = first_few(list(lists_of_objects(document))) if isinstance(document, dict) else ""
+                raise Unreadable(f"line {line}: no list is at {path}" + f"; try {one_line(others, 300)}" * bool(others))
+            if (tool := tool_of(document)) and tool.rows == path:
+                # A map may name any of the tool's own fields.
+                has_map = bool(self._options.mapping)
+                rows = [(it if has_map else {}) | tool.to_run(it, document) if type(it) is dict else it for it in rows]
+            # Such a file is written whole, so ids come from all of it.
+            self._rows.pass_over(raw)
+            for start in range(0, len(rows), BATCH_ROWS):
+                values = list(map(to_json, rows[start : start + BATCH_ROWS]))
+                yield range(count + 1, count + 1 + len(values)), values
+                count += len(values)
 
     def of(self, lines: Sequence[int], values: list[bytes]) -> Iterator[list[AnyEvent]]:
         """Clean runs and scores come a few at a time. From any other row on, the rest come together."""
@@ -96,23 +152,32 @@ class _Events:
             # The parser's line 1 is the value's, and the file's line is named beside the cause.
             cause = str(error).replace("line 1 column", "column")
             return BadEvent(cause.replace("recursion limit exceeded", f"nested more than {limits.NESTING} deep"))
-        kind = fields.get("type") if isinstance(fields, dict) else "no object"
-        if kind in ("export", "decision") and "success" not in fields:
+        if not isinstance(fields, dict):
+            return BadEvent(f"an event is a JSON object, not {type(fields).__name__}")
+        kind = fields.get("type")
+        # A user's rows may have a `type` of their own.
+        is_run = kind in (None, "", "run") or self._is_type_mapped or self._is_run(fields)
+        if kind in _EXPORT_TYPES and not is_run:
             self._note_export(fields)
             return None
-        if _may_hold_accents(raw) and not self._file.is_export:
-            fields = composed(fields)
-        if isinstance(fields, dict) and not self._file.is_export:
-            if self._is_type_mapped:
-                return fields
-            if kind in (None, "", "run"):
-                fields.pop("type", None)
+        if not self._file.is_export:
+            fields = composed(fields) if _may_hold_accents(raw) else fields
+            if is_run:
+                if kind in (None, "", "run") and not self._is_type_mapped:
+                    fields.pop("type", None)
                 return fields
         try:
             return parse_fields(fields, None if kind == "rejected" else self._options.agent)
         except BadEvent as error:
-            is_run = isinstance(fields, dict) and "success" in fields and str(error).startswith("type:")
-            return BadEvent(f"{error}; --map context.type=type reads it as a run") if is_run else error
+            if str(error).startswith("type:"):
+                return BadEvent(f"success is missing (--map success=FIELD names it), and as an event its {error}")
+            return error
+
+    def _is_run(self, fields: dict[str, Any]) -> bool:
+        kind = fields.get("type")
+        if isinstance(kind, str) and kind in EVENT_TYPES and "success" not in self._options.mapping:
+            return False
+        return self._rows.fields.text_of("success", fields) is not None
 
     def _note_export(self, fields: dict[str, Any]) -> None:
         """An export's header and decisions are no events. Its events are taken exactly as they were logged."""
@@ -140,15 +205,21 @@ def _load_document(raw: bytes) -> Any:
     return from_json(raw)
 
 
-def _holds_traces(first_value: bytes) -> bool:
-    if any(parse_clean_runs([first_value])):
+def _first_document(batch: Values) -> Any:
+    """None for a clean run, and for what is no JSON."""
+    raw = next(filter(bytes.strip, batch[1]))
+    try:
+        return None if any(parse_clean_runs([raw])) else _load_document(raw)
+    except ValueError:
+        return None
+
+
+def _holds_traces(document: Any) -> bool:
+    if document is None:
         return False
     from strop.importers.otlp.files import is_otlp
 
-    try:
-        return is_otlp(_load_document(first_value))
-    except ValueError:
-        return False
+    return is_otlp(document)
 
 
 def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:

@@ -45,6 +45,7 @@ def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
         if not options.agent:
             raise Unreadable("a JUnit report names no agent: give one with --agent")
         file.runner_failures += runners.failures_outside_tests(outline, report.failed_tests, file.name)
+        file.may_hide_failures = runners.may_hide_failures(outline)
         report.repeats.settle()
         spool.seek(0)
         report_id, number = content.hexdigest()[:24], 0

@@ -98,6 +98,12 @@ def failures_outside_tests(outline: Outline, failed_tests: int, file_name: str) 
     return found
 
 
+def may_hide_failures(outline: Outline) -> bool:
+    """Left out: by Jest a file that fails to load, by Vitest an unhandled error, by Playwright and Node a teardown."""
+    root = outline.suites[0].attributes
+    return root.get("name") in ("jest tests", "vitest tests") or "id" in root or bool(outline.totals)
+
+
 def header_count(suite: Suite, name: str) -> int:
     written = suite.attributes.get(name, "")
     return int(written) if written.isdecimal() and len(written) < 10 else 0

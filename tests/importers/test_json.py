@@ -42,6 +42,60 @@ def test_map_reaches_into_objects_and_names_what_is_left():
     assert reading.file.notes == {"No row has the field 'e' that --map names."}
 
 
+def test_rows_may_have_a_type_of_their_own():
+    rows = "\n".join(json.dumps({"type": kind, "level": "ok"}) for kind in ("AGENT", "decision", "tick", [1]))
+    reading = Reading(rows, agent="a", mapping={"success": "level"})
+    assert (reading.values("success"), reading.unread) == ([True] * 4, ["type"])
+    assert Reading('{"type": "eval", "agent": "a", "Success": "no"}').values("success") == [False]
+    assert "--map success=FIELD" in Reading(rows, agent="a").causes[0]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_the_only_list_of_runs_in_an_object_is_read(indent):
+    document = {"meta": {"users": [{"name": "x"}]}, "data": {"items": [{"success": True}, {"success": "maybe"}]}}
+    reading = Reading(json.dumps(document, indent=indent), agent="a")
+    assert (len(reading.runs), [it.origin for it in reading.rejections]) == (1, ["file:2"])
+    assert Reading(json.dumps(document | {"id": 2}), agent="a").runs[0].run_id != reading.runs[0].run_id
+
+
+def test_other_lists_are_named_with_the_flag_that_reads_them():
+    text = json.dumps({"tags": [{"a": 1}], "out": {"cases": [{"ok": True}, {"ok": False}]}})
+    with pytest.raises(Unreadable, match=r"at out\.cases, tags: .* --rows out\.cases --map success=FIELD"):
+        Reading(text, agent="a")
+    with pytest.raises(Unreadable, match=r"no list is at cases; try tags, out\.cases"):
+        Reading(text, agent="a", rows="cases")
+    pages = Reading(f"{text}\n{text}", agent="a", rows="out.cases", mapping={"success": "ok"})
+    assert pages.values("success") == [True, False] * 2
+    assert len(Reading(f"{text}\n{GOOD}").runs) == 1
+
+
+def test_promptfoo_results():
+    row = {"success": False, "score": 0.5, "provider": {"id": "acme:small", "label": ""}, "testIdx": 3, "cost": 0.01}
+    row |= {"latencyMs": 900, "error": "no refund", "response": {"output": "private", "tokenUsage": {"total": 50}}}
+    document = {"results": {"prompts": [{"id": "p"}], "results": [row], "stats": {"failures": 1}}}
+    reading = Reading(json.dumps(document), agent="a")
+    assert reading.values("task", "strategy", "success", "score", "duration_ms", "cost_usd", "tokens", "error") == [
+        ("test 3", "acme:small", False, 0.5, 900, 0.01, 50, "no refund")
+    ]
+    assert Reading(json.dumps(document), agent="a", mapping={"task": "testIdx"}).values("task") == ["3"]
+
+
+def test_inspect_logs():
+    samples = [
+        {"id": 1, "scores": {"match": {"value": "C"}}, "total_time": 1.5, "model_usage": {"m": {"total_tokens": 9}}},
+        {"id": 1, "scores": {"match": {"value": "P"}, "tone": {"value": 0.25}}},
+        {"id": "b", "scores": {}, "error": {"message": "RuntimeError('down')"}},
+    ]
+    log = {"eval": {"task": "shop", "model": "acme/small", "revision": {"commit": "9f2c1"}}, "samples": samples}
+    reading = Reading(json.dumps(log, indent=2), agent="a")
+    assert reading.values("task", "success", "score", "scores", "duration_ms", "tokens", "error") == [
+        ("shop::1", True, 1, None, 1500, 9, None),
+        ("shop::1", False, 0.5, {"match": 0.5, "tone": 0.25}, None, None, None),
+        ("shop::b", False, None, None, None, None, "RuntimeError('down')"),
+    ]
+    assert set(reading.values("strategy", "revision")) == {("acme/small", "9f2c1")}
+
+
 def test_flags_fill_in_and_never_overrule():
     reading = Reading(f'{GOOD}\n{{"success": true, "revision": "own"}}', agent="b", revision="r", build="7")
     assert reading.values("agent", "revision", "context") == [("a", "r", {"build": "7"}), ("b", "own", {"build": "7"})]
@@ -56,7 +110,7 @@ def test_flags_fill_in_and_never_overrule():
         (b'{"agent": "caf\xe9", "success": true}', "--encoding"),
         (b'{"agent": "\\ud800", "success": true}', "not valid JSON"),
         (b'{"type": "policy_set", "agent": "a", "auto_apply": true}', "--operator"),
-        (b'{"type": "eval", "agent": "a", "success": true}', "--map context.type=type"),
+        (b'{"type": "run_scord", "agent": "a"}', "'run_scord' is none of"),
         (b'{"context": ' + b"[" * 300 + b"]" * 300 + b"}", "nested more than 200"),
         (json.dumps({"agent": "a", "success": True, "context": dict.fromkeys(range(65), 1)}).encode(), "at most 64"),
     ],

@@ -69,8 +69,8 @@ def check(
         Path | None, typer.Option("--list", help="Go by this output of `export` (JSON if named .json), not the store.")
     ] = None,
     runner_status: Annotated[
-        int, typer.Option(help="The test runner's exit status. Some runners leave failures out of their reports.")
-    ] = 0,
+        int | None, typer.Option(help="The test runner's exit status. Some runners leave failures out of reports.")
+    ] = None,
     job: Job = None,
     repeated_names: Repeats = None,
     encoding: Encoding = None,
@@ -92,5 +92,7 @@ def check(
         print_check(result)
     if any(it.signature is None and it.task in result.excused for it in excuses):
         warn(f"{exported} has only names, which excuse any error. `strop quarantine export` writes the errors too.")
+    if result.ok and result.needs_runner_status:
+        warn("This test runner leaves some failures out of its report: pass its exit status as --runner-status.")
     if not result.ok:
         raise typer.Exit(1)
