@@ -46,7 +46,7 @@ class StoredRun(Result):
 
 class ListRuns(TimedListing):
     success: bool | None = None
-    run_id: Name | None = None
+    run_id: Text | None = None
     task: Text | None = None
     experiment: Name | None = Field(None, description="In any slot.")
     strategy: Name | None = Field(None, description="In any slot; with `experiment`, in that one's.")
@@ -69,7 +69,7 @@ def list_runs(session: Session, request: ListRuns) -> Page[StoredRun]:
 
 
 class GetRun(Request):
-    run_id: Name
+    run_id: Text
     agent: Name | None = Field(None, description="Needed if several agents have a run with this id.")
 
 
@@ -79,7 +79,9 @@ def get_run(session: Session, request: GetRun) -> StoredRun:
     found = list_runs.function(session, ListRuns(agent=request.agent, run_id=request.run_id, limit=6)).items
     owner = f"agent {request.agent} has no run with" if request.agent else "no run has"
     name = quoted(request.run_id)
-    return the_only(found, f"{owner} the id {name}", f"several agents have a run {name}; name one", lambda it: it.agent)
+    return the_only(
+        found, f"{owner} the id {name}", f"several agents have a run {name}; name one with --agent", lambda it: it.agent
+    )
 
 
 class RejectedEvent(Result):
@@ -87,20 +89,22 @@ class RejectedEvent(Result):
     time: datetime
     origin: str
     cause: str
+    problem: str = Field(description="The cause without the values that it quotes.")
     raw: str = Field(description=f"The event as it came, redacted; its first {_REJECTED_CHARS:,} characters.")
     is_cut: bool
 
 
 class ListRejected(TimedListing):
     cause: Text | None = None
+    problem: Text | None = None
 
 
 @question()
 def list_rejected(session: Session, request: ListRejected) -> Page[RejectedEvent]:
     """Events that were not accepted, newest first, each with the cause."""
-    where = Filter(request).between("time").equal("cause").search("cause", "origin", "r.raw")
+    where = Filter(request).between("time").equal("cause", "problem").search("cause", "origin", "r.raw")
     select = f"""
-        SELECT agent, time, origin, cause, leftUTF8(r.raw, {_REJECTED_CHARS}) AS raw,
+        SELECT agent, time, origin, cause, problem, leftUTF8(r.raw, {_REJECTED_CHARS}) AS raw,
             toBool(lengthUTF8(r.raw) > {_REJECTED_CHARS}) AS is_cut
         FROM rejected_events AS r
     """

@@ -16,7 +16,7 @@ INTERRUPTED = 130
 
 SECTIONS = {
     "Start here": ("ingest", "status", "serve", "sql", "mcp"),
-    "Find what fails": ("patterns", "flaky", "quarantine", "compare", "convergence", "mark"),
+    "Find what fails": ("regressions", "patterns", "flaky", "quarantine", "compare", "convergence", "mark"),
     "Choose strategies": ("experiment", "proposals", "approve", "reject", "rollback", "recommend", "train"),
     "Steer agents": ("policy", "cycle", "lessons", "brief"),
     "Audit decisions": ("explain", "replay", "diff", "export"),

@@ -31,10 +31,10 @@ def table_lines(heading: Sequence[str], rows: Sequence[Sequence[str]], most_widt
 
 
 def _widths(table: list[list[list[str]]]) -> list[int]:
-    return [max(_width(line) for cell in column for line in cell) for column in zip(*table, strict=True)]
+    return [max(display_width(line) for cell in column for line in cell) for column in zip(*table, strict=True)]
 
 
-def _width(text: str) -> int:
+def display_width(text: str) -> int:
     """In a terminal's cells: Chinese takes two, and an accent none."""
     if text.isascii():
         return len(text)
@@ -43,11 +43,11 @@ def _width(text: str) -> int:
 
 
 def _wrapped(line: str, limit: int) -> list[str]:
-    if (width := _width(line)) <= limit:
+    if (width := display_width(line)) <= limit:
         return [line]
     return wrap(line, max(1, limit * len(line) // width), break_on_hyphens=False) or [""]
 
 
 def _padded(text: str, width: int, to_the_right: bool) -> str:
-    gap = " " * (width - _width(text))
+    gap = " " * (width - display_width(text))
     return gap + text if to_the_right else text + gap
