@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from strop_processors.patterns.error_types import BROAD, EXACT
 from strop_schemas.policy.patterns import CustomCategory
 
 
@@ -20,17 +21,28 @@ class Category(NamedTuple):
 # The first that matches wins, so the specific come before the general.
 BUILT_IN = (
     Category(
+        "billing",
+        "configuration",
+        "Add credit or raise the spending limit of the provider's account; retrying will not help.",
+        "credit balance,insufficient credit,insufficient balance,out of credit,exceeded your current quota,"
+        "spend limit,spending limit,api usage limit,budget has been exceeded,payment required,billing to be enabled,"
+        "billing account,billing is not",
+        ("402",),
+    ),
+    Category(
         "context_length",
         "model",
         "Send less: trim or summarise the history and tool output, or use a model with a longer context.",
         "context length,context window,context limit,maximum context,prompt is too long,prompt too long,"
-        "input is too long,too many tokens,token limit,max tokens,maximum number of tokens",
+        "input is too long,too many tokens,token limit,max tokens reached,max tokens exceeded,"
+        "maximum number of tokens,input token count",
     ),
     Category(
         "rate_limit",
         "environment",
         "Back off with jitter, honour Retry-After, and lower the concurrency or raise the quota.",
-        "rate limit,ratelimit,too many requests,quota,throttl,resource exhausted,overloaded",
+        "rate limit,ratelimit,too many requests,quota exceeded for,api quota,quota limit,"
+        "throttl,resource exhausted,overloaded",
         ("429", "529"),
     ),
     Category(
@@ -39,6 +51,14 @@ BUILT_IN = (
         "State the legitimate purpose, leave out what trips the filter, or hand the task to a person.",
         "refusal,model refused,refused to answer,refused the request,content policy,content filter,content management,"
         "safety filter,safety system,usage polic,i can't,i cannot,i'm sorry,i am sorry,i'm unable,i am unable,i won't",
+    ),
+    Category(
+        "unknown_model",
+        "configuration",
+        "Check the model's name, and that it is still offered to this account and region.",
+        "model not found,model * not found,model * does not exist,model * is not found,not found error message model,"
+        "is not found for api version,model identifier is invalid,unknown model,invalid model,no such model,"
+        "provider not provided,decommissioned,end of its life,on demand throughput",
     ),
     Category(
         "step_limit",
@@ -99,14 +119,15 @@ BUILT_IN = (
         "configuration",
         "Install the missing dependency or supply the missing setting, and pin it.",
         "no module named,module not found,import error,cannot find module,class not found,no class def,"
-        "command not found,environment variable,not configured,improperly configured,configuration,not installed",
+        "command not found,environment variable,not configured,improperly configured,configuration error,"
+        "missing configuration,invalid configuration,not installed",
         ("127",),
     ),
     Category(
         "disk",
         "environment",
         "Free disk space or file handles, and clean up after each run.",
-        "no space left,disk full,enospc,too many open files,emfile,read only file system",
+        "no space left,disk full,disk quota,enospc,too many open files,emfile,read only file system",
     ),
     Category(
         "test_code",
@@ -126,8 +147,9 @@ BUILT_IN = (
         "crash",
         "product_bug",
         "Reproduce it from an example, and handle the missing or unexpected value where it is raised.",
-        "type error,key error,index error,attribute error,name error,reference error,range error,zero division,"
-        "recursion error,unbound local,null pointer,class cast,out of bounds,out of range,stack overflow,"
+        "typeerror,keyerror,indexerror,attributeerror,nameerror,referenceerror,rangeerror,zero division,"
+        "recursionerror,null reference,concurrent map,unbound local,"
+        "null pointer,class cast,out of bounds,out of range,stack overflow,"
         "arithmetic exception,unsupported operation,not implemented,has no attribute,segmentation fault,panic",
         ("134", "139"),
     ),
@@ -136,9 +158,9 @@ BUILT_IN = (
         "product_bug",
         "Check inputs and outputs against their schema, and retry with the validator's message.",
         "validation,invalid,not valid,not a valid,schema,value error,illegal,field required,is required,"
-        "missing required,must be,bad request,unprocessable,mismatch,unknown expression,unknown identifier,"
+        "missing required,must be,unprocessable,mismatch,unknown expression,unknown identifier,"
         "unknown column,no such column",
-        ("400", "422"),
+        ("422",),
     ),
     Category(
         "not_found",
@@ -146,6 +168,19 @@ BUILT_IN = (
         "Check that the file or resource exists before using it, and where its name came from.",
         "not found,no such file,does not exist,enoent",
         ("404", "410"),
+    ),
+    Category(
+        "bad_request",
+        "unknown",
+        "The service refused the request as it was sent. Its message says why; retrying will not help.",
+        "bad request",
+        ("400", "413"),
+    ),
+    Category(
+        "cancelled",
+        "unknown",
+        "Find who cancels it: a time limit further up, a caller that went away, or a shutdown.",
+        "cancelled error,context canceled,abort error,operation canceled,task canceled",
     ),
 )
 OTHER = Category("other", "unknown", "Read the examples, and add a category for them to the policy.")
@@ -160,21 +195,51 @@ for _rank, _category in enumerate(BUILT_IN):
         _PHRASES.setdefault(_phrase[:3].partition(" ")[0], []).append((_rank, f" {_phrase}"))
 
 
+class _Type(NamedTuple):
+    rank: int
+    category: str
+    narrower: tuple[str, ...]
+
+
+_TYPES = {
+    name: _Type(rank, category, narrower)
+    for rank, (category, (names, narrower)) in enumerate(
+        [*((it, (names, ())) for it, names in EXACT.items()), *BROAD.items()]
+    )
+    for name in names.split()
+}
+
+
 def categorise(words: tuple[str, ...], code: str = "") -> Category:
-    """The built-in category of a wording and its status, if it has one.
+    """The built-in category of a wording: by a provider's error type, or else by its words and its status.
 
     >>> categorise(("RateLimitError", "slow", "down")).name
     'rate_limit'
     """
-    plain = " ".join(
-        word if word.isalpha() and word.islower() else _WORD_BREAK.sub(" ", word) for word in words
-    ).lower()
-    padded, best = f" {plain} ", _RANK_OF_CODE.get(code, len(BUILT_IN))
-    for word in plain.split():
-        for rank, phrase in _PHRASES.get(word[:3], ()):
-            if rank < best and phrase in padded:
-                best = rank
-    return BUILT_IN[best] if best < len(BUILT_IN) else OTHER
+    types = [_TYPES[word] for word in words if word in _TYPES]
+    if code == "429":
+        types.append(_TYPES["RateLimitError"])
+    if types and not (kind := min(types)).narrower:
+        return _BY_NAME[kind.category]
+    ranks = _ranks_of_phrases(words)
+    if code in _RANK_OF_CODE:
+        ranks.add(_RANK_OF_CODE[code])
+    fitting = [BUILT_IN[rank] for rank in sorted(ranks)]
+    if types:
+        return next((it for it in fitting if it.name in kind.narrower), _BY_NAME[kind.category])
+    return fitting[0] if fitting else OTHER
+
+
+def is_error_type(name: str) -> bool:
+    return name in _TYPES
+
+
+def _ranks_of_phrases(words: tuple[str, ...]) -> set[int]:
+    """A name such as KeyError is read both as two words and as one."""
+    parts = [word if word.isalpha() and word.islower() else _WORD_BREAK.sub(" ", word) for word in words]
+    plain = " ".join((*parts, *(word for word in words if word.endswith("Error")))).lower()
+    padded = f" {plain} "
+    return {rank for word in plain.split() for rank, phrase in _PHRASES.get(word[:3], ()) if phrase in padded}
 
 
 def category_of(built_in: str, template: str, custom: Sequence[CustomCategory]) -> Category:

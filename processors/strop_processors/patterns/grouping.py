@@ -9,7 +9,7 @@ from strop_processors.patterns.categories import categorise
 from strop_processors.patterns.merging import Affix, affixes_of, same_but_for_slots
 from strop_processors.patterns.reading import Reading, read
 from strop_processors.patterns.template import Template
-from strop_processors.patterns.tokens import collapsed, is_exception
+from strop_processors.patterns.tokens import collapsed, is_exception, opening_length
 
 MAX_GROUPS = 1_000
 MAX_FORMER_IDS = 256
@@ -195,5 +195,5 @@ def _index_keys(reading: Reading) -> tuple[str, int, list[tuple[int, Affix]]]:
     words = reading.words
     category = categorise(words, reading.status).name
     kind = " ".join((reading.key.partition("\n")[2], category, *filter(is_exception, words)))
-    affixes = [(_hash(f"{kind}\n{name}"), affix) for name, affix in affixes_of(words)]
+    affixes = [(_hash(f"{kind}\n{name}"), affix) for name, affix in affixes_of(words, opening_length(reading.message))]
     return category, _hash(f"{kind}\n{len(words)} {words[0] if words else ''}"), affixes

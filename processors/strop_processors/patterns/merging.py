@@ -33,10 +33,15 @@ class Affix(NamedTuple):
 AFFIXES = (Affix(6, 0, 4), Affix(3, 2, 4), Affix(4, 0, 6, rare_only=True), Affix(3, 0, 24, rare_only=True))
 
 
-def affixes_of(words: Words) -> Iterator[tuple[str, Affix]]:
-    """Each affix that the wording is long enough for, with the words that fill it."""
-    specific = [n for n, word in enumerate(words) if word not in _ENVELOPE and not is_exception(word)]
+def affixes_of(words: Words, introduction: int) -> Iterator[tuple[str, Affix]]:
+    """Each affix that the wording is long enough for, with the words that fill it.
+
+    Many faults share the words that introduce a cause, so those count only for the last affix.
+    """
+    every = [n for n, word in enumerate(words) if word not in _ENVELOPE and not is_exception(word)]
+    of_cause = [n for n in every if n >= introduction]
     for number, affix in enumerate(AFFIXES):
+        specific = every if affix is AFFIXES[-1] else of_cause
         if len(specific) >= affix.opening + affix.closing:
             opening = words[: specific[affix.opening - 1] + 1]
             closing: Words = ()

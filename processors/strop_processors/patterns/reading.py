@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from strop_processors.patterns.headline import headline
 from strop_processors.patterns.tokens import VALUE, wording
-from strop_processors.patterns.traces import headline
 
 Words = tuple[str, ...]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
-from strop_processors.patterns.categories import OTHER, categorise
+from strop_processors.patterns.categories import OTHER, categorise, is_error_type
 
 VALUE = "*"
 MAX_TOKENS = 40
@@ -42,7 +42,7 @@ _NAMES_AN_ERROR = re.compile(
 )
 _MESSAGE_FIELD = re.compile(
     r"(?:\b(?:error|err|message|msg|detail|reason|cause)(?:['\"] ?: ?|=)"
-    r"|\b(?:type|code)['\"]: ?|(?:Error|Exception)\()$"
+    r"|\b(?:type|code|status)['\"]: ?|(?:Error|Exception)\()$"
 )
 _AFTER_FAILURE = re.compile(r"\b(?:[Ff]ailed|[Ff]ailure|[Ee]rror|with|reason):? $")
 _MAX_DEPTH = 4
@@ -52,7 +52,7 @@ _MAX_DEPTH = 4
 def _word(token: str) -> str:
     """A bare token as a word of the wording, or VALUE."""
     name = token.rpartition(".")[2]
-    if _EXCEPTION.fullmatch(name):
+    if _EXCEPTION.fullmatch(name) or (name != token and is_error_type(name)):
         return name
     return VALUE if _LITERAL.fullmatch(token) or _VALUE_LIKE.search(token) else token
 
@@ -117,6 +117,12 @@ def wording(message: str) -> tuple[str, ...]:
     ('No', 'answer', 'from', '*', 'after', '*')
     """
     return collapsed(token for token, _, _ in scan(message) if token)[:MAX_TOKENS]
+
+
+def opening_length(message: str) -> int:
+    """How many of the words only introduce a cause, as in `could not reach the shop: connection refused`."""
+    opening, colon, cause = message.rpartition(": ")
+    return len(wording(opening)) if colon and cause.count(" ") and cause[0].isalpha() else 0
 
 
 def collapsed(words: Iterable[str]) -> tuple[str, ...]:
