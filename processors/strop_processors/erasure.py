@@ -6,6 +6,8 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from strop_schemas import limits
 from strop_schemas.events.erasure import ErasureStarted, RunsErased
 
@@ -48,6 +50,9 @@ class Eraser:
             return [self.json(item) for item in value]
         return self.text(value) if isinstance(value, str) else value
 
+    def json_text(self, text: str) -> str:
+        return msgspec.json.encode(self.json(msgspec.json.decode(text))).decode()
+
     def _text(self, text: str) -> str:
         if _INSTANT.fullmatch(text):
             return text
@@ -78,6 +83,8 @@ class Eraser:
 def apply(agent: "Agent", event: ErasureStarted | RunsErased) -> None:
     if isinstance(event, ErasureStarted):
         agent.rewrite_text(Eraser(event).text)
+        # Until its next link, the hash holds the latest events as they are.
+        agent.record.running_hash.parts = [agent.events_hash]
         return
     summary = f"{event.by or 'An operator'} erased what {event.runs:,} of its runs said"
     agent.decide(RUNS_ERASED, event.selector, summary, {"by": event.by, "runs": event.runs})

@@ -19,6 +19,8 @@ CROWDED_BATCHES = 12
 OnDamage = Callable[[str, object], None]
 # The kind of the small part that describes a checkpoint.
 CHECKPOINT = "checkpoint"
+# The kind that lists the `event_keys` of erased events, one a line.
+ERASED_KEYS = "erased_keys"
 SEALED_PART_BYTES = 2**20
 
 

@@ -9,7 +9,8 @@
 A worker makes the writes of steps 2 to 4 on a second thread, and saves one partition at a time, so that no decision
 waits for them.
 
-With no snapshot to resume from, the recorded decisions are read first and step 1 skips them: see `Refold`.
+With no snapshot, the fold starts from the checkpoints or the first event, and step 1 skips the decisions that are
+recorded already: see `Refold`.
 """
 
 import logging
@@ -17,17 +18,18 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
+from itertools import islice
 
 from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_schemas.run_columns import RunColumns
 from strop_streams import metrics
+from strop_streams.checkpoints.loading import SeededSnapshots
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
 from strop_streams.clickhouse.run_rows import columns_of
-from strop_streams.clickhouse.snapshots import Snapshots
-from strop_streams.log import Batch, Log, Positions
+from strop_streams.log import CROWDED_BATCHES, Batch, Log, Positions, joined
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
 from strop_streams.shares import shares_of
@@ -77,12 +79,13 @@ class Pipeline:
     ) -> None:
         self._log, self._database, self._publish = log, database, publish
         self._memory = memory_mb * 2**20
-        self._snapshots = Snapshots(database)
+        self._snapshots = SeededSnapshots(log, database)
         self._projections = Projections()
         self._writes = Writes(background)
         self._unsent: list[Decision] = []
         self._refolds: dict[int, Refold] = {}
         self._published: Positions = {}
+        self._beginnings: Positions = {}
         self._flushes, self._saves = _Cadence(0.05), _Cadence(0.03)
         # The one saved longest ago comes first.
         self.partitions: dict[int, Partition] = {}
@@ -95,6 +98,7 @@ class Pipeline:
         """The partition, from its snapshot unless it is held already. Its `offset` is where to read from."""
         if number not in self.partitions:
             self._snapshots.claim(number)
+            self._beginnings[number] = self._log.beginning(number)[0]
             try:
                 self.partitions[number] = Partition(number, self._snapshots)
             except BadSnapshot as damage:
@@ -104,18 +108,19 @@ class Pipeline:
     def release(self, number: int) -> None:
         self.partitions.pop(number, None)
         self._published.pop(number, None)
-        self._end_refold(number)
+        self._refolds.pop(number, None)
+        self._beginnings.pop(number, None)
 
     def fold(self, batch: Batch) -> bool:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
+        refold, columns = self._refold_of(batch.partition), columns_of(batch.events)
         partition = self.partitions[batch.partition]
-        refold, columns = self._refold_of(partition), columns_of(batch.events)
         add_events = partial(self._add_events, batch, columns)
         for number, part in enumerate(partition.parts(shares_of(batch.events, columns))):
             if number:
                 self._fit_in_memory()
             try:
-                decisions = partition.fold(batch, part, refold.ledger.earlier if refold else {}, add_events)
+                decisions = partition.fold(batch, part, refold.of_older_rules if refold else {}, add_events)
             except BadSnapshot as damage:
                 self._start_over(damage)
                 return False
@@ -125,8 +130,16 @@ class Pipeline:
                 self._unsent += unsent
         partition.advance(batch.end)
         if not partition.behind:
-            self._end_refold(partition.number)
+            self._refolds.pop(partition.number, None)
         return True
+
+    def fold_next(self, number: int, end: int) -> bool:
+        """Read the partition's next batch from the log, and fold it. False if there is none before `end`."""
+        partition = self.resume(number)
+        unread = self._log.read({number: partition.offset}, {number: end})
+        if batches := list(islice(unread, CROWDED_BATCHES if partition.is_crowded else 1)):
+            self.fold(joined(batches))
+        return bool(batches)
 
     def commit(self, idle: bool = False, in_bulk: bool = False) -> None:
         """Take the steps that are due. Call it after every batch, and while no events come.
@@ -211,18 +224,18 @@ class Pipeline:
                 self._writes.finish()
                 partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
 
-    def _refold_of(self, partition: Partition) -> Refold | None:
-        # At the first event rather than on resuming, since an ingest may bring decisions to an empty store.
-        if partition.number not in self._refolds and (partition.behind or not partition.offset):
+    def _refold_of(self, number: int) -> Refold | None:
+        partition = self.partitions[number]
+        is_at_start = partition.offset <= self._beginnings[number]
+        if number not in self._refolds and (partition.behind or is_at_start):
             self._send_decisions()
-            self._refolds[partition.number] = refold = Refold(self._log, partition.number)
+            # Now rather than on resuming, since a restore may have brought decisions and checkpoints to an empty store.
             if not partition.offset:
-                partition.behind = set(refold.ledger.last_seq)
-        return self._refolds.get(partition.number)
-
-    def _end_refold(self, number: int) -> None:
-        if refold := self._refolds.pop(number, None):
-            refold.ledger.close()
+                partition = self.partitions[number] = Partition(number, self._snapshots)
+            self._refolds[number] = refold = Refold(self._log, number)
+            if is_at_start:
+                partition.behind = refold.agents
+        return self._refolds.get(number)
 
     def _send_decisions(self) -> None:
         if self._unsent:
@@ -241,4 +254,5 @@ class Pipeline:
         self._writes.finish()
         self._snapshots.discard(damage.partition)
         self.release(damage.partition)
+        self._beginnings[damage.partition] = self._log.beginning(damage.partition)[0]
         self.partitions[damage.partition] = Partition(damage.partition, self._snapshots)

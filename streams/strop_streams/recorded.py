@@ -1,6 +1,6 @@
 """The recorded decisions, held in memory by agent and seq for a fold to compare its own with."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -90,9 +90,10 @@ class RecordedDecisions:
     def of(self, agent: str, first_seq: int = 1, last_seq: float = float("inf")) -> Iterator[Decision]:
         return (entry.decision() for entry in self._in_order(agent, first_seq, last_seq))
 
-    def with_id(self, prefix: str) -> dict[str, Decision]:
+    def with_id(self, prefix: str, covers: Callable[[str], bool]) -> dict[str, Decision]:
         """At most five decisions whose ids start so, by id."""
-        found = [it for own in self._entries.values() for it in own.values() if it.decision_id.startswith(prefix)]
+        entries = (it for agent in filter(covers, self._entries) for it in self._entries[agent].values())
+        found = [entry for entry in entries if entry.decision_id.startswith(prefix)]
         return {entry.decision_id: entry.decision() for entry in found[:5]}
 
     def _entry(self, agent: str, seq: int) -> _Entry | None:

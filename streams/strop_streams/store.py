@@ -1,127 +1,15 @@
-"""One face for both stores: what commands and the server call."""
+"""Opens the store that the environment names."""
 
-import getpass
-import time
-import uuid
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Self
-
-import msgspec
-
-from strop_schemas.decision import Decision
-from strop_schemas.errors import BadEvent, StropError
-from strop_schemas.events import AnyEvent, Event
-from strop_streams.log import Log, Positions, backlog
+from strop_schemas.errors import StropError
+from strop_streams.base_store import OnProgress, Store
+from strop_streams.log import Log
 from strop_streams.settings import Settings
 
-if TYPE_CHECKING:
-    from strop_streams.clickhouse.database import Database, Row
-
-# Told how many events are still to be learned.
-OnProgress = Callable[[int], None]
-
-_IDS_A_QUERY = 300
-
-
-class Store(ABC):
-    """Safe to share between threads."""
-
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
-
-    @property
-    @abstractmethod
-    def log(self) -> Log: ...
-
-    @abstractmethod
-    def database(self) -> AbstractContextManager["Database"]:
-        """Keep the block short: with the embedded store, other processes wait for it."""
-
-    def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
-        """The events in the form in which they best wait for `append_new`. It does not share the sequence given."""
-        return list(events)
-
-    @abstractmethod
-    def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
-        """Append, and return, the events whose ids are not stored yet, however old."""
-
-    @abstractmethod
-    def learn(self, on_progress: OnProgress | None = None) -> None:
-        """Return once every event in the log now is learned and queryable: fold them, or wait for the workers."""
-
-    @abstractmethod
-    def refresh(self) -> None:
-        """Do any folding that is left to readers. Call it before a command's first query."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-    def query(self, sql: str, /, **parameters: Any) -> list["Row"]:
-        """Rows as JSON values. Users' text goes in parameters, named in the SQL as `{agent:String}`."""
-        with self.database() as database:
-            return database.query(sql, **parameters)
-
-    def submit(self, events: Sequence[Event]) -> list[Decision]:
-        """Log an operator's events, stamped with who and when, and return the decisions that they led to.
-
-        Raises BadEvent with the cause if the fold refused one; the others stand.
-        """
-        stamp = {"by": getpass.getuser(), "timestamp": datetime.now(UTC)}
-        events = [
-            event.model_copy(
-                update={"event_id": event.event_id or uuid.uuid4().hex}
-                | {name: value for name, value in stamp.items() if getattr(event, name) is None}
-            )
-            for event in events
-        ]
-        self.log.append(events)
-        self.learn()
-        ids = [event.event_id for event in events]
-        for refusal in self.refusals(ids):
-            raise BadEvent(refusal["cause"])
-        return self.decisions(
-            "(agent, place) IN (SELECT agent, place FROM events WHERE event_id IN {ids:Array(String)})", ids
-        )
-
-    def refusals(self, event_ids: Sequence[str]) -> list["Row"]:
-        """The rows of `rejected_events` for those of these events that the fold did not accept."""
-        return self._query_ids(
-            """SELECT * FROM rejected_events WHERE event_id IN {ids:Array(String)} AND agent != ''
-            AND event_id NOT IN (SELECT event_id FROM events WHERE event_id IN {ids:Array(String)})""",
-            event_ids,
-        )
-
-    def decisions(self, condition: str, ids: Sequence[str]) -> list[Decision]:
-        """The decisions that meet an SQL condition on the parameter `ids`."""
-        rows = self._query_ids(f"SELECT * FROM decisions WHERE {condition} ORDER BY agent, seq", ids)
-        return [Decision(**row | {"evidence": msgspec.json.decode(row["evidence"])}) for row in rows]
-
-    def _until_learned(self, on_progress: OnProgress | None) -> Iterator[tuple[Positions, int, float]]:
-        """While events that are in the log now are not learned: its end, how many, and the seconds with no progress."""
-        goal, last_left, last_change = self.log.ends(), None, time.monotonic()
-        while left := backlog(self.log.learned(), goal):
-            if on_progress:
-                on_progress(left)
-            if left != last_left:
-                last_left, last_change = left, time.monotonic()
-            yield goal, left, time.monotonic() - last_change
-
-    def _query_ids(self, sql: str, ids: Sequence[str]) -> list["Row"]:
-        starts = range(0, len(ids), _IDS_A_QUERY)
-        return [row for start in starts for row in self.query(sql, ids=list(ids[start : start + _IDS_A_QUERY]))]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+__all__ = ["OnProgress", "Store", "open_log", "open_store"]
 
 
 def open_store(settings: Settings | None = None) -> Store:
-    """The store that the environment names: Kafka and ClickHouse if they are set, else the embedded one."""
+    """Kafka and ClickHouse if they are set, else the embedded store."""
     settings = settings or Settings.from_environment()
     if bool(settings.kafka) != bool(settings.clickhouse):
         raise StropError("set both STROP_KAFKA and STROP_CLICKHOUSE, or neither for the embedded store")
@@ -132,3 +20,14 @@ def open_store(settings: Settings | None = None) -> Store:
     from strop_streams.embedded.store import EmbeddedStore
 
     return EmbeddedStore(settings)
+
+
+def open_log(settings: Settings) -> Log:
+    """The log alone, for an auditor who has no access to ClickHouse."""
+    if settings.kafka:
+        from strop_streams.kafka.log import KafkaLog
+
+        return KafkaLog(settings)
+    from strop_streams.embedded.log import SqliteLog
+
+    return SqliteLog(settings.home)

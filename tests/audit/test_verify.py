@@ -8,6 +8,7 @@ from contextlib import closing
 import cramjam
 import pytest
 
+from strop_streams.store import open_store
 from tests.support import traffic
 
 AGENT = "agent-1"
@@ -30,8 +31,8 @@ def first_finding(strop, lines=None):
     return verdict(strop, lines)["findings"][0]
 
 
-def line_number(where):
-    return int(where.removeprefix("line "))
+def event_number(where):
+    return int(where.removeprefix("event "))
 
 
 def in_log(home, sql, *values):
@@ -74,7 +75,7 @@ def test_an_edited_event_is_bracketed_by_the_nearest_decisions(strop, lines, edi
     EVENT_EDITS[edit](lines, at)
     finding = first_finding(strop, lines)
     assert (finding["about"], finding["agent"]) == ("event", AGENT)
-    assert line_number(finding["first"]) - 3 <= at + 1 <= line_number(finding["last"])
+    assert event_number(finding["first"]) <= 63 <= event_number(finding["last"])
     assert finding["seq"] == 1 + sum(place < 63 for place in places)
 
 
@@ -82,20 +83,19 @@ def test_an_edited_operator_event_is_named_exactly(strop, lines):
     at = index_of(lines, "policy_set")
     lines[at]["by"] = "someone else"
     finding = first_finding(strop, lines)
-    assert (finding["first"], finding["last"]) == (f"line {at + 1}",) * 2
+    assert (finding["first"], finding["last"]) == ("event 1",) * 2
 
 
-def test_the_first_of_two_edits_is_named_first(strop, lines):
+def test_each_agent_in_doubt_is_named(strop, lines):
     lines[index_of(lines, "run", 200, agent="agent-0")]["tokens"] = 1
     lines[index_of(lines, "run", 5)]["tokens"] = 1
-    assert [finding["agent"] for finding in verdict(strop, lines)["findings"]] == [AGENT, "agent-0"]
+    assert {finding["agent"] for finding in verdict(strop, lines)["findings"]} == {AGENT, "agent-0"}
 
 
 DECISION_EDITS = {
     "strategy is 'old', and the log gives 'new'": lambda lines, at: lines[at].update(strategy="old"),
     "confidence is 0.5": lambda lines, at: lines[at].update(confidence=0.5),
     "evidence.policy.auto_apply is 1": lambda lines, at: lines[at]["evidence"]["policy"].update(auto_apply=1),
-    "evidence.events_hash": lambda lines, at: lines[at]["evidence"].update(events_hash="00"),
     "evidence.rules_version is 0": lambda lines, at: lines[at]["evidence"].update(rules_version=0),
     "claims rules version 9": lambda lines, at: lines[at]["evidence"].update(rules_version=9),
     "place is 3": lambda lines, at: lines[at].update(place=3),
@@ -183,7 +183,7 @@ def test_an_unknown_agent_is_not_verified(strop, lines):
 def test_other_files_are_refused(strop, lines):
     for content, words in (
         ([{"agent": "a", "success": True}], "not an export"),
-        ([lines[0] | {"version": 2}], "upgrade"),
+        ([lines[0] | {"version": 99}], "upgrade"),
     ):
         result = strop.call("replay", "--verify", strop.write(content))
         assert (result.code, words in result.err) == (2, True)
@@ -205,11 +205,35 @@ def test_decisions_that_are_not_made_yet_are_not_missing(learned, embedded_home)
     assert "is missing" in first_finding(learned)["text"]
 
 
-def test_the_tables_name_the_very_event_that_changed_in_a_store(learned, embedded_home):
-    edit_log(embedded_home, lambda events: events[300].update(cost_usd=9))
+@pytest.mark.parametrize("column", ["lines", "keys"])
+def test_a_flipped_bit_in_the_log_is_a_finding_and_stops_an_export(learned, embedded_home, column):
+    ((value,),) = in_log(embedded_home, f"SELECT {column} FROM segments")
+    in_log(embedded_home, f"UPDATE segments SET {column} = ?", value[:-9] + bytes([value[-9] ^ 1]) + value[-8:])
+    assert "offsets 0 to 903" in first_finding(learned)["text"]
+    assert learned.call("export").code == 2
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("run_rows WHERE place = 70", "lack event 70"),
+        ("run_rows WHERE place > 400", "lack event 401"),
+        ("decision_rows WHERE seq = 2", "lack decision 2"),
+    ],
+)
+def test_rows_that_the_tables_have_lost_are_a_finding(learned, rows, words):
+    with open_store() as store, store.database() as database:
+        database.execute(f"DELETE FROM {rows}")
     finding = first_finding(learned)
-    assert (finding["first"], finding["last"]) == ("offset 300", "offset 300")
-    assert "cost_usd is 9" in finding["text"]
+    assert (finding["about"], words in finding["text"]) == ("tables", True)
+
+
+def test_a_flipped_bit_in_the_tables_is_a_finding(learned, embedded_home):
+    path = max((embedded_home / "clickhouse" / "data" / "strop" / "run_rows").glob("*/data.bin"))
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    assert first_finding(learned)["about"] == "tables"
 
 
 def test_a_store_with_events_taken_out_is_a_finding(learned, embedded_home):
@@ -254,8 +278,9 @@ def test_agents_that_do_not_fit_in_memory_give_the_same_answer(strop, monkeypatc
     assert len(saves) > 2
 
 
-def test_verifying_loads_neither_clickhouse_nor_arrow(learned):
-    script = "from strop.cli.main import app; import sys; app(['replay', '--verify'], standalone_mode=False)"
-    script += "; print({'chdb', 'clickhouse_connect', 'pyarrow'} & sys.modules.keys())"
+def test_verifying_an_export_loads_no_clickhouse(strop, lines):
+    arguments = ["replay", "--verify", str(strop.write(lines))]
+    script = f"from strop.cli.main import app; import sys; app({arguments}, standalone_mode=False)"
+    script += "; print({'chdb', 'clickhouse_connect'} & sys.modules.keys())"
     out = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert (out.startswith("Verified"), out.endswith("set()\n")) == (True, True)

@@ -108,7 +108,7 @@ def test_known_events_lets_each_id_through_once_in_order(batches):
 def test_doctor_passes_a_sound_store(strop):
     strop.ingest([{"success": True}])
     checks = {check["name"]: check["finding"] for check in strop.json("doctor")}
-    assert (checks["log"], checks["lag"]) == ("SQLite, format 1, 1 records", "0 events are not learned yet")
+    assert (checks["log"], checks["lag"]) == ("SQLite, format 2, 1 records", "0 events are not learned yet")
 
 
 def test_help_loads_nothing_heavy():

@@ -1,43 +1,29 @@
-"""What an audit reads: the events and the recorded decisions, of a store or of an export."""
+"""What an audit reads: the checkpoints, events and recorded decisions of a store or of an export."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal
 
+from strop_schemas.audit import Finding
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError, Unreachable
+from strop_streams.checkpoints.checkpoint import Checkpoint, DamagedCheckpoint, checkpoints_in
 from strop_streams.export import split_at
-from strop_streams.ledger import Ledger
-from strop_streams.log import Batch, Log
-
-# A partition and an offset; in an export, 0 and a line.
-Position = tuple[int, int]
+from strop_streams.log import CHECKPOINT, Batch, Log, Positions, Sealed, history_moved
+from strop_streams.recorded import RecordedDecisions
 
 MOST_FINDINGS = 50
 
 
-@dataclass
-class Finding:
-    """Something that does not hold. `first` and `last` bracket it in the log, as far as the evidence allows."""
-
-    about: Literal["record", "event", "decision"]
-    text: str
-    agent: str | None = None
-    seq: int | None = None
-    decision_id: str | None = None
-    first: str | None = None
-    last: str | None = None
-
-
 class History(ABC):
-    """Reads only. Damage does not raise: it collects in `damage`, and in `miscount` if it has no place."""
+    """Reads only. Damage does not raise: it collects in `damage`."""
 
     def __init__(self) -> None:
-        self.ledger = Ledger()
+        self.decisions = RecordedDecisions()
+        self.checkpoints: dict[str, Checkpoint] = {}
         self.damage: list[Finding] = []
-        self.miscount: str | None = None
         self.is_cut_off = False
+        # Why an export does not hold as many lines as it says.
+        self.miscount: str | None = None
         # About how many events there are.
         self.size = 0
 
@@ -46,50 +32,66 @@ class History(ABC):
         """The same events on every call, each batch with whether its decisions should be on record by now."""
 
     @abstractmethod
-    def name(self, position: Position) -> str:
-        """The position in words."""
+    def sealed(self, kind: str | None = None) -> Iterator[Sealed]:
+        """The parts of the checkpoints."""
 
-    def cut_off(self, cause: object) -> None:
-        """The events cannot be read any further."""
+    def cut_off(self, cause: StropError) -> None:
+        """Nothing can be folded any further."""
         self.is_cut_off = True
-        self._note(Finding("record", str(cause)))
+        self.note(cause)
 
-    def _record(self, decisions: Iterable[Decision], where: str | None = None) -> None:
-        for it in self.ledger.add(decisions):
-            problem = "is recorded twice with different content" if it.seq > 0 else "has no valid seq"
-            text = f"{where + ': ' if where else ''}decision {it.seq} of agent {it.agent!r} {problem}"
-            self._note(Finding("decision", text, it.agent, it.seq, it.decision_id, where, where))
-
-    def _note(self, finding: Finding) -> None:
+    def note(self, problem: Finding | StropError) -> None:
+        if isinstance(problem, DamagedCheckpoint):
+            problem = Finding("checkpoint", str(problem), problem.agent)
+        finding = problem if isinstance(problem, Finding) else Finding("record", str(problem))
         if len(self.damage) < MOST_FINDINGS and finding not in self.damage:
             self.damage.append(finding)
 
-
-class StoredHistory(History):
-    """A store as it is now, while others go on writing to it."""
-
-    def __init__(self, log: Log) -> None:
-        super().__init__()
-        self._log = log
-        # In this order, the decisions cover every learned event, and the events cover every decision.
-        self._learned = log.learned()
-        for decisions, _ in log.read_decisions({}, on_damage=self._not_a_decision):
-            self._record(decisions)
-        self.ledger.finish()
-        self._ends = log.ends()
-        self.size = sum(self._ends.values())
-
-    def batches(self) -> Iterator[tuple[Batch, bool]]:
+    def _read_checkpoints(self) -> None:
         try:
-            yield from split_at(self._log.read({}, self._ends), self._learned)
+            self.checkpoints = checkpoints_in(self.sealed(CHECKPOINT))
         except Unreachable:
             raise
         except StropError as error:
             self.cut_off(error)
 
-    def name(self, position: Position) -> str:
-        partition, offset = position
-        return f"offset {offset}" if len(self._ends) == 1 else f"partition {partition}, offset {offset}"
+    def _record(self, decisions: Iterable[Decision], where: str | None = None) -> None:
+        for it in self.decisions.add(decisions):
+            problem = "is recorded twice with different content" if it.seq > 0 else "has no valid seq"
+            text = f"{where + ': ' if where else ''}decision {it.seq} of agent {it.agent!r} {problem}"
+            self.note(Finding("decision", text, it.agent, it.seq, it.decision_id, where, where))
+
+
+class StoredHistory(History):
+    """A store as it is now, while others go on writing to it. With a `cut`, only the events before that."""
+
+    def __init__(self, log: Log, cut: Positions | None = None) -> None:
+        super().__init__()
+        self._log, self._is_cut = log, cut is not None
+        self._read_checkpoints()
+        # In this order, the decisions cover every learned event, and the events cover every decision.
+        self.learned = log.learned() if cut is None else cut
+        for decisions, _ in log.read_decisions({}, on_damage=self._not_a_decision):
+            self._record(decisions)
+        self._ends = log.ends() if cut is None else cut
+        self.size = sum(max(0, end - log.beginning(partition)[0]) for partition, end in self._ends.items())
+
+    def batches(self) -> Iterator[tuple[Batch, bool]]:
+        try:
+            batches = split_at(self._log.read({}, self._ends), self.learned)
+            yield from ((batch, is_learned) for batch, is_learned in batches if is_learned or not self._is_cut)
+            self.require_same_checkpoints()
+        except Unreachable:
+            raise
+        except StropError as error:
+            self.cut_off(error)
+
+    def sealed(self, kind: str | None = None) -> Iterator[Sealed]:
+        return self._log.read_sealed(kind)
+
+    def require_same_checkpoints(self) -> None:
+        if checkpoints_in(self.sealed(CHECKPOINT)) != self.checkpoints:
+            raise history_moved()
 
     def _not_a_decision(self, where: str, cause: object) -> None:
-        self._note(Finding("record", f"{where} is not a decision: {cause}", first=where, last=where))
+        self.note(Finding("record", f"{where} is not a decision: {cause}", first=where, last=where))

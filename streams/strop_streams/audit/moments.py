@@ -1,6 +1,7 @@
 """Points in a history: a time, a decision, its start or its end."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -20,6 +21,11 @@ class Moment:
     time: datetime | None = None
     decision: Decision | None = None
 
+    @property
+    def is_start(self) -> bool:
+        """Before any event that the log still holds."""
+        return self.time == _START
+
     def for_agent(self, agent: str) -> "Moment":
         """Agents share no order but time, so to the others a decision means its time."""
         if self.decision is None or self.decision.agent == agent:
@@ -32,11 +38,11 @@ class Moment:
 NOW = Moment()
 
 
-def parse_moment(text: str, history: History) -> Moment:
+def parse_moment(text: str, history: History, covers: Callable[[str], bool]) -> Moment:
     if text in ("start", "now"):
         return NOW if text == "now" else Moment(_START)
     if re.fullmatch(r"[0-9a-f]+", text):
-        return Moment(decision=the_decision(text, history.ledger.with_id(text)))
+        return Moment(decision=the_decision(text, history.decisions.with_id(text, covers)))
     try:
         time = datetime.fromisoformat(text)
     except ValueError:

@@ -18,7 +18,7 @@ class ScratchSnapshots:
         self._db.execute("CREATE TABLE states (agent TEXT PRIMARY KEY, offset INTEGER, state BLOB)")
 
     def manifest(self, partition: int) -> Manifest:
-        return Manifest()
+        return Manifest(agents=dict(self._db.execute("SELECT agent, offset FROM states")))
 
     def load(self, partition: int, agents: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         for agent in agents:

@@ -1,15 +1,15 @@
 """What another policy would have decided on the same events, and how far those events can speak for it."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from typing import Any, Literal
 
+from strop_processors.adoption import RULES_CHANGED
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet, Outcome
-from strop_processors.succession import RULES_CHANGED
+from strop_schemas.audit import Difference, Point, PolicyEffect
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.policy import PolicySet
@@ -17,41 +17,11 @@ from strop_schemas.policy import Policy
 from strop_schemas.strategies import SLOT_STATE
 from strop_streams.audit.moments import Moment
 from strop_streams.audit.replay import Audit, Replay
-from strop_streams.ledger import Ledger, agrees
+from strop_streams.recorded import RecordedDecisions, agrees
 
 # Besides those that change a slot, the decisions that change what agents go on to run or be told.
 _STEERING_KINDS = ("lesson_", "task_quarantined", "task_released")
 _BOOKKEEPING_KINDS = ("policy_changed", RULES_CHANGED)
-
-
-@dataclass
-class Point:
-    """Where in an agent's events a decision fell."""
-
-    place: int
-    run_id: str | None
-    kind: str
-    summary: str
-
-
-@dataclass
-class Difference:
-    change: Literal["new", "dropped", "earlier", "later"]
-    recorded: Point | None
-    replayed: Point | None
-    # It rests on runs that agents would not have made under this policy.
-    is_speculative: bool
-
-
-@dataclass
-class Outcomes:
-    """One agent's decisions under the policy, against the record."""
-
-    agent: str
-    same: int
-    differences: list[Difference]
-    # The first decision, of either history, after which agents would have been steered differently.
-    parts_at: Point | None
 
 
 class _PinnedFleet(Fleet):
@@ -65,6 +35,13 @@ class _PinnedFleet(Fleet):
         self[name] = agent = Agent(name, self._policy)
         return agent
 
+    def __setitem__(self, name: str, agent: Agent) -> None:
+        if agent.place:
+            # It comes from a checkpoint.
+            agent.record.settings |= self._settings
+            agent = Agent.restored(agent.record, {kind: learner.state for kind, learner in agent.learners.items()})
+        super().__setitem__(name, agent)
+
     def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
         return super().fold([self._pinned(it) if type(it) is PolicySet else it for it in events])
 
@@ -72,14 +49,18 @@ class _PinnedFleet(Fleet):
         return event.model_copy(update={name: self._settings[name] for name in event.changes if name in self._settings})
 
 
-def what_if(audit: Audit, settings: Mapping[str, Any], until: Moment, agents: Collection[str]) -> Iterator[Outcomes]:
+def what_if(audit: Audit, settings: Mapping[str, Any], until: Moment) -> Iterator[PolicyEffect]:
     """By agent's name. The whole log is judged by this release's rules, as far as it has been learned."""
-    with Replay(audit, _PinnedFleet(settings), earlier={}) as replay, closing(Ledger()) as replayed:
-        for decisions, is_learned in replay.run(until, agents):
+    replayed, history = RecordedDecisions(), audit.history
+    with Replay(audit.only(until.decision.agent) if until.decision else audit, _PinnedFleet(settings), {}) as replay:
+        for decisions, is_learned in replay.run(until):
             replayed.add(decisions if is_learned else ())
-        for agent in replay.agents():
-            recorded = (it for it in audit.history.ledger.of(agent.name) if it.place <= agent.place)
-            yield _compare(agent.name, _Course(recorded), _Course(replayed.of(agent.name)))
+        for name, place in sorted(replay.places.items()):
+            sealed = history.checkpoints[name].place if name in history.checkpoints else 0
+            recorded = (it for it in history.decisions.of(name) if sealed < it.place <= place)
+            if place:
+                effect = _compare(name, _Course(recorded), _Course(replayed.of(name)))
+                yield replace(effect, sealed_events=sealed)
 
 
 class _Course:
@@ -100,21 +81,21 @@ class _Course:
                 self.steering.append((point, [it.kind, it.subject]))
 
 
-def _compare(agent: str, recorded: _Course, replayed: _Course) -> Outcomes:
-    outcomes = Outcomes(agent, 0, [], _parting(recorded.steering, replayed.steering))
+def _compare(agent: str, recorded: _Course, replayed: _Course) -> PolicyEffect:
+    effect = PolicyEffect(agent, 0, [], _parting(recorded.steering, replayed.steering))
     for key in recorded.points | replayed.points:
         was, would = recorded.points.get(key), replayed.points.get(key)
         change: Literal["new", "dropped", "earlier", "later"] = "new" if would else "dropped"
         if was and would:
             if was.place == would.place:
-                outcomes.same += 1
+                effect.same += 1
                 continue
             change = "earlier" if would.place < was.place else "later"
         point = would or was
-        is_speculative = bool(point and outcomes.parts_at and point.place > outcomes.parts_at.place)
-        outcomes.differences.append(Difference(change, was, would, is_speculative))
-    outcomes.differences.sort(key=lambda it: min(point.place for point in (it.recorded, it.replayed) if point))
-    return outcomes
+        is_speculative = bool(point and effect.parts_at and point.place > effect.parts_at.place)
+        effect.differences.append(Difference(change, was, would, is_speculative))
+    effect.differences.sort(key=lambda it: min(point.place for point in (it.recorded, it.replayed) if point))
+    return effect
 
 
 def _parting(recorded: Sequence[tuple[Point, Any]], replayed: Sequence[tuple[Point, Any]]) -> Point | None:

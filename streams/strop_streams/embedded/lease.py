@@ -1,26 +1,38 @@
 """One process at a time may fold or open chDB. A process keeps that right until another asks for it."""
 
+import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+logger = logging.getLogger(__name__)
+
 _POLL_SECONDS = 0.04
+_QUIET_SECONDS = 3
+_GRACE_SECONDS = 0.25
 
 
 class Lease:
-    """Shared by the threads of a process. It passes on only between their `held` blocks, which must not nest."""
+    """Shared by the threads of a process. It passes on only between their `held` blocks, which must not nest.
 
-    def __init__(self, home: Path, on_acquire: Callable[[], None], on_release: Callable[[], None]) -> None:
+    While it is wanted and such blocks do not end, `hurry` is called a few times a second.
+    """
+
+    def __init__(
+        self, home: Path, on_acquire: Callable[[], None], on_release: Callable[[], None], hurry: Callable[[], None]
+    ) -> None:
         self._lock = FileLock(home / "store.lock", thread_local=False)
         # Waiting processes line up behind this lock, so that the holder cannot take the lease straight back.
         self._queue = FileLock(home / "queue.lock", thread_local=False)
         # The first in line keeps this file in being. The holder looks for it, which is far cheaper than a lock.
         self._request = home / "wanted"
-        self._on_acquire, self._on_release = on_acquire, on_release
+        self._holder = home / "holder"
+        self._on_acquire, self._on_release, self._hurry = on_acquire, on_release, hurry
         self._changed = threading.Condition()
         self._users = 0
         # Counts releases, by which the thread that watches for requests knows when to end.
@@ -44,7 +56,8 @@ class Lease:
     def release(self) -> None:
         with self._changed:
             self._is_wanted = True
-            self._changed.wait_for(lambda: not self._users)
+            while not self._changed.wait_for(lambda: not self._users, _GRACE_SECONDS):
+                self._hurry()
             try:
                 if self._lock.is_locked:
                     self._on_release()
@@ -55,6 +68,10 @@ class Lease:
                 self._changed.notify_all()
 
     def _acquire(self, wait: bool) -> bool:
+        notice = threading.Timer(_QUIET_SECONDS, self._say_who_holds_it)
+        notice.daemon = True
+        if wait:
+            notice.start()
         try:
             with self._queue.acquire(blocking=wait, poll_interval=_POLL_SECONDS):
                 while not self._try_lock():
@@ -65,7 +82,11 @@ class Lease:
                 self._request.unlink(missing_ok=True)
         except Timeout:
             return False
+        finally:
+            notice.cancel()
         try:
+            with suppress(OSError):
+                self._holder.write_text(str(os.getpid()))
             self._on_acquire()
         except BaseException:
             self._lock.release()
@@ -74,6 +95,10 @@ class Lease:
             target=self._release_when_wanted, args=(self._tenure,), name="strop-lease", daemon=True
         ).start()
         return True
+
+    def _say_who_holds_it(self) -> None:
+        with suppress(OSError):
+            logger.warning("waiting for process %s to hand over the tables", self._holder.read_text())
 
     def _try_lock(self) -> bool:
         try:

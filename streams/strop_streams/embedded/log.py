@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,7 +18,16 @@ from strop_schemas.fields import cause_of
 from strop_schemas.json_codec import agents_in
 from strop_streams.embedded.log_file import DECISION_AGENT, LOG_VERSION, LogFile, checksum_of
 from strop_streams.encoded_events import EncodedEvents, Segment, encoded
-from strop_streams.log import CHECKPOINT, Batch, OnDamage, Positions, Sealed, history_moved, warn_of_no_decision
+from strop_streams.log import (
+    CHECKPOINT,
+    ERASED_KEYS,
+    Batch,
+    OnDamage,
+    Positions,
+    Sealed,
+    history_moved,
+    warn_of_no_decision,
+)
 
 if TYPE_CHECKING:
     from strop_streams.known_events import KnownEvents
@@ -60,13 +70,15 @@ class SqliteLog:
         self._using, self._writing = self.file.using, self.file.writing
         self._known: KnownEvents | None = None
         self._known_end = 0
+        self._erased: set[int] = set()
+        self._erased_at = 0
         # What `append_new` last wrote, by end, so that an ingest need not read it back to fold it.
         self._unread: dict[int, Segment] = {}
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
         segments = [Segment.of(events)] if events else []
         with self._writing():
-            self._insert(segments)
+            self._insert(self._without_erased(segments))
             return {PARTITION: self._end()}
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
@@ -82,7 +94,10 @@ class SqliteLog:
                 self._known.add(b"".join(row[0] for row in rows))
             self._known_end = self._end()
             events, _ = self._known.unknown(events, keys)
-            appended = self._insert(encoded(events).segments)
+            segments = encoded(events).segments
+            if (kept := self._without_erased(segments)) is not segments:
+                events = EncodedEvents(list(kept))
+            appended = self._insert(kept)
         self._unread = appended
         return events
 
@@ -140,6 +155,11 @@ class SqliteLog:
         with self._using():
             return self._db.execute("SELECT beginning FROM progress").fetchone()[0], b""
 
+    def seals(self) -> int:
+        """A number that rises whenever the checkpoints change."""
+        with self._using():
+            return self._seals()
+
     def read_sealed(self, kind: str | None = None, partition: int | None = None) -> Iterator[Sealed]:
         count = f"SELECT checkpoints = (SELECT count(*) FROM sealed WHERE kind = '{CHECKPOINT}') FROM progress"
         with self._using():
@@ -177,12 +197,13 @@ class SqliteLog:
             self._stage_decisions(agents, rewrite)
         with self._writing():
             if agents is None:
-                had_events = self._end()
+                last = self._db.execute("SELECT max(end) FROM segments WHERE end <= ?", (end,)).fetchone()[0]
+                # Checkpoints restored into an empty log take one offset, so that there is something to learn.
+                beginning = (last or 0) if self._end() else 1
                 for statement in ("DELETE FROM segments WHERE end <= ?", "DELETE FROM checksums WHERE end <= ?"):
                     self._db.execute(statement, (end,))
                 self._db.execute("DELETE FROM sealed")
-                # Checkpoints restored into an empty log take one offset, so that there is something to learn.
-                self._db.execute("UPDATE progress SET beginning = max(beginning, ?)", (end if had_events else 1,))
+                self._db.execute("UPDATE progress SET beginning = max(beginning, ?)", (beginning,))
             else:
                 self._db.executemany("DELETE FROM sealed WHERE agent = ?", [(agent,) for agent in agents])
             for statement in _FROM_STAGING:
@@ -227,6 +248,19 @@ class SqliteLog:
                 yield Decision.model_validate_json(body)
             except ValidationError as error:
                 on_damage(f"row {position} of the decisions in {self.path}", cause_of(error))
+
+    def _seals(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(position), 0) FROM sealed").fetchone()[0])
+
+    def _without_erased(self, segments: Sequence[Segment]) -> Sequence[Segment]:
+        """The fold would drop an erased run that is sent again, but its text would be back on the disk."""
+        if (seals := self._seals()) != self._erased_at:
+            parts = self._db.execute("SELECT data FROM sealed WHERE kind = ?", (ERASED_KEYS,))
+            self._erased, self._erased_at = {int(key) for (it,) in parts for key in _unpacked(it).split()}, seals
+        if not self._erased or all(self._erased.isdisjoint(array("Q", it.keys)) for it in segments):
+            return segments
+        keyed = (pair for it in segments for pair in zip(it.decoded(), array("Q", it.keys), strict=True))
+        return encoded([event for event, key in keyed if key not in self._erased]).segments
 
     def _end(self) -> int:
         return int(

@@ -1,49 +1,60 @@
 """The embedded store. Appending needs no lock; whichever process holds the lease folds."""
 
 import logging
-import shutil
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import islice
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, TYPE_CHECKING, cast
 
-from strop_schemas.errors import StropError
+from filelock import FileLock, Timeout
+
+from strop_schemas.errors import Refused, StropError, Unreachable
 from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import StrictRuns
+from strop_streams.base_store import OnProgress, Store
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
+from strop_streams.clickhouse.parts import delete_replaced_parts, tables_with_broken_parts
+from strop_streams.embedded import tables
 from strop_streams.embedded.lease import Lease
 from strop_streams.embedded.log import PARTITION, SqliteLog
 from strop_streams.encoded_events import EncodedEvents, Segment, encoded
-from strop_streams.log import CROWDED_BATCHES, backlog, joined
 from strop_streams.settings import Settings
 from strop_streams.snapshots import BadSnapshot, snapshot_version
-from strop_streams.store import OnProgress, Store
 
 if TYPE_CHECKING:
     from strop_streams.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
-TABLES_FOLDER = "clickhouse"
-
 # How long the lease's holder may show no progress before a process that needs events learned takes over.
 _PATIENCE_SECONDS = 1.5
+_SERVER_PATIENCE_SECONDS = 0.5
 _POLL_SECONDS = 0.02
+_HELD_BYTES = 16 * 2**20
+_SERVED_BYTES = 2**30
+_QUERY_ATTEMPTS = 5
 
 
 class EmbeddedStore(Store):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._log = SqliteLog(settings.home)
-        self._tables = settings.home / TABLES_FOLDER
+        self._tables = settings.home / tables.TABLES_FOLDER
         self._database = Database.embedded(self._tables)
-        self._lease = Lease(settings.home, self._open_database, self._close_database)
+        self._lease = Lease(settings.home, self._open_database, self._close_database, self._cancel_queries)
         self._folding = threading.Lock()
         self._pipeline: Pipeline | None = None
-        self._is_to_be_cleared = False
+        self._seals = 0
+        self._is_following = False
+        # New tables that take the place of the present ones when the lease is next acquired.
+        self._rebuilt: Path | None = None
+        self._cancellations = 0
+        # While a long query runs, the copy of the tables that it reads.
+        self._copy: Database | None = None
         # As the last append went. If not, making the next events' columns early would be wasted.
         self._folds_as_it_appends = False
 
@@ -53,8 +64,37 @@ class EmbeddedStore(Store):
 
     @contextmanager
     def database(self) -> Iterator[Database]:
+        if self._copy:
+            yield self._copy
+            return
         with self._lease.held():
             yield self._database
+
+    def stream(self, lines: Callable[[], Iterator[bytes]]) -> Iterator[bytes]:
+        """A query is cancelled if another process wants the tables. A command then goes on with a copy of them.
+
+        A server cannot open a second folder, so it tries again, and keeps the result in a file until it is read.
+        """
+        for _ in range(_QUERY_ATTEMPTS if self._is_following else 1):
+            with SpooledTemporaryFile(_HELD_BYTES) as result:
+                if self._spool(lines, result):
+                    result.seek(0)
+                    if not self._is_following:
+                        # A pager's Ctrl-Z stops this process too.
+                        self._lease.release()
+                    yield from result
+                    return
+        if self._is_following:
+            raise Unreachable("the query kept giving way to commands: try again, or run it on the server's machine")
+        with ExitStack() as stack:
+            with self._lease.held():
+                self._close_database()
+                folder = stack.enter_context(tables.linked_copy(self._tables))
+            self._lease.release()
+            self._copy = stack.enter_context(closing(Database.embedded(folder)))
+            stack.callback(setattr, self, "_copy", None)
+            self._copy.execute("SYSTEM STOP MERGES")
+            yield from lines()
 
     def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         # The fold must see just what a replay will, so any other events get their columns from the log's own lines.
@@ -84,34 +124,58 @@ class EmbeddedStore(Store):
 
     def follow(self, stop: threading.Event) -> None:
         """Fold events as they are appended, until told to stop."""
+        self._is_following = True
         while not stop.is_set():
-            end = self._log.ends()
-            if not backlog(self._log.learned(), end) or not self.fold_next(wait=False):
-                stop.wait(_POLL_SECONDS)
+            for _, _, stalled_seconds in self._until_learned(None):
+                if stop.is_set():
+                    return
+                if not self.fold_next(wait=stalled_seconds > _SERVER_PATIENCE_SECONDS):
+                    stop.wait(_POLL_SECONDS)
+            stop.wait(_POLL_SECONDS)
 
     def fold_next(self, wait: bool, flush_at: int | None = None, in_bulk: bool = False) -> bool:
         """Fold one batch and commit what is due. False if there was none, or another process holds the lease."""
         with self._lease.held(wait) as is_held, self._folding:
             if not is_held:
                 return False
-            pipeline = self._pipeline or self._new_pipeline()
+            seals = self._log.seals()
+            pipeline = self._pipeline if self._pipeline and seals == self._seals else self._new_pipeline()
             # If this fails halfway, the next call starts again from the snapshot.
-            self._pipeline = None
-            partition = pipeline.resume(PARTITION)
-            unread = self._log.read({PARTITION: partition.offset}, self._log.ends())
-            if batches := list(islice(unread, CROWDED_BATCHES if partition.is_crowded else 1)):
-                pipeline.fold(joined(batches))
-            pipeline.commit(not batches, in_bulk)
+            self._pipeline, self._seals = None, seals
+            has_folded = pipeline.fold_next(PARTITION, self._log.ends()[PARTITION])
+            if self._log.seals() != seals:
+                # The batch may lack events that a new checkpoint has taken.
+                return True
+            pipeline.commit(not has_folded, in_bulk)
             if flush_at is not None and pipeline.resume(PARTITION).offset >= flush_at:
                 pipeline.flush()
             self._pipeline = pipeline
-            return bool(batches)
+            return has_folded
 
     def rebuild(self, on_progress: OnProgress | None = None) -> None:
-        """Delete the tables and snapshots, in whatever state they are, and fold the log again. Others wait."""
-        self._lease.release()
-        self._pipeline, self._is_to_be_cleared = None, True
-        self.refresh(on_progress)
+        """Other processes go on with the present tables meanwhile."""
+        with self.maintenance():
+            self._lease.release()
+            tables.build(self._log, new := self._tables.with_suffix(".new"), self.settings.state_memory_mb, on_progress)
+            self._rebuilt = new
+            self.refresh()
+
+    @contextmanager
+    def maintenance(self) -> Iterator[None]:
+        lock = FileLock(self.settings.home / "maintenance.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            logger.warning("waiting for a rebuild, an erasure or retention to end")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def purge(self) -> None:
+        tables.remove_leftovers(self.settings.home)
+        self._log.file.purge()
 
     def close(self) -> None:
         self._lease.release()
@@ -122,12 +186,39 @@ class EmbeddedStore(Store):
 
         return Pipeline(self._log, self._database, self._log.mark_learned, self.settings.state_memory_mb)
 
+    def _spool(self, lines: Callable[[], Iterator[bytes]], result: IO[bytes]) -> bool:
+        """False if the query was cancelled, or a command's result is too large to hold."""
+        cancellations, most = self._cancellations, _SERVED_BYTES if self._is_following else _HELD_BYTES
+        try:
+            with closing(cast(Generator[bytes], lines())) as stream:
+                for line in stream:
+                    if (most := most - result.write(line)) < 0 and self._is_following:
+                        raise Refused(f"the result is over {_SERVED_BYTES >> 30} GB: run it on the server's machine")
+                    if most < 0:
+                        return False
+        except StropError:
+            if cancellations == self._cancellations:
+                raise
+            return False
+        return True
+
+    def _cancel_queries(self) -> None:
+        """Those that a user typed. Strop's own are short."""
+        self._cancellations += 1
+        with suppress(StropError):
+            self._database.execute("KILL QUERY WHERE Settings['readonly'] = '1'")
+
     def _open_database(self) -> None:
-        if self._is_to_be_cleared:
-            self._is_to_be_cleared = False
-            self._delete_tables()
+        if self._rebuilt:
+            self._swap_tables(self._rebuilt)
         try:
             saved = self._saved_offset()
+            if broken := tables_with_broken_parts(self._database):
+                logger.warning("files of %s are damaged; making the tables again from the log", ", ".join(broken))
+                self._database.close()
+                tables.build(self._log, mended := self._tables.with_suffix(".mended"), self.settings.state_memory_mb)
+                self._swap_tables(mended)
+                saved = self._saved_offset()
             if saved > self._log.ends()[PARTITION]:
                 raise StropError(f"the log in {self.settings.home} is older than its tables: run `strop rebuild`")
             if saved != self._log.learned()[PARTITION]:
@@ -153,18 +244,16 @@ class EmbeddedStore(Store):
         except BadSnapshot:
             return False
 
-    def _delete_tables(self) -> None:
-        # Moved first, so that a crash leaves no snapshot that vouches for deleted rows.
-        doomed = self._tables.with_suffix(".deleted")
-        shutil.rmtree(doomed, ignore_errors=True)
-        if self._tables.exists():
-            self._tables.rename(doomed)
-            shutil.rmtree(doomed) if doomed.is_dir() else doomed.unlink()
+    def _swap_tables(self, new: Path) -> None:
+        self._pipeline, self._rebuilt = None, None
+        tables.remove(self._tables)
+        new.rename(self._tables)
 
     def _close_database(self) -> None:
         try:
-            if self._pipeline:
+            if self._pipeline and self._seals == self._log.seals():
                 self._pipeline.checkpoint()
+            delete_replaced_parts(self._database)
         except StropError as error:
             logger.warning("no snapshot was saved, so the next command folds more: %s", error)
             self._pipeline = None

@@ -4,19 +4,24 @@ import sys
 
 import typer
 
+from strop.cli.calling import connected
+from strop.cli.commands import AgentFilter
+from strop.cli.local_store import auditors_log
 from strop.cli.terminal import until_output_closes
-from strop.stores import settings_of_existing_store
 
 app = typer.Typer()
 
 
 @app.command()
-def export() -> None:
+def export(agent: AgentFilter = None) -> None:
     """Write the events and decisions as JSON Lines. `replay --verify` and `ingest --operator` read them."""
-    from contextlib import closing
+    from strop.app.audit import export_log
 
-    from strop_streams.audit.opening import open_log
-    from strop_streams.export import export_lines
+    with auditors_log() as log, until_output_closes():
+        if log:
+            from strop_streams.export import export_lines
 
-    with closing(open_log(settings_of_existing_store())) as log, until_output_closes():
-        sys.stdout.buffer.writelines(export_lines(log))
+            sys.stdout.buffer.writelines(export_lines(log, agent.__eq__ if agent else None))
+        else:
+            with connected() as connection:
+                sys.stdout.buffer.writelines(connection.call(export_log, agent=agent))

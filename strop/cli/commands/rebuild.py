@@ -3,9 +3,9 @@
 import typer
 
 from strop.cli.commands import AsJson
+from strop.cli.local_store import existing_settings
 from strop.cli.terminal import print_json, progress, say
 from strop.formats import counted
-from strop.stores import settings_of_existing_store
 
 app = typer.Typer()
 
@@ -14,22 +14,15 @@ _COUNTS = "SELECT (SELECT count() FROM runs) AS runs, (SELECT count() FROM decis
 
 @app.command()
 def rebuild(as_json: AsJson = False) -> None:
-    """Make the tables and snapshots again from the two logs. No decision is sent twice.
+    """Make the tables and snapshots again from the log. The present ones stay until the new are whole.
 
     On Kafka, stop the workers first. The embedded store may stay in use.
     """
-    from strop_streams.embedded.store import EmbeddedStore
-    from strop_streams.kafka.store import KafkaStore
     from strop_streams.store import open_store
 
-    with open_store(settings_of_existing_store()) as store:
+    with open_store(existing_settings()) as store:
         with progress("Rebuilding", total := sum(store.log.ends().values())) as advance:
-            if isinstance(store, KafkaStore):
-                from strop_streams.kafka.rebuild import rebuild_on_kafka
-
-                rebuild_on_kafka(store.log, store.settings, lambda left: advance(total - left))
-            elif isinstance(store, EmbeddedStore):
-                store.rebuild(lambda left: advance(total - left))
+            store.rebuild(lambda left: advance(total - left))
         (counts,) = store.query(_COUNTS)
     if as_json:
         print_json(counts)

@@ -4,22 +4,22 @@ import csv
 import json
 import sys
 from collections.abc import Generator, Iterable
-from contextlib import closing
+from contextlib import ExitStack
 from enum import StrEnum
+from io import BytesIO
 from itertools import islice
 from types import SimpleNamespace
 from typing import Annotated, Any, cast
 
 import typer
 
+from strop.cli.calling import connected
 from strop.cli.stopping import ended_at_once_by_ctrl_c
 from strop.cli.terminal import print_table, printable, until_output_closes, warn
-from strop.stores import current_store
 
 app = typer.Typer()
 
 _TABLE_ROWS = 1_000
-_HELD_BYTES = 16 * 2**20
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -35,7 +35,14 @@ def sql(
     output_format: Annotated[OutputFormat, typer.Option("--format", help="How to print rows.")] = OutputFormat.table,
 ) -> None:
     """Query the views, read-only."""
-    with closing(_result_lines(query, output_format)) as lines, until_output_closes():
+    from strop.app.sql import run_sql
+
+    rows_as = "objects" if output_format is OutputFormat.jsonl else "arrays"
+    limit = _TABLE_ROWS + 1 if output_format is OutputFormat.table else None
+    with connected() as connection, until_output_closes(), ended_at_once_by_ctrl_c(), ExitStack() as stack:
+        stream = connection.call(run_sql, query=query, rows_as=rows_as, limit=limit)
+        stack.callback(cast(Generator[bytes], stream).close)
+        lines = (line for piece in stream for line in BytesIO(piece))
         if output_format is OutputFormat.table:
             _print_rows(map(json.loads, lines))
         elif output_format is OutputFormat.csv:
@@ -43,24 +50,7 @@ def sql(
         elif sys.stdout.isatty():
             sys.stdout.writelines(printable(line.decode()) for line in lines)
         else:
-            sys.stdout.buffer.writelines(lines)
-
-
-def _result_lines(query: str, output_format: OutputFormat) -> Generator[bytes]:
-    """All but a very large result come after the store is closed, so that a pager holds up no other process."""
-    from strop_streams.clickhouse.user_sql import checked_query
-
-    wire_format = "JSONEachRow" if output_format is OutputFormat.jsonl else "JSONCompactEachRowWithNames"
-    held, size = [], 0
-    with current_store() as store, store.database() as database, ended_at_once_by_ctrl_c():
-        stream = database.stream_lines(checked_query(database, query), wire_format)
-        with closing(cast(Generator[bytes], stream)):
-            for line in islice(stream, _TABLE_ROWS + 2 if output_format is OutputFormat.table else None):
-                held.append(line)
-                if (size := size + len(line)) > _HELD_BYTES:
-                    yield from held
-                    held, size = [], 0
-    yield from held
+            sys.stdout.buffer.writelines(stream)
 
 
 def _print_rows(rows: Iterable[list[Any]]) -> None:

@@ -1,0 +1,29 @@
+"""The files behind the tables, which ClickHouse calls parts."""
+
+from strop_streams.clickhouse.database import Database
+
+_HERE = "database = currentDatabase()"
+
+
+def delete_replaced_parts(database: Database) -> None:
+    """ClickHouse does so about every 30 seconds, which a short command never sees, and after dropping a partition."""
+    replaced = f"SELECT table, any(partition_id) = 'all' AS is_whole FROM system.parts WHERE {_HERE} AND NOT active"
+    for row in database.query(f"{replaced} AND endsWith(table, '_rows') GROUP BY table"):
+        unused = "none" if row["is_whole"] else "65534"
+        database.execute(f"ALTER TABLE {row['table']} DROP PARTITION ID '{unused}'")
+
+
+def tables_with_broken_parts(database: Database) -> list[str]:
+    """ClickHouse sets such a part aside as it starts, and answers without its rows."""
+    query = f"SELECT DISTINCT table FROM system.detached_parts WHERE {_HERE} AND reason LIKE 'broken%' ORDER BY table"
+    return [row["table"] for row in database.query(query)]
+
+
+def merge_away_old_rows(database: Database) -> None:
+    """Rewrite the tables, so that no file holds a row that was replaced or deleted."""
+    query = (
+        f"SELECT DISTINCT table, partition_id FROM system.parts WHERE {_HERE} AND active AND endsWith(table, '_rows')"
+    )
+    for row in database.query(query):
+        database.execute(f"OPTIMIZE TABLE {row['table']} PARTITION ID '{row['partition_id']}' FINAL")
+    delete_replaced_parts(database)

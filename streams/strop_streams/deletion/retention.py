@@ -1,0 +1,81 @@
+"""Takes events, and the rows of runs, out of a store once they have been there for so many days."""
+
+import threading
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from strop_streams.base_store import Store
+from strop_streams.checkpoints.loading import RESTORED_PARTITION
+from strop_streams.clickhouse.database import Row
+from strop_streams.clickhouse.parts import delete_replaced_parts
+from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
+from strop_streams.log import Log, Positions
+
+_PAUSE = timedelta(days=1)
+_EXPIRING_EVENTS = (*RUN_EVENTS, "tick")
+_EXPIRED = f"""
+logged_at < fromUnixTimestamp64Milli({{horizon:Int64}})
+AND (log_partition = {RESTORED_PARTITION} OR log_offset < {{cut:Array(UInt64)}}[log_partition + 1])
+"""
+_CONDITIONS = {
+    "run_rows": _EXPIRED,
+    "rejection_rows": _EXPIRED,
+    "event_rows": f"{_EXPIRED} AND type IN {_EXPIRING_EVENTS}",
+}
+
+
+@dataclass
+class Pruned:
+    before: datetime
+    runs: int
+    # On Kafka: when the brokers will have freed the bytes.
+    gone_by: datetime | None
+
+
+def prune(store: Store, before: datetime) -> Pruned:
+    """Remove what was logged before that time and is learned. If it is interrupted, the next call finishes it."""
+
+    def unless_expired(table: str, row: Row) -> Row | None:
+        logged_at = row["logged_at"]
+        is_old = (datetime.fromisoformat(logged_at) if isinstance(logged_at, str) else logged_at) < before
+        return None if is_old and (table != "event_rows" or row["type"] in _EXPIRING_EVENTS) else row
+
+    before = before.replace(microsecond=before.microsecond // 1000 * 1000)
+    horizon_ms = round(before.timestamp() * 1000)
+    with store.maintenance():
+        store.refresh()
+        cut = _first_offsets_from(store.log, horizon_ms)
+        where = {"horizon": horizon_ms, "cut": [cut.get(it, 0) for it in range(max(cut) + 1)]}
+        counts = {
+            table: store.query(f"SELECT count() AS n FROM {table} FINAL WHERE {condition}", **where)[0]["n"]
+            for table, condition in _CONDITIONS.items()
+        }
+        has_old_events = any(offset > store.log.beginning(partition)[0] for partition, offset in cut.items())
+        gone_by = seal_history(store, cut, unless_expired) if has_old_events or any(counts.values()) else None
+        for table in filter(counts.get, _CONDITIONS):
+            with store.database() as database:
+                database.execute(
+                    f"ALTER TABLE {table} DELETE WHERE {_CONDITIONS[table]} SETTINGS mutations_sync = 2", **where
+                )
+                delete_replaced_parts(database)
+    return Pruned(before, counts["run_rows"], gone_by)
+
+
+def keep_pruning(store: Store, stop: threading.Event) -> None:
+    """Apply STROP_RETENTION_DAYS now and once a day, until told to stop."""
+    while not stop.is_set():
+        prune(store, datetime.now(UTC) - timedelta(days=store.settings.retention_days))
+        stop.wait(_PAUSE.total_seconds())
+
+
+def _first_offsets_from(log: Log, time_ms: int) -> Positions:
+    """For each partition, the offset of the first event that was logged from then on, or that is not learned."""
+    learned, cut = log.learned(), {}
+    for partition in log.ends():
+        cut[partition] = start = log.beginning(partition)[0]
+        for batch in log.read({partition: start}, {partition: learned.get(partition, 0)}):
+            newer = (offset for offset, at in zip(batch.offsets, batch.logged_at_ms, strict=True) if at >= time_ms)
+            cut[partition] = min(next(newer, batch.end), learned[partition])
+            if cut[partition] < batch.end:
+                break
+    return cut
