@@ -20,8 +20,10 @@ from concurrent.futures import Executor
 from functools import partial
 from itertools import islice
 
+from strop_processors import versions
 from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
+from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.run_columns import RunColumns
 from strop_streams import metrics
@@ -100,9 +102,14 @@ class Pipeline:
             self._snapshots.claim(number)
             self._beginnings[number] = self._log.beginning(number)[0]
             try:
-                self.partitions[number] = Partition(number, self._snapshots)
+                self.partitions[number] = partition = Partition(number, self._snapshots)
+                if partition.rules_version < versions.RULES_VERSION:
+                    self._change_rules(partition)
             except BadSnapshot as damage:
                 self._start_over(damage)
+            except StropError:
+                self.release(number)
+                raise
         return self.partitions[number]
 
     def release(self, number: int) -> None:
@@ -223,6 +230,17 @@ class Pipeline:
                     self._writes.start(write)
                 self._writes.finish()
                 partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
+
+    def _change_rules(self, partition: Partition) -> None:
+        """Carry on from an older release's snapshot. It takes time for the state and the decisions, not the events."""
+        self._refolds[partition.number] = refold = Refold(self._log, partition.number)
+        partition.behind = refold.agents
+        for decisions in partition.change_rules(refold.of_older_rules):
+            rows, unsent = refold.sort(decisions, partition.behind)
+            self._projections.add_decisions(rows, time.time_ns() // 10**6)
+            self._unsent += unsent
+            self._fit_in_memory()
+        self.checkpoint()
 
     def _refold_of(self, number: int) -> Refold | None:
         partition = self.partitions[number]

@@ -1,13 +1,13 @@
 """The recorded decisions, held in memory by agent and seq for a fold to compare its own with."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import takewhile
 from typing import Any, NamedTuple
 
 import cramjam
 import msgspec
 
 from strop_processors import versions
+from strop_processors.adoption import RULES_CHANGED
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 
@@ -69,13 +69,15 @@ class RecordedDecisions:
         return conflicts
 
     def of_older_rules(self) -> dict[str, Sequence[Decision]]:
-        """For each agent that has any, the decisions that older rules made. Only its first ones can be such."""
-        older = range(1, versions.RULES_VERSION)
-        found = {
-            agent: list(takewhile(lambda entry: entry.rules_version in older, self._in_order(agent)))
-            for agent in self._entries
-        }
-        return {agent: _Unpacking(entries) for agent, entries in found.items() if entries}
+        """For each agent, its first decisions as far as older rules made them, and the one that changed the rules."""
+        older, found = range(1, versions.RULES_VERSION), dict[str, Sequence[Decision]]()
+        for agent in self._entries:
+            entries = self._in_order(agent)
+            count = next((at for at, entry in enumerate(entries) if entry.rules_version not in older), len(entries))
+            count += count < len(entries) and entries[count].decision().kind == RULES_CHANGED
+            if count:
+                found[agent] = _Unpacking(entries[:count])
+        return found
 
     def get(self, agent: str, seq: int) -> Decision | None:
         entry = self._entry(agent, seq)

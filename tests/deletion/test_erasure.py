@@ -1,7 +1,6 @@
 import json
 import random
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from strop_streams.deletion import erasure
 from strop_streams.embedded.log import SqliteLog
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
+from tests.fixtures.test_upgrades import unpack
 from tests.support import traffic
 from tests.support.stores import places_holding
 
@@ -163,8 +163,7 @@ def test_it_shows_what_it_would_remove_and_needs_a_yes(shop, embedded_home):
 
 
 def test_a_store_of_the_last_release_can_be_erased_from(strop, embedded_home):
-    with tarfile.open(Path(__file__).parents[1] / "fixtures" / "store-2" / "home.tar.xz") as archive:
-        archive.extractall(embedded_home.parent)
+    unpack(Path(__file__).parents[1] / "fixtures" / "store-2", embedded_home)
     strop.ingest([{"agent": "newcomer", "success": True}])
     (run,) = strop.sql("SELECT agent, error FROM runs WHERE error != '' ORDER BY agent, place LIMIT 1")
     before = standing(strop)[:3]
@@ -172,4 +171,5 @@ def test_a_store_of_the_last_release_can_be_erased_from(strop, embedded_home):
     assert strop.sql(f"SELECT DISTINCT error FROM runs WHERE agent = '{run['agent']}' AND error != ''") == [
         {"error": erasure.ERASED}
     ]
-    assert (standing(strop)[:3], strop.call("replay", "--verify").code) == (before, 0)
+    assert standing(strop)[:3] == before
+    strop.output("replay", "--verify")

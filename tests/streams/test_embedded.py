@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from strop.importers import ingestion
 from strop_schemas.run import Run
-from strop_streams import shares
 from strop_streams.embedded.log import SqliteLog
 from strop_streams.event_keys import event_keys
 from strop_streams.known_events import KnownEvents
@@ -69,9 +68,9 @@ def test_a_line_of_the_log_that_holds_two_events_is_refused(strop, embedded_home
 @pytest.mark.parametrize("zone", ["+00:00", "+05:30"])
 def test_a_file_of_runs_alone_is_learned_as_its_log_replays(strop, monkeypatch, zone):
     """Such runs reach the fold through their columns, and a replay reads their lines."""
-    monkeypatch.setattr(ingestion, "BATCH_ROWS", shares.FEWEST_FROM_COLUMNS)
+    monkeypatch.setattr(ingestion, "BATCH_ROWS", 1_000)
     strop.ingest(traffic.steering(["a", "b"]))
-    runs = traffic.runs(4 * shares.FEWEST_FROM_COLUMNS, ["a", "b"])
+    runs = traffic.runs(4_000, ["a", "b"])
     strop.ingest([run | {"timestamp": run["timestamp"][:19] + zone} for run in runs])
     assert strop.sql("SELECT 1 FROM decisions WHERE kind = 'pattern_detected'")
     strop.output("replay", "--verify")
