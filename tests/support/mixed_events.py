@@ -33,6 +33,7 @@ SETTINGS = {
     "pattern_count": (1, 5),
     "pattern_quiet_runs": (1, 30),
     "pattern_categories": ([], [{"name": "tools", "phrases": ["tool"], "cause": "environment"}]),
+    "test_suite": (True, False),
     "flaky_window": (32, 64),
     "flaky_model": (True, False),
     "quarantine": (True, False),
