@@ -26,7 +26,7 @@ def test_an_operator_steers_the_brief(strop):
     lesson, brief = added["subject"], ("brief", "--context", "tier=pro")
     assert ("Plan first." in strop.output(*brief), strop.output("brief")) == (True, "")
     assert "Plan first." in strop.output("lessons")
-    assert "operator_approved" in strop.output("lessons", "show", lesson[:6])
+    assert "An operator approved it" in strop.output("lessons", "show", lesson[:6])
     strop.output("explain", added["decision_id"])
     for step, served in ((("rollback", 1), []), (("approve", lesson), [lesson]), (("reject", lesson), [])):
         strop.output("lessons", *step)
@@ -52,3 +52,10 @@ def test_over_http(strop):
         assert "Plan first." in server.get("/v1/brief", params={"agent": "a", "task": "t"}).json()["text"]
         assert server.get("/v1/brief", params={"agent": "a"}).json()["lessons"] == []
         assert server.get("/v1/brief", params={"agent": "a", "context": "pro"}).status_code == 400
+
+
+def test_the_command_shows_the_canaries_that_clients_get(strop):
+    strop.output("lessons", "add", "Plan first.", "--agent", "a", "--canary", "--context", "user=kim@example.com")
+    result = strop.call("brief", "--context", "user=kim@example.com")
+    assert (result.out, "is a canary" in result.err) == ("Lessons from earlier runs:\n- Fact: Plan first.\n", True)
+    assert strop.output("brief", "--context", "user=lee@example.com") == ""

@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Literal
 import msgspec
 from msgspec import Struct
 
+from strop_schemas.contexts import has_value
+
 if TYPE_CHECKING:
     from strop_schemas.decision import Decision
 
 LESSON = "lesson"
 LESSON_CHARS = 500
+# A brief's characters: by default, and at most.
+BUDGET, MOST_BUDGET = 2_000, 1_000_000
 
 Kind = Literal["fact", "caution", "procedure"]
 # Patterns and wins teach no more lessons, but a store may hold those that they taught.
@@ -56,7 +60,7 @@ class LessonState(Struct, frozen=True):
         return self.kind == ("caution" if success else "procedure")
 
     def applies_to(self, task: str | None, context: Mapping[str, str] | None) -> bool:
-        return self.task in (None, task) and self.context.items() <= (context or {}).items()
+        return self.task in (None, task) and all(has_value(context, *pair) for pair in self.context.items())
 
 
 def lesson_state_of(decision: "Decision") -> LessonState | None:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from strop_schemas.contexts import has_value
+
 if TYPE_CHECKING:
     from strop_schemas.decision import Decision
 
@@ -18,7 +20,7 @@ ADVICE = "advice"
 
 
 class Choice(Struct, frozen=True):
-    """The best strategy where a key has a value, or with both empty, overall. The numbers are as it was chosen."""
+    """The best strategy where a key has a value, or with both empty, overall. `confidence` is as it was chosen."""
 
     context_key: str
     context_value: str
@@ -39,7 +41,7 @@ class Advice(Struct, frozen=True):
 
     def best(self, context: Mapping[str, str] | None = None) -> Choice | None:
         for choice in self.choices:
-            if not choice.context_key or (context and context.get(choice.context_key) == choice.context_value):
+            if not choice.context_key or has_value(context, choice.context_key, choice.context_value):
                 return choice
         return None
 

@@ -12,7 +12,7 @@ from strop_schemas.errors import StropError
 
 def read_policy(path: Path) -> dict[str, Any]:
     """The checked settings in a TOML file."""
-    return checked(read_toml(path), {})
+    return with_flags(read_toml(path), {})
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -26,19 +26,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise StropError(f"{path} is not TOML in UTF-8: {one_line(str(error), 200)}") from None
 
 
-def checked(settings: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+def with_flags(settings: dict[str, Any], flags: dict[str, Any]) -> dict[str, Any]:
+    """Checked here too, so that a bad value creates no store."""
+    from strop.app.policy import checked
     from strop_schemas.policy import Policy
-    from strop_schemas.policy.profiles import expand_profile
-    from strop_schemas.policy.ranges import checked_settings
 
     for name, value in flags.items():
         try:
             settings[name] = json.loads(value) if isinstance(Policy.model_fields[name].default, tuple) else value
         except (ValueError, RecursionError):
             raise StropError(f"--{name.replace('_', '-')} must be a list in JSON") from None
-    if not settings:
-        raise StropError("give a setting, a profile or a file: see `strop policy set --help`")
-    try:
-        return checked_settings(expand_profile(settings))
-    except ValueError as error:
-        raise StropError(str(error)) from None
+    return checked(settings)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from strop_schemas import limits
-from strop_schemas.lessons import IN_BRIEFS, Kind, LessonState, lesson_state_of
+from strop_schemas.lessons import BUDGET, IN_BRIEFS, Kind, LessonState, lesson_state_of
 
 if TYPE_CHECKING:
     from strop_schemas.decision import Decision
 
-BUDGET = 2_000
-MOST_BUDGET = 1_000_000
+__all__ = ["BUDGET", "Brief", "Briefs", "Item"]
+
 CANARIES = 3
 
 HEADING = "Lessons from earlier runs:"

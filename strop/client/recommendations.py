@@ -1,12 +1,12 @@
-"""The best strategy for a context, from one agent's decisions. The client, the server and the command share it."""
+"""The best strategy for a context, from one agent's decisions. The client and the server share it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from strop_schemas.errors import StropError
+from strop_schemas.contexts import context_of as context_of
 from strop_schemas.recommendations import Advice, advice_of
 
 if TYPE_CHECKING:
@@ -25,23 +25,6 @@ class Recommendation(Struct, frozen=True):
     confidence: float | None = None
 
 
-def recommendation_of(advice: Advice, context: Mapping[str, str], default: str | None = None) -> Recommendation:
-    choice = advice.best(context)
-    if choice is None:
-        return Recommendation(advice.slot, default)
-    overall = {} if choice.context_key else {"context_key": None, "context_value": None}
-    return Recommendation(advice.slot, **asdict(choice) | overall)
-
-
-def context_of(pairs: Iterable[str]) -> dict[str, str]:
-    context = {}
-    for pair in pairs:
-        key, equals, context[key] = pair.partition("=")
-        if not (key and equals):
-            raise StropError(f"a context is given as KEY=VALUE, not {pair[:100]!r}")
-    return context
-
-
 class Recommendations:
     """What stands for each slot of one agent. One thread may call `hear` while any number call `recommend`."""
 
@@ -58,4 +41,7 @@ class Recommendations:
 
     def recommend(self, context: Mapping[str, str], slot: str, default: str | None = None) -> Recommendation:
         known = self._slots.get(slot)
-        return recommendation_of(known[1] if known else Advice(slot), context, default)
+        if (choice := known[1].best(context) if known else None) is None:
+            return Recommendation(slot, default)
+        overall = {} if choice.context_key else {"context_key": None, "context_value": None}
+        return Recommendation(slot, **asdict(choice) | overall)

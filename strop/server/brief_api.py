@@ -5,12 +5,13 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Response
 
-from strop.client.briefs import BUDGET, MOST_BUDGET, Briefs
-from strop.client.recommendations import context_of
+from strop.client.briefs import Briefs
 from strop.server.access import Caller
 from strop.server.services import TheServices
 from strop_schemas import limits
+from strop_schemas.contexts import context_of
 from strop_schemas.errors import StropError
+from strop_schemas.lessons import BUDGET, MOST_BUDGET
 
 router = APIRouter(prefix="/v1", tags=["agents"])
 

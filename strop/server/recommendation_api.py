@@ -6,11 +6,12 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel, Field
 
-from strop.client.recommendations import Recommendations, context_of
+from strop.client.recommendations import Recommendations
 from strop.server.access import Caller
 from strop.server.api import OptionalName
 from strop.server.services import TheServices
 from strop_schemas import limits
+from strop_schemas.contexts import context_of
 from strop_schemas.errors import StropError
 from strop_schemas.run import DEFAULT_SLOT
 

@@ -1,16 +1,15 @@
 """Sends the ticks that close cycles. All that it knows comes from the log, so it can be stopped or run twice."""
 
-import getpass
 import logging
 import threading
-import uuid
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Any, NamedTuple
+from datetime import UTC, datetime
 
+from strop.app import cycles
+from strop.app.core import Caller, Session
+from strop.app.cycles import Failure, Schedule
 from strop.formats import counted
 from strop_schemas.errors import StropError
-from strop_schemas.events.cycles import CycleFailed, Tick
 from strop_streams.log import Positions
 from strop_streams.store import Store
 
@@ -20,60 +19,13 @@ logger = logging.getLogger(__name__)
 POLL_SECONDS = 15.0
 _LEAST_PAUSE_SECONDS = 0.2
 _LONGEST_BACKOFF_SECONDS = 30
-# A tick dated further ahead than this was a mistake, and must not stop the schedule until that day.
-_BELIEVABLE_SKEW = timedelta(days=1)
 _UNLOGGED_FAILURES = 100_000
 
-OnTicks = Callable[[Sequence["Schedule"]], None]
-
-
-class Schedule(NamedTuple):
-    """An agent's open cycle."""
-
-    agent: str
-    cycle: int
-    opened_at: datetime | None
-    interval: timedelta
-    retries: int
-
-    @property
-    def tick_id(self) -> str:
-        """It names the cycle, so a retry or a second scheduler's tick is a duplicate, which the fold drops."""
-        return f"cycle-{self.cycle}"
-
-    def due_at(self, now: datetime) -> datetime:
-        """An agent that has had no tick is due at once."""
-        if self.opened_at is None or self.opened_at > now + _BELIEVABLE_SKEW:
-            return now
-        return self.opened_at + self.interval
+OnTicks = Callable[[Sequence[Schedule]], None]
 
 
 class _Stopped(Exception):
     pass
-
-
-def read_schedules(store: Store, agent: str | None = None) -> list[Schedule]:
-    store.refresh()
-    rows = store.query(
-        "SELECT agent, cycles_completed, last_cycle_at, cycle_seconds, retries FROM agents"
-        " WHERE {agent:String} IN ('', agent) ORDER BY agent",
-        agent=agent or "",
-    )
-    return [
-        Schedule(
-            row["agent"],
-            row["cycles_completed"] + 1,
-            row["last_cycle_at"] and datetime.fromisoformat(row["last_cycle_at"]),
-            timedelta(seconds=row["cycle_seconds"]),
-            row["retries"],
-        )
-        for row in rows
-    ]
-
-
-def check_can_tick(store: Store) -> None:
-    if store.settings.kafka and not store.settings.operator_key:
-        raise StropError("no cycles will run here, because ticks must be signed on Kafka: set STROP_OPERATOR_KEY")
 
 
 class Scheduler:
@@ -85,11 +37,12 @@ class Scheduler:
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self._store, self._stop, self._agent, self._clock = store, stop, agent, clock
+        self._session = Session(store, Caller.local())
         self._schedules: list[Schedule] = []
         self._read_at: Positions | None = None
         # When a cycle that failed may be tried again, so that an outage counts once an interval.
         self._resting: dict[str, datetime] = {}
-        self._unlogged: list[CycleFailed] = []
+        self._unlogged: list[Failure] = []
 
     def step(self, on_ticks: OnTicks | None = None) -> float:
         """Tick the agents that are due, and return the seconds until the next step."""
@@ -113,15 +66,16 @@ class Scheduler:
         # Asking the embedded log takes no lease, and nothing has changed unless it grew.
         position = None if self._store.settings.kafka else self._store.log.ends()
         if position is None or position != self._read_at:
-            self._schedules, self._read_at = read_schedules(self._store, self._agent), position
+            self._store.refresh()
+            self._schedules, self._read_at = cycles.read_schedules(self._session, self._agent), position
         return self._schedules
 
-    def close(self, due: Sequence[Schedule], new_baseline: bool = False) -> list[Schedule]:
+    def close(self, due: Sequence[Schedule]) -> list[Schedule]:
         """Close these cycles, retrying as each policy says. Returns those that closed, and logs those that failed."""
         pending, attempts = list(due), 0
         while pending:
             try:
-                self._tick(pending, new_baseline)
+                self._tick(pending)
                 break
             except _Stopped:
                 break
@@ -143,18 +97,11 @@ class Scheduler:
         due_at = schedule.due_at(now)
         return max(due_at, self._resting.get(schedule.agent, due_at))
 
-    def _tick(self, due: Sequence[Schedule], new_baseline: bool) -> None:
-        stamp: dict[str, Any] = {"timestamp": self._clock(), "by": getpass.getuser(), "new_baseline": new_baseline}
-        # Any event can take the usual id, even an agent's own. The tick's `cycle` still keeps it from counting twice.
-        for suffix in ("", f"-{uuid.uuid4().hex}"):
-            ticks = [Tick(agent=it.agent, event_id=it.tick_id + suffix, cycle=it.cycle, **stamp) for it in due]
-            self._store.log.append(ticks)
-            self._store.learn(self._check_stop)
-            self.read()
-            if not (due := self._still_open(due)):
-                return
-        causes = "".join(f": {row['cause']}" for row in self._store.refusals([due[0].tick_id + suffix])[:1])
-        raise StropError(f"the tick of {due[0].agent!r} was not accepted{causes}")
+    def _tick(self, due: Sequence[Schedule]) -> None:
+        cycles.send_ticks(self._session, due, self._clock(), self._check_stop)
+        self.read()
+        if still_open := self._still_open(due):
+            raise cycles.refusal_of(self._session, still_open[0])
 
     def _check_stop(self, _: int) -> None:
         if self._stop.is_set():
@@ -165,12 +112,7 @@ class Scheduler:
         now = self._clock()
         for it in schedules:
             self._resting[it.agent] = now + it.interval
-            # Two schedulers that fail in the same interval report one failure.
-            period = int(now.timestamp() // it.interval.total_seconds())
-            event_id = f"{it.tick_id}-failed-{period}"
-            self._unlogged.append(
-                CycleFailed(agent=it.agent, event_id=event_id, timestamp=now, attempts=attempts, cause=cause[:1_000])
-            )
+            self._unlogged.append(Failure(it, now, attempts, cause[:1_000]))
         del self._unlogged[:-_UNLOGGED_FAILURES]
         try:
             self._log_failures()
@@ -179,14 +121,14 @@ class Scheduler:
 
     def _log_failures(self) -> None:
         if self._unlogged:
-            self._store.log.append(self._unlogged)
+            cycles.log_failures(self._session, self._unlogged)
             self._unlogged = []
 
 
 def watch(store: Store, stop: threading.Event, agent: str | None = None, on_ticks: OnTicks | None = None) -> None:
     """Tick each agent at its policy's interval until told to stop. No failure ends it."""
     try:
-        check_can_tick(store)
+        cycles.check_can_tick(Session(store, Caller.local()))
     except StropError as error:
         logger.warning("%s", error)
         return

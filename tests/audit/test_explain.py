@@ -1,13 +1,13 @@
-import json
-from dataclasses import asdict
-
 import pytest
 
+from strop.app.core import Caller, Session
+from strop.app.explain import ExplainDecision, explain_decision
 from strop.cli.commands.explain import print_explanation
-from strop.explanation import explain
 from strop_streams.store import open_store
 from tests.fixtures.make_store import first_events
 from tests.support import next_release
+from tests.support.ordinary import steady
+from tests.support.traffic import runs, steering
 
 
 def first_id(strop, kind):
@@ -47,8 +47,8 @@ def test_every_kind_of_decision_is_explained(strop, monkeypatch):
     assert {"rules_changed", "strategy_rolled_back", "task_quarantined"} < {row["kind"] for row in rows}
     with open_store() as store:
         for row in rows:
-            found = explain(store, row["decision_id"])
-            assert json.loads(json.dumps(asdict(found)))["decision"]["kind"] == row["kind"]
+            found = explain_decision(Session(store, Caller.local()), ExplainDecision(decision_id=row["decision_id"]))
+            assert found.model_dump(mode="json")["decision"]["kind"] == row["kind"]
             if row["kind"] in ("pattern_detected", "flaky_detected", "task_quarantined", "strategy_rolled_back"):
                 assert found.thresholds and all(it.passed for it in found.thresholds)
                 assert found.runs.behind.runs > 0
@@ -61,7 +61,27 @@ def test_users_text_cannot_reach_the_terminal(strop):
     assert ("\x1b" in text, text.count("\nPolicy in force")) == (False, 1)
 
 
-@pytest.mark.parametrize(("prefix", "words"), [("", "several decisions"), ("' OR 1 --", "no decision")])
+@pytest.mark.parametrize(("prefix", "words"), [("", "decision_id"), ("' OR 1 --", "no decision")])
 def test_an_id_must_name_one_decision(learned, prefix, words):
     result = learned.call("explain", prefix)
     assert (result.code, words in result.err) == (2, True)
+
+
+def test_a_rollback_cites_the_runs_that_caused_it_and_needs_a_person_until_the_slot_changes(strop):
+    served = {"agent": "a", "strategy": "new", "timestamp": "2020-01-01T00:00:00Z"}
+    strop.ingest([*steering(["a"]), {"type": "policy_set", "min_success": 0.5}, *runs(800, ["a"])])
+    strop.ingest([*steady(700, 12, **served), *steady(40, 1, error="Quota exceeded", **served)])
+    found = strop.json("explain", first_id(strop, "strategy_rolled_back"))
+    behind, guard = found["runs"]["behind"], found["facts"]["guard"]
+    assert behind["runs"] == guard["recent_runs"] < 100
+    assert behind["successes"] / behind["runs"] == pytest.approx(guard["observed"])
+    assert found["runs"]["errors"][0]["example"] == "Quota exceeded"
+    assert found["details"][0]["decision_id"] == first_id(strop, "strategy_applied")
+    assert "rollback" in [it["kind"] for it in strop.json("status")["attention"]]
+    strop.ingest([{"type": "proposal_approved", "experiment": "e", "strategy": "new"}])
+    assert "rollback" not in [it["kind"] for it in strop.json("status")["attention"]]
+
+    strop.ingest([*steady(25, 5, **served | {"task": "later"}), {"type": "rollback_requested", "cycle": 1}])
+    by_operator = "SELECT decision_id FROM decisions WHERE JSONExtractString(evidence, 'cause') = 'operator'"
+    behind = strop.json("explain", strop.sql(by_operator)[0]["decision_id"])["runs"]["behind"]
+    assert (behind["runs"], behind["successes"]) == (25, 20)

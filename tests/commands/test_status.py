@@ -4,9 +4,10 @@ import subprocess
 import sys
 
 import pytest
-from rich.cells import cell_len
 
-from strop.overview.status_screen import print_status
+from strop.app.status import Status
+from strop.cli.status_screen import print_status
+from strop.cli.tables import display_width
 from strop_schemas.shell import command_line
 from tests.support.ordinary import BY_TIER, ordinary, steady
 from tests.support.traffic import runs, steering
@@ -16,7 +17,8 @@ def test_an_empty_store_tells_a_newcomer_what_to_do(strop):
     assert "strop ingest" in strop.output("status")
     assert strop.json("status")["agents"] == strop.json("cycle") == []
     for command in ("status", "cycle", "recommend"):
-        assert strop.call(command, "--agent", "nobody")[::2] == (2, "strop: no agent is named 'nobody'\n")
+        code, _, error = strop.call(command, "--agent", "nobody")
+        assert (code, error.startswith("strop: no agent is named 'nobody'")) == (2, True)
 
 
 @pytest.mark.parametrize(("agent", "worse", "better"), [("a", "old", "new"), ("-it's $HOME", "--a b", "`b`; [bold]")])
@@ -50,9 +52,9 @@ def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr("shutil.get_terminal_size", lambda: os.terminal_size((80, 24)))
     monkeypatch.setattr("typer.style", lambda text, bold: text)
-    print_status(status)
+    print_status(Status.model_validate(status))
     screen = capfd.readouterr().out
-    assert sum(max(1, -(-cell_len(line) // 80)) for line in screen.splitlines()) <= 22
+    assert sum(max(1, -(-display_width(line) // 80)) for line in screen.splitlines()) <= 22
     assert "\x1b" not in screen
     for heading in (
         "of 204",
@@ -80,13 +82,14 @@ def test_proposed_lessons_and_new_patterns_need_a_person(strop):
 
 
 def test_a_cycle_is_reported_and_status_counts_it(strop):
-    strop.ingest([{"run_id": f"a{n}"} | run for n, run in enumerate(steady(200, 2, strategy="old", duration_ms=900))])
+    strop.ingest([{"run_id": f"a{n}"} | run for n, run in enumerate(steady(500, 2, strategy="old", duration_ms=900))])
     assert strop.json("cycle", "--last") == []
     assert strop.json("cycle")[0]["cycle"] == 1
-    strop.ingest(steady(200, duration_ms=900))
+    strop.ingest(steady(400, duration_ms=900))
     report = strop.output("cycle")
-    assert "Cycle 2 of a: 200 runs" in report
-    assert "+100.0% after 0.0 days, reached" in report
+    assert "Cycle 2 of a: 400 runs" in report
+    assert "too early to say" in report and "reached" not in report
+    assert "Change:      Success rose from 50% to 100%" in report
     assert strop.output("cycle", "--last") == report
     screen = strop.output("status")
     assert "improving  old" in screen
@@ -95,10 +98,15 @@ def test_a_cycle_is_reported_and_status_counts_it(strop):
 
 
 def test_recommend_answers_for_a_context(strop):
-    strop.ingest(ordinary(2500, BY_TIER))
+    strop.ingest([run | {"cost_usd": 0.1 if run["strategy"] == "a" else 0.01} for run in ordinary(2500, BY_TIER)])
     answers = [strop.json("recommend", *context) for context in ([], ["tier=pro"], ["tier=new", "x=1=2"])]
     assert [(it["strategy"], it["context_value"]) for it in answers] == [("a", None), ("b", "pro"), ("a", None)]
-    assert strop.output("recommend", "tier=pro").startswith("Use b where tier is pro.")
+    b, a = (row["adjusted_success"] for row in answers[1]["rankings"] if row["context_key"])
+    text = strop.output("recommend", "tier=pro")
+    assert text.startswith(
+        f"Use b where tier is pro.\nIt leads a by {100 * (b - a):.1f} points of success, at 0.10 times"
+    )
+    assert "frontier of cost and success: a, b\n" in text and "frontier of cost and success: b\n" in text
     assert strop.json("recommend", "--slot", "other")["strategy"] is None
     assert "KEY=VALUE" in strop.call("recommend", "pro").err
     script = (
@@ -106,3 +114,28 @@ def test_recommend_answers_for_a_context(strop):
         "app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_a_fallen_agent_comes_first_and_needs_a_person_until_it_is_accepted(strop):
+    fallen = steady(300, 15, agent="z", revision="r1") + steady(100, 2, agent="z", revision="r2", error="No answer")
+    strop.ingest([*steady(900, 3), *(run | {"run_id": f"z{n}"} for n, run in enumerate(fallen))])
+    status = strop.json("status")
+    assert [(it["agent"], it["trend"]) for it in status["agents"]] == [("z", "declining"), ("a", "stable")]
+    (regression,), item = status["agents"][0]["regressions"], status["attention"][0]
+    assert (item["kind"], item["decision_id"]) == ("regression", regression["decision_id"])
+    assert "1 declining" in strop.output("status")
+    text = strop.output(*shlex.split(item["command"])[1:])
+    assert "With revision r2: from 0% of the runs to 100%" in text and "With pattern No answer" in text
+    why = strop.json("explain", regression["decision_id"])
+    assert why["runs"]["behind"]["runs"] == why["facts"]["runs"]
+    assert why["runs"]["errors"][0]["example"] == "No answer"
+    strop.output(*shlex.split(text.partition("If it is meant: ")[2])[1:])
+    assert (strop.json("regressions"), strop.json("status")["declining"]) == ([], 0)
+    assert "no open regression" in strop.call("regressions", "accept", "--agent", "z").err
+
+
+def test_a_store_that_lags_says_so(strop, monkeypatch):
+    strop.output("ingest", "--no-wait", strop.write([]))
+    monkeypatch.setattr("strop.app.core.session.Session.catch_up", lambda _: 12_000)
+    screen = strop.output("status")
+    assert "Not learned yet: 12,000 events" in screen and "No runs yet" not in screen

@@ -1,6 +1,6 @@
 """The learner that says when an agent got worse, and keeps saying so until it recovers or an operator accepts it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from math import sqrt
 from statistics import median_low
 from typing import Any
@@ -95,11 +95,12 @@ class Regressions(Learner[RegressionsState]):
             if not row.decision_id:
                 self._announce(measure, row, {})
 
-    def reports(self) -> Iterable[Report]:
-        return [
-            Report(RegressionRow.KIND, measure, replace(row, current=self._current(measure)))
-            for measure, row in self.state.open.items()
-        ]
+    def reports(self) -> Iterator[Report]:
+        for measure, row in self.state.open.items():
+            current = self._current(measure)
+            kept, usual = (row.expected, current) if scale_of(measure).is_amount else (current, row.expected)
+            severity = max(0.0, 1.0 - kept / usual) if usual else 0.0
+            yield Report(RegressionRow.KIND, measure, replace(row, current=current, severity=severity))
 
     def standing(self) -> dict[str, Any]:
         return {"regressions": sorted(measure for measure, row in self.state.open.items() if row.decision_id)}
@@ -229,7 +230,9 @@ def _is_backfill(history: History, since_place: int) -> bool:
 
 
 def _evidence(measure: str, row: RegressionRow) -> dict[str, Any]:
-    facts = {name: it for name, it in asdict(row).items() if name not in ("decision_id", "summary", "current")}
+    facts = {
+        name: it for name, it in asdict(row).items() if name not in ("decision_id", "summary", "current", "severity")
+    }
     return {"measure": measure, **facts}
 
 

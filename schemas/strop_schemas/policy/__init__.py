@@ -5,9 +5,10 @@ from strop_schemas.policy.flaky import FlakySettings
 from strop_schemas.policy.gate import GateSettings
 from strop_schemas.policy.lessons import LessonSettings
 from strop_schemas.policy.patterns import PatternSettings
+from strop_schemas.policy.regressions import RegressionSettings
 
 
-class Policy(LessonSettings, FlakySettings, PatternSettings, CycleSettings, GateSettings):
+class Policy(LessonSettings, FlakySettings, PatternSettings, RegressionSettings, CycleSettings, GateSettings):
     """One flat set of names, in events, flags, TOML and evidence alike."""
 
 

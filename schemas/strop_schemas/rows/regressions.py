@@ -38,3 +38,5 @@ class RegressionRow(Row):
     since_run_id: str | None
     since_time: datetime | None
     factors: list[Factor]
+    # From 0 to 1: how much of the usual level is lost now, so that measures can be sorted together.
+    severity: float = 0.0

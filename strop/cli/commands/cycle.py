@@ -1,6 +1,5 @@
 """`strop cycle`."""
 
-import json
 import sys
 import threading
 from collections.abc import Sequence
@@ -8,16 +7,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from strop.cli.calling import connected
 from strop.cli.commands import AgentFilter, AsJson
+from strop.cli.cycle_report import print_cycles
 from strop.cli.stopping import stopped_by_signals
 from strop.cli.terminal import print_json, say, until_output_closes, warn, write
-from strop.overview.cycle_report import print_cycles, read_last_cycles
-from strop.stores import current_store, store_to_add_to
+from strop.connections.opening import server_url
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
-    from strop.server.scheduler import Schedule
-    from strop_streams.store import Store
+    from strop.app.cycles import Schedule
 
 app = typer.Typer()
 
@@ -33,37 +32,38 @@ def cycle(
     as_json: AsJson = False,
 ) -> None:
     """Close each agent's cycle now, and show its report."""
-    from strop.server import scheduler
+    from strop.app.cycles import close_cycles, list_cycles
 
     if watch + last + new_baseline > 1:
         raise StropError("give only one of --watch, --last and --new-baseline")
-    with store_to_add_to(agent, for_later_agents=True) if watch else current_store(agent) as store:
-        if not last:
-            scheduler.check_can_tick(store)
-        if watch:
-            _watch(store, agent, as_json)
-            return
-        ticker = scheduler.Scheduler(store, threading.Event(), agent)
-        schedules = ticker.read()
-        if not last and ticker.close(schedules, new_baseline) != schedules:
-            # The scheduler has said why.
-            raise typer.Exit(2)
-        reports = read_last_cycles(store, {it.agent for it in schedules})
+    if watch:
+        _watch(agent, as_json)
+        return
+    with connected() as connection:
+        if last:
+            reports = connection.call_all(list_cycles, agent=agent, last=True)
+        else:
+            reports = connection.call(close_cycles, agent=agent, new_baseline=new_baseline).cycles
     if as_json:
         print_json(reports)
     elif reports:
         print_cycles(reports)
     else:
-        say("No cycle has closed yet: `strop cycle` closes one." if schedules else "No agents yet: see `strop status`.")
+        say("No cycle has closed yet: `strop cycle` closes one." if last else "No agents yet: see `strop status`.")
 
 
-def _watch(store: "Store", agent: str | None, as_json: bool) -> None:
+def _watch(agent: str | None, as_json: bool) -> None:
+    if server_url():
+        raise StropError("the server at STROP_URL closes cycles by itself, so --watch is only for a store")
+    from strop.app.core import Caller, Session
+    from strop.app.cycles import check_can_tick, list_cycles
     from strop.server import scheduler
 
     def show(closed: Sequence["Schedule"]) -> None:
-        reports = read_last_cycles(store, {it.agent for it in closed})
+        names = {it.agent for it in closed}
+        reports = [it for it in connection.call_all(list_cycles, agent=agent, last=True) if it.agent in names]
         if as_json:
-            write("".join(json.dumps(report) + "\n" for report in reports))
+            write("".join(report.model_dump_json() + "\n" for report in reports))
         else:
             print_cycles(reports)
             say()
@@ -71,6 +71,9 @@ def _watch(store: "Store", agent: str | None, as_json: bool) -> None:
             sys.stdout.flush()
 
     stop = threading.Event()
-    with stopped_by_signals(stop):
+    with connected() as connection, stopped_by_signals(stop):
+        connection.events()
+        assert connection.store
+        check_can_tick(Session(connection.store, Caller.local()))
         warn("Closing cycles as they fall due. Ctrl-C stops.")
-        scheduler.watch(store, stop, agent, show)
+        scheduler.watch(connection.store, stop, agent, show)

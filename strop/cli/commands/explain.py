@@ -1,21 +1,21 @@
 """`strop explain`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from strop.cli.calling import call
 from strop.cli.commands import AsJson
 from strop.cli.terminal import print_json, print_table, say
 from strop.formats import counted, dollars, duration, in_words, one_line, percent
-from strop.stores import current_store
 
 if TYPE_CHECKING:
-    from strop.explanation import Explanation
-    from strop.explanation.runs import Totals
-    from strop.explanation.settings import Setting
-    from strop.explanation.thresholds import Threshold
+    from strop.app.explain import Explanation, Related
+    from strop.app.explain.runs import CitedRun, Totals
+    from strop.app.explain.settings import Setting
+    from strop.app.explain.thresholds import Threshold
 
 app = typer.Typer()
 
@@ -23,17 +23,13 @@ app = typer.Typer()
 @app.command()
 def explain(
     decision: Annotated[str, typer.Argument(help="A decision's id, or enough of its start to be unique.")],
+    runs: Annotated[int, typer.Option(help="How many of the runs behind it to list.")] = 5,
     as_json: AsJson = False,
 ) -> None:
     """Say why a decision was made. Shows its evidence, thresholds, policy and runs, and what happened next."""
-    from strop import explanation
+    from strop.app.explain import explain_decision
 
-    with current_store() as store:
-        found = explanation.explain(store, decision)
-    if as_json:
-        print_json(asdict(found))
-    else:
-        print_explanation(found)
+    (print_json if as_json else print_explanation)(call(explain_decision, decision_id=decision, runs=runs))
 
 
 def print_explanation(found: "Explanation") -> None:
@@ -42,11 +38,12 @@ def print_explanation(found: "Explanation") -> None:
         _print_thresholds(found.thresholds)
     if found.arms:
         _print_arms(found.arms)
-    _print_section("Evidence", list(_facts(found.facts)))
+    _print_section("Evidence", [f"{one_line(it.label)}: {one_line(it.text, 300)}" for it in found.details])
     _print_section("Policy in force", list(_policy(found.policy)))
     behind, since = [], []
     if runs := found.runs:
-        behind = [_totals(runs.behind), *(f"  {_run(run)}" for run in runs.latest)] if runs.behind.runs else []
+        errors = [f"{it.runs:,} failed like: {one_line(it.example or it.pattern_id, 160)}" for it in runs.errors]
+        behind = [_totals(runs.behind), *errors, *(f"  {_run(it)}" for it in runs.latest)] if runs.behind.runs else []
         since = [f"Since then: {_totals(runs.since)}"]
     _print_section("Runs behind it", behind)
     _print_section("What led to it", list(map(_related, found.before)))
@@ -59,8 +56,8 @@ def _print_opening(found: "Explanation") -> None:
     say(f"{row['kind']}: {one_line(row['summary'], 1_000)}")
     cause = f"run {one_line(row['run_id'] or '')}"
     if event:
-        cause = f"a {event['type']} event" + (f" from {one_line(event['operator'])}" if event["operator"] else "")
-    agent, time = one_line(row["agent"]), _when(row["time"])
+        cause = f"a {event.type} event" + (f" from {one_line(event.operator)}" if event.operator else "")
+    agent, time = one_line(row["agent"]), _when(datetime.fromisoformat(row["time"]))
     say(f"Decision {row['decision_id']}, number {row['seq']:,} of agent {agent}, at {time}.")
     say(f"Made on {cause}, the agent's event {row['place']:,}, under rules version {found.rules_version}.")
 
@@ -104,12 +101,6 @@ def _print_section(title: str, lines: Sequence[str]) -> None:
         say(f"  {line}")
 
 
-def _facts(facts: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in facts.items():
-        if value not in (None, "", [], {}):
-            yield f"{one_line(name.replace('_', ' '))}: {one_line(in_words(value), 300)}"
-
-
 def _policy(settings: Sequence["Setting"]) -> Iterator[str]:
     relevant = [setting for setting in settings if setting.is_relevant]
     for it in relevant:
@@ -121,22 +112,27 @@ def _policy(settings: Sequence["Setting"]) -> Iterator[str]:
 
 
 def _totals(totals: "Totals") -> str:
-    text = f"{counted(totals.runs, 'run')} {one_line(totals.scope)}"
-    if not totals.first or not totals.last:
-        return text
-    return (
-        f"{text}, {percent(totals.successes / totals.runs)} successful, {_when(totals.first)} to {_when(totals.last)}"
-    )
+    parts = [f"{counted(totals.runs, 'run')} {one_line(totals.scope, 200)}"]
+    if totals.first and totals.last:
+        parts.append(f"{percent(totals.successes / totals.runs)} successful")
+        means = (
+            ("score", totals.score, in_words),
+            ("duration", totals.duration_ms, duration),
+            ("cost", totals.cost_usd, dollars),
+        )
+        parts += [f"mean {name} {shown(mean)}" for name, mean, shown in means if mean is not None]
+        parts.append(f"{_when(totals.first)} to {_when(totals.last)}")
+    return ", ".join(parts)
 
 
-def _run(run: Mapping[str, Any]) -> str:
-    outcome = ("passed" if run["success"] else "failed") + (f" (marked {run['mark']})" if run["mark"] else "")
-    return "  ".join(one_line(cell, 60) for cell in (run["run_id"], outcome, run["strategy"], run["task"]) if cell)
+def _run(run: "CitedRun") -> str:
+    outcome = ("passed" if run.success else "failed") + (f" (marked {run.mark})" if run.mark else "")
+    return "  ".join(one_line(cell, 60) for cell in (run.run_id, outcome, run.strategy, run.task, run.error) if cell)
 
 
-def _related(row: Mapping[str, Any]) -> str:
-    return f"{row['decision_id'][:10]}  {_when(row['time'])}  {row['kind']}: {one_line(row['summary'], 140)}"
+def _related(it: "Related") -> str:
+    return f"{it.decision_id[:10]}  {_when(it.time)}  {it.kind}: {one_line(it.summary, 140)}"
 
 
-def _when(time: str) -> str:
-    return f"{time[:10]} {time[11:19]} UTC"
+def _when(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"

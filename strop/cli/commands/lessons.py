@@ -1,23 +1,19 @@
 """`strop lessons` and `strop brief`."""
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import msgspec
 import typer
 
+from strop.cli.calling import call, call_all, print_decisions
 from strop.cli.commands import AgentFilter, AgentName, AsJson, Note, refuse_early_options
-from strop.cli.steering import submit
 from strop.cli.terminal import print_json, print_table, say, warn
-from strop.client.briefs import BUDGET, MOST_BUDGET, Briefs
-from strop.client.recommendations import context_of
-from strop.formats import Row, counted, one_line, percent, quoted
-from strop.lookup import the_agent, the_only
-from strop.stores import current_store, store_to_add_to
-from strop_schemas.lessons import OPEN, Kind, LessonState
+from strop.formats import counted, in_words, one_line, percent
+from strop_schemas.contexts import context_of
+from strop_schemas.lessons import BUDGET, MOST_BUDGET, Kind
 
 if TYPE_CHECKING:
-    from strop_streams.store import Store
+    from strop.app.lessons import Lesson
 
 app = typer.Typer()
 lessons = typer.Typer(help="List and steer what agents are told before a run.")
@@ -26,15 +22,6 @@ app.add_typer(lessons, name="lessons")
 LessonId = Annotated[str, typer.Argument(help="A lesson's id, or its start.")]
 Context = Annotated[list[str] | None, typer.Option("--context", metavar="KEY=VALUE", help="Once for each key.")]
 Everything = Annotated[bool, typer.Option("--all", help="Also those that are retired, rejected or rolled back.")]
-
-_LIST = """
-    SELECT * FROM lessons WHERE {agent:String} IN ('', agent) AND startsWith(lesson_id, {prefix:String})
-    ORDER BY agent, indexOf(['candidate', 'canary', 'active', 'proposed'], status) DESC, trust DESC, lesson_id
-"""
-_IN_FORCE = """
-    SELECT JSONExtractRaw(argMax(evidence, seq), 'lesson') AS state FROM decisions
-    WHERE agent = {agent:String} AND startsWith(kind, 'lesson_') GROUP BY subject
-"""
 
 
 @app.command()
@@ -45,37 +32,41 @@ def brief(
     budget: Annotated[int, typer.Option(min=0, max=MOST_BUDGET, help="The most characters of text.")] = BUDGET,
     as_json: AsJson = False,
 ) -> None:
-    """Print the lessons for an agent's prompt. Only --json draws canaries, since the run must report them."""
-    briefs, given = Briefs(), context_of(context or ())
-    with current_store(agent, may_be_new=True) as store:
-        for row in store.query(_IN_FORCE, agent=the_agent(store, agent)):
-            briefs.put(msgspec.json.decode(row["state"], type=LessonState), seq=1)
-    answer = briefs.brief(task, given, budget, draws=as_json)
+    """Print the text that a client gets for its prompt. With --json, canaries are drawn as for a run."""
+    from strop.app.lessons import get_brief
+
+    answer = call(get_brief, agent=agent, task=task, context=context_of(context or ()), budget=budget, draws=as_json)
     if as_json:
-        print_json(msgspec.to_builtins(answer))
+        print_json(answer)
         return
     if answer.text:
         say(answer.text)
+    for item in answer.items:
+        if item.canary:
+            warn(
+                f'Lesson {item.lesson_id} is a canary, so only a share of briefs carry it: "{one_line(item.text, 50)}"'
+            )
     if answer.left_out:
         warn(f"{counted(answer.left_out, 'lesson')} did not fit in {budget:,} characters.")
     elif not answer.text:
-        warn("No active lesson applies.")
+        warn("No lesson applies.")
 
 
 @lessons.callback(invoke_without_command=True)
 def _bare(
-    call: typer.Context, agent: AgentFilter = None, everything: Everything = False, as_json: AsJson = False
+    context: typer.Context, agent: AgentFilter = None, everything: Everything = False, as_json: AsJson = False
 ) -> None:
-    refuse_early_options(call, agent, everything, as_json)
-    if call.invoked_subcommand is None:
-        list_lessons(agent, everything, as_json)
+    refuse_early_options(context, agent, everything, as_json)
+    if context.invoked_subcommand is None:
+        list_all(agent, everything, as_json)
 
 
 @lessons.command("list")
-def list_lessons(agent: AgentFilter = None, everything: Everything = False, as_json: AsJson = False) -> None:
+def list_all(agent: AgentFilter = None, everything: Everything = False, as_json: AsJson = False) -> None:
     """List lessons, first those that wait for an approval."""
-    with current_store(agent) as store:
-        rows = [row for row in _rows(store, agent) if everything or row["status"] in OPEN]
+    from strop.app.lessons import list_lessons
+
+    rows = call_all(list_lessons, agent=agent, closed=everything)
     if as_json:
         print_json(rows)
     elif rows:
@@ -88,26 +79,28 @@ def list_lessons(agent: AgentFilter = None, everything: Everything = False, as_j
 @lessons.command()
 def show(lesson: LessonId, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show a lesson in full, with its checks and how its runs fared."""
-    with current_store(agent) as store:
-        row = _find(store, lesson, agent)
+    from strop.app.lessons import get_lesson
+
+    row = call(get_lesson, lesson_id=lesson, agent=agent)
     if as_json:
         print_json(row)
         return
-    say(f"{row['lesson_id']}: a {row['kind']} for {row['agent']} ({_scope(row)}), from source {row['source']}")
-    say(f"  {row['text']}")
-    if row["quote"]:
-        say(f"  error_data: {json.dumps(row['quote'], ensure_ascii=False)}")
-    say(f"Status: {row['status']} ({row['reason']}); trust {row['trust']:.2f}")
-    for side in ("given", "withheld"):
-        if runs := row[f"{side}_runs"]:
-            say(f"{side.capitalize()}: {counted(runs, 'run')}, {percent(row[f'{side}_success_rate'])} succeeded")
-    if row["run_ids"]:
-        say(f"Rests on runs: {one_line(', '.join(row['run_ids']), 200)}")
-    if row["checks"]:
-        checks = ([it["name"], it["value"], it["threshold"], "yes" if it["passed"] else "no"] for it in row["checks"])
+    say(f"{row.lesson_id}: a {row.kind} for {row.agent} ({_scope(row)}), from source {row.source}")
+    say(f"  {row.text}")
+    if row.quote:
+        say(f"  error_data: {json.dumps(row.quote, ensure_ascii=False)}")
+    say(f"Status: {row.status} ({row.reason}); trust {row.trust:.2f}")
+    given, withheld = (row.given_runs, row.given_success_rate), (row.withheld_runs, row.withheld_success_rate)
+    for side, (runs, rate) in {"Given": given, "Withheld": withheld}.items():
+        if runs:
+            say(f"{side}: {counted(runs, 'run')}, {percent(rate)} succeeded")
+    if row.run_ids:
+        say(f"Rests on runs: {one_line(', '.join(row.run_ids), 200)}")
+    if row.checks:
+        checks = ([it["meaning"], *map(in_words, (it["value"], it["threshold"], it["passed"]))] for it in row.checks)
         print_table(["Check", "Value", "Threshold", "Passed"], checks)
-    if row["decision_id"]:
-        say(f"More: strop explain {row['decision_id']}")
+    if row.decision_id:
+        say(f"More: strop explain {row.decision_id}")
 
 
 @lessons.command()
@@ -121,9 +114,10 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a lesson of your own."""
+    from strop.app.lessons import add_lesson
+
     fields = {"text": text, "kind": kind, "task": task, "context": context_of(context or ()), "canary": canary}
-    with store_to_add_to(agent) as store:
-        submit(store, as_json, type="lesson_added", agent=the_agent(store, agent), **fields)
+    print_decisions(call(add_lesson, agent=agent, **fields), as_json)
 
 
 @lessons.command()
@@ -135,19 +129,25 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Let a proposed lesson into briefs, or bring back one that was taken out."""
-    _answer(lesson, agent, as_json, type="lesson_approved", note=note, skip_canary=skip_canary)
+    from strop.app.lessons import approve_lesson
+
+    print_decisions(call(approve_lesson, lesson_id=lesson, agent=agent, note=note, skip_canary=skip_canary), as_json)
 
 
 @lessons.command()
 def reject(lesson: LessonId, agent: AgentFilter = None, note: Note = None, as_json: AsJson = False) -> None:
     """Take a lesson out of briefs, and keep it from being learned again."""
-    _answer(lesson, agent, as_json, type="lesson_rejected", note=note)
+    from strop.app.lessons import reject_lesson
+
+    print_decisions(call(reject_lesson, lesson_id=lesson, agent=agent, note=note), as_json)
 
 
 @lessons.command()
 def forget(lesson: LessonId, agent: AgentFilter = None, note: Note = None, as_json: AsJson = False) -> None:
-    """Drop a lesson and its record. New evidence may teach it again."""
-    _answer(lesson, agent, as_json, type="lesson_forgotten", note=note)
+    """Drop a lesson and its record. A new mark or proposal may teach it again."""
+    from strop.app.lessons import forget_lesson
+
+    print_decisions(call(forget_lesson, lesson_id=lesson, agent=agent, note=note), as_json)
 
 
 @lessons.command()
@@ -158,32 +158,17 @@ def rollback(
     as_json: AsJson = False,
 ) -> None:
     """Take out every lesson that entered briefs in one cycle."""
-    with current_store(agent) as store:
-        submit(store, as_json, type="lessons_rolled_back", agent=the_agent(store, agent), batch=batch, note=note)
+    from strop.app.lessons import roll_back_lessons
+
+    print_decisions(call(roll_back_lessons, agent=agent, batch=batch, note=note), as_json)
 
 
-def _answer(prefix: str, agent: str | None, as_json: bool, **fields: Any) -> None:
-    with current_store(agent) as store:
-        row = _find(store, prefix, agent)
-        submit(store, as_json, agent=row["agent"], lesson_id=row["lesson_id"], **fields)
+def _scope(row: "Lesson") -> str:
+    task = [f"task {row.task}"] if row.task else []
+    return one_line(", ".join(task + [f"{key}={value}" for key, value in row.context.items()])) or "all runs"
 
 
-def _rows(store: "Store", agent: str | None, prefix: str = "") -> list[Row]:
-    return [row | {"checks": json.loads(row["checks"])} for row in store.query(_LIST, agent=agent or "", prefix=prefix)]
-
-
-def _find(store: "Store", prefix: str, agent: str | None) -> Row:
-    found = _rows(store, agent, prefix) if len(prefix) >= 4 else []
-    missing = f"no lesson has the id {quoted(prefix)}: see strop lessons --all"
-    return the_only(found, missing, "give more of the id", lambda it: it["lesson_id"])
-
-
-def _scope(row: Row) -> str:
-    task = [f"task {row['task']}"] if row["task"] else []
-    return one_line(", ".join(task + [f"{key}={value}" for key, value in row["context"].items()])) or "all runs"
-
-
-def _line(row: Row) -> list[object]:
-    plain = [row[name] for name in ("lesson_id", "agent", "status", "source", "batch")]
-    about = f"error: {row['quote']}" if row["quote"] else row["text"]
-    return [*plain, f"{row['trust']:.2f}", f"{row['given_runs']:,}", _scope(row), one_line(about, 70)]
+def _line(row: "Lesson") -> list[object]:
+    figures = [row.batch, f"{row.trust:.2f}", f"{row.given_runs:,}"]
+    about = row.text + (f" Error: {row.quote}" if row.quote else "")
+    return [row.lesson_id, row.agent, row.status, row.source, *figures, _scope(row), one_line(about, 70)]

@@ -4,22 +4,17 @@ import inspect
 import json
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from strop.cli.commands import AgentName, AsJson
-from strop.cli.policy_input import checked, read_toml
-from strop.cli.steering import as_json_values
+from strop.cli.calling import call, call_all
+from strop.cli.commands import AgentName, AsJson, Note
+from strop.cli.policy_input import read_toml, with_flags
 from strop.cli.terminal import print_json, print_table, say
 from strop.formats import counted
-from strop.lookup import the_agent
-from strop.stores import current_store, store_to_add_to
 from strop_schemas.errors import StropError
-
-if TYPE_CHECKING:
-    from strop_streams.store import Store
 
 app = typer.Typer()
 policy = typer.Typer(help="Show and change an agent's thresholds and switches.", no_args_is_help=True)
@@ -69,74 +64,47 @@ class _SetCommand(TyperCommand):
 @policy.command()
 def show(agent: AgentName = None, all_agents: AllAgents = False, as_json: AsJson = False) -> None:
     """Show an agent's policy, or with --all, where each agent departs from the defaults."""
-    from strop_schemas.policy import DEFAULT_POLICY
+    from strop.app.policy import get_policy, list_policies
 
-    defaults = DEFAULT_POLICY.model_dump(mode="json")
-    with current_store(agent) as store:
-        if all_agents or agent or store.query("SELECT 1 FROM policies LIMIT 1"):
-            policies = _policies(store, _one_or_all(store, agent, all_agents))
-        else:
-            policies = {"a new agent": defaults}
-    if all_agents and as_json:
-        print_json(policies)
+    if all_agents and agent:
+        raise StropError("give --agent or --all, not both")
+    found = call_all(list_policies) if all_agents else [call(get_policy, agent=agent)]
+    if as_json:
+        print_json({it.agent: it.policy for it in found} if all_agents else found[0].policy)
     elif all_agents:
-        print_table(("agent", "departures"), [(name, _changes(defaults, it)) for name, it in policies.items()])
+        changes = (", ".join(f"{name} = {json.dumps(it.policy[name])}" for name in it.departures) for it in found)
+        print_table(
+            ("agent", "departures"), [(it.agent, text or "none") for it, text in zip(found, changes, strict=True)]
+        )
     else:
-        ((name, settings),) = policies.items()
-        if as_json:
-            print_json(settings)
-            return
-        rows = [
-            (setting, json.dumps(value), "" if value == defaults.get(setting) else json.dumps(defaults.get(setting)))
-            for setting, value in settings.items()
-        ]
-        print_table(("setting", "value", "default, if changed"), rows, f"Policy of {name}")
+        defaults = {name: json.dumps(default) for name, default in found[0].departures.items()}
+        rows = [(name, json.dumps(value), defaults.get(name, "")) for name, value in found[0].policy.items()]
+        print_table(("setting", "value", "default, if changed"), rows, f"Policy of {found[0].agent or 'a new agent'}")
 
 
 @policy.command("set", cls=_SetCommand)
-def set_policy(
+def set_settings(
     context: typer.Context,
     file: Annotated[Path | None, typer.Argument(help="Settings in TOML, under the names that `show` gives.")] = None,
     agent: AgentName = None,
     all_agents: AllAgents = False,
     profile: Annotated[str | None, typer.Option(help="Start from default, aggressive or development.")] = None,
+    note: Note = None,
     as_json: AsJson = False,
 ) -> None:
     """Change settings. Flags win over the file, and both over a profile. All other settings stay as they are."""
-    from strop_schemas.events.policy import PolicySet
-    from strop_schemas.json_codec import parse_fields
+    from strop.app.policy import set_policy
 
-    settings = checked((read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
-    with store_to_add_to(agent) as store:
-        only = _one_or_all(store, agent, all_agents)
-        known = _policies(store, only)
-        if not (agents := [only] if only else list(known)):
-            raise StropError("the store has no agents yet: name one with --agent")
-        events = [parse_fields({"type": "policy_set", "agent": name} | settings) for name in agents]
-        decisions = store.submit([event for event in events if isinstance(event, PolicySet)])
+    settings = with_flags((read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
+    outcome = call(set_policy, agent=agent, all_agents=all_agents, settings=settings, note=note)
     if as_json:
-        print_json(as_json_values(decisions))
+        print_json(outcome.decisions)
         return
-    if only and not known:
-        say(f"{only} is a new agent.")
-    for decision in decisions[:_LISTED_AGENTS]:
+    if outcome.is_new_agent:
+        say(f"{agent} is a new agent.")
+    for decision in outcome.decisions[:_LISTED_AGENTS]:
         say(f"{decision.agent}: {decision.summary}")
-    changed = sum(decision.kind == "policy_changed" for decision in decisions)
-    if all_agents or not changed:
-        say(f"Changed {changed:,} of {counted(len(agents), 'agent')}." if changed else "Those were already in force.")
-
-
-def _one_or_all(store: "Store", agent: str | None, all_agents: bool) -> str | None:
-    if all_agents and agent:
-        raise StropError("give --agent or --all, not both")
-    return None if all_agents else the_agent(store, agent)
-
-
-def _policies(store: "Store", agent: str | None) -> dict[str, dict[str, Any]]:
-    rows = store.query("SELECT * FROM policies WHERE {agent:String} IN ('', agent) ORDER BY agent", agent=agent or "")
-    return {row["agent"]: json.loads(row["policy"]) for row in rows}
-
-
-def _changes(defaults: dict[str, Any], settings: dict[str, Any]) -> str:
-    changes = [f"{name} = {json.dumps(value)}" for name, value in settings.items() if value != defaults.get(name)]
-    return ", ".join(changes) or "none"
+    if not (changed := sum(decision.kind == "policy_changed" for decision in outcome.decisions)):
+        say("Those were already in force.")
+    elif all_agents:
+        say(f"Changed {changed:,} of {counted(outcome.agents, 'agent')}.")

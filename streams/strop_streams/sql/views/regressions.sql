@@ -6,8 +6,7 @@ SELECT
     expected,
     observed,
     current,
-    -- As a share of what was expected, so that measures can be sorted together.
-    if(measure IN ('cost_usd', 'duration_ms'), 1 - expected / current, 1 - current / expected) AS severity,
+    severity,
     since_run_id,
     since_place,
     -- Runs that have no timestamp are dated by when the regression was logged.

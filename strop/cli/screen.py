@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from math import ceil
 
-from rich.cells import cell_len, set_cell_size
-
+from strop.cli.tables import display_width
 from strop.cli.terminal import printable
 
 _GAP = "  "
@@ -29,20 +29,24 @@ class Section:
 
 def clipped(text: str, width: int) -> str:
     line = printable(text).replace("\n", " ").replace("\t", " ")
-    return line if cell_len(line) <= width else set_cell_size(line, max(0, width - 1)) + "…"
+    if display_width(line) <= width:
+        return line
+    used = accumulate(map(display_width, line))
+    return "".join(character for character, end in zip(line, used, strict=True) if end < width) + "…"
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str, width: int) -> list[str]:
     """`sides` has < or > for each column. The widest text columns give way until the rows fit."""
     cells = [[clipped(cell, width) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
     text_columns = [at for at, side in enumerate(sides) if side == "<"]
     for _ in range(sum(size + len(_GAP) for size in widths if size) - len(_GAP) - width if cells else 0):
         widest = max(text_columns, key=widths.__getitem__)
         widths[widest] -= widths[widest] > _NARROWEST_COLUMN
 
     def padded(cell: str, size: int, side: str) -> str:
-        return set_cell_size(clipped(cell, size), size) if side == "<" else cell.rjust(size)
+        text = clipped(cell, size)
+        return text + " " * (size - display_width(text)) if side == "<" else text.rjust(size)
 
     return [
         _GAP.join(padded(*column) for column in zip(row, widths, sides, strict=True) if column[1]).rstrip()
@@ -54,7 +58,7 @@ def fitted(sections: list[Section], width: int, height: int) -> Iterator[tuple[s
     """Each line, and whether it is a heading. The sections take turns at the room that is left."""
 
     def lines_of(item: list[str]) -> int:
-        return sum(max(1, ceil(cell_len(line) / width)) for line in item)
+        return sum(max(1, ceil(display_width(line) / width)) for line in item)
 
     sections = [section for section in sections if section.items]
     room = height - sum(1 + lines_of(section.items[0]) for section in sections)
