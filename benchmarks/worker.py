@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from benchmarks import workload
 from benchmarks.client import milliseconds_to_hear
-from benchmarks.cluster import WARM_UP_RUNS, filled_cluster, rate_after_start, work_through
+from benchmarks.cluster import WARM_UP_RUNS, WORKER, filled_cluster, rate_after_start, work_through
 from benchmarks.measure import show
 from infra.stack import Stack
 from strop_schemas.json_codec import parse_fields
@@ -25,7 +25,7 @@ _MOST_LOAD_SECONDS = 900
 
 def cost(stack: Stack, files: Path, runs: int) -> None:
     show(f"worker on Kafka, {runs:,} runs", "runs a CPU-second", "peak MB")
-    rate, whole = rate_after_start(stack, files, runs, "strop", "worker")
+    rate, whole = rate_after_start(stack, files, runs, WORKER)
     show("one worker", f"{rate:,.0f}", f"{whole.peak_mb:,.0f}")
 
 
@@ -51,8 +51,8 @@ def _send_load(settings: Settings) -> None:
             time.sleep(max(0, due - time.monotonic()))
 
 
-def latency(stack: Stack, files: Path, decisions: int) -> None:
-    """From a deciding run's end to the client's new strategy, while other agents keep the worker busy."""
+def latency(stack: Stack, files: Path, decisions: int) -> float:
+    """The p99 of the milliseconds from a deciding run's end to the client's new strategy, with the worker busy."""
     with filled_cluster(stack, workload.events_file(files, WARM_UP_RUNS)) as bench:
         worker = bench.start("worker")
         load = multiprocessing.get_context("spawn").Process(target=_send_load, args=(bench.settings,), daemon=True)
@@ -70,3 +70,4 @@ def latency(stack: Stack, files: Path, decisions: int) -> None:
     show(f"ms to hear of a decision, at {rate:,.0f} runs/s", "median", "p99", "most")
     p99 = quantiles(waits, n=100, method="inclusive")[98]
     show(f"{decisions} decisions", *(f"{it:,.0f}" for it in (median(waits), p99, max(waits))))
+    return p99

@@ -17,6 +17,7 @@ _CONFIG = """<clickhouse>
 _USERS = """<clickhouse>
   <profiles>
     <default/>
+    <strop>{settings}</strop>
     <readonly_1><readonly>1</readonly></readonly_1>
     <readonly_2><readonly>2</readonly></readonly_2>
     <async_inserts><async_insert>1</async_insert><wait_for_async_insert>0</wait_for_async_insert></async_inserts>
@@ -27,10 +28,11 @@ _USERS = """<clickhouse>
   </users>
 </clickhouse>
 """
-_USER = "<{name}><password>{password}</password><profile>{profile}</profile></{name}>"
-_PROFILES = {"strop": "default"} | {it: it for it in ("readonly_1", "readonly_2", "async_inserts")}
-# It reads config.xml from the working folder. `chdb.connect` would refuse the first statement, and the handler serves
-# for as long as the second one runs.
+_USER = "<{name}><password>{password}</password><profile>{name}</profile></{name}>"
+# Each is a user too.
+_PROFILES = ("strop", "readonly_1", "readonly_2", "async_inserts")
+# It reads config.xml from the working folder. `chdb.connect` would refuse to listen, and the handler serves for as
+# long as the last query runs.
 _PROGRAM = """
 import sys, chdb
 chdb._chdb.query(
@@ -49,12 +51,15 @@ class ClickHouse(Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self.password = secrets.token_hex(16)
+        # Of the user `strop`, from the next start on.
+        self.settings: dict[str, object] = {}
 
     def url(self, database: str = "strop") -> str:
         return f"http://{HOST}:{self.port}/{database}"
 
     def _prepare(self) -> list[str]:
-        users = [_USER.format(name=name, password=self.password, profile=it) for name, it in _PROFILES.items()]
-        (self.folder / "users.xml").write_text(_USERS.format(users="\n    ".join(users)))
+        users = [_USER.format(name=name, password=self.password) for name in _PROFILES]
+        settings = "".join(f"<{name}>{value}</{name}>" for name, value in self.settings.items())
+        (self.folder / "users.xml").write_text(_USERS.format(settings=settings, users="\n    ".join(users)))
         (self.folder / "config.xml").write_text(_CONFIG.format(host=HOST, port=self.port, folder=self.folder))
         return [sys.executable, "-c", _PROGRAM, str(self.folder)]

@@ -1,6 +1,7 @@
-"""`python -m tests.faults.crashing STEP before|after COUNT ARGUMENTS...`: strop, killed at a step of a commit.
+"""`python -m tests.faults.crashing STEP before|after COUNT ARGUMENTS...`: strop, killed at a step of its work.
 
-It commits after every batch, so that the steps come round quickly.
+It commits after every batch, so that the steps come round quickly. With the step `none` it runs as usual. Either way a
+dead worker is noticed sooner than in production.
 """
 
 import os
@@ -12,7 +13,10 @@ from strop_streams import pipeline
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.embedded.log import SqliteLog
+from strop_streams.kafka import faust_driver
 from strop_streams.kafka.log import KafkaLog
+
+SESSION_SECONDS = 4
 
 # For each step, the methods that take it, and the table if it is an insert.
 STEPS = {
@@ -45,5 +49,7 @@ def arm(step, moment, count):
 
 
 if __name__ == "__main__":
-    arm(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    faust_driver.SESSION_SECONDS = SESSION_SECONDS
+    if sys.argv[1] != "none":
+        arm(sys.argv[1], sys.argv[2], int(sys.argv[3]))
     main(sys.argv[4:])

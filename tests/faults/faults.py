@@ -1,15 +1,24 @@
 """The faults. Each leaves its scene able to go on, with new traffic sent while it struck."""
 
+import os
 import resource
 import signal
 import subprocess
 import time
 
-from strop_streams.kafka.faust_driver import SESSION_SECONDS
-from tests.faults.crashing import STEPS
-from tests.support.cluster import produce, wait_until
+import pytest
+
+from strop_schemas.errors import StropError
+from strop_schemas.json_codec import parse_fields
+from strop_streams.kafka.topics import MAX_BATCH_BYTES
+from strop_streams.store import open_store
+from tests.faults.crashing import SESSION_SECONDS, STEPS
+from tests.faults.scenes import AGENTS
+from tests.support.cluster import produce, set_on_topic, wait_until
 
 MOMENTS = [(step, moment) for step in STEPS for moment in ("before", "after")]
+# A rebuild sends no decision.
+REBUILD_MOMENTS = [it for it in MOMENTS if it[0] != "decisions"]
 
 
 def ingest_killed_in_commit(scene, moment=None):
@@ -58,6 +67,13 @@ def eight_processes_at_once(scene):
     assert [process.wait() for process in processes] == [0] * 12
 
 
+def old_runs_sent_again(scene):
+    scene.feed()
+    runs = [event for event in scene.events if "type" not in event]
+    scene.send(scene.rng.sample(runs, min(len(runs), 500)))
+    scene.feed()
+
+
 def worker_killed(scene):
     scene.feed()
     time.sleep(scene.rng.uniform(0, 1.5))
@@ -67,8 +83,7 @@ def worker_killed(scene):
 
 def worker_killed_in_commit(scene, moment=None):
     """The doomed worker is the only one, so it is sure to reach the step."""
-    for worker in list(scene.workers):
-        scene.stop_worker(worker)
+    scene.stop_workers()
     doomed = scene.start("worker", crash=(*(moment or scene.rng.choice(MOMENTS)), scene.rng.choice((1, 2))))
     while doomed.poll() is None:
         scene.feed()
@@ -113,19 +128,83 @@ def broker_restarted(scene):
 
 def clickhouse_away(scene, seconds=None):
     scene.wait_for_workers()
-    warnings = scene.output.read_text().count("WARNING")
+    warnings = scene.said("WARNING")
     scene.rng.choice((scene.stack.clickhouse.stop, scene.stack.clickhouse.kill))()
     scene.feed()
-    wait_until(lambda: scene.output.read_text().count("WARNING") > warnings)
-    time.sleep(seconds or scene.rng.choice((1, 2, 3, 5, 8, 60)))
+    wait_until(lambda: scene.said("WARNING") > warnings)
+    time.sleep(seconds or scene.rng.choice((1, 2, 3, 2 * SESSION_SECONDS)))
     scene.stack.clickhouse.start()
-    assert scene.output.read_text().count("WARNING") <= warnings + len(scene.workers)
+    assert scene.said("WARNING") <= warnings + len(scene.workers)
+
+
+def clickhouse_out_of_memory(scene):
+    server = scene.stack.clickhouse
+    scene.wait_for_workers()
+    for server.settings in ({"max_memory_usage": 1, "max_untracked_memory": 0}, {}):
+        server.stop()
+        server.start()
+        scene.feed()
+        time.sleep(2)
+    assert all(worker.poll() is None for worker in scene.workers)
+
+
+def batch_refused(scene):
+    """One producer meets a refusal, and then sends the same runs again."""
+    scene.wait_for_workers()
+    runs, topic = [parse_fields(run) for run in scene.next_piece(AGENTS[:4])], scene.settings.events_topic
+    with open_store(scene.settings) as store:
+        store.log.append(runs[:4])
+        set_on_topic(scene.settings, topic, "max.message.bytes", "500")
+        with pytest.raises(StropError, match="MessageSizeTooLarge"):
+            store.log.append(runs[4:])
+        set_on_topic(scene.settings, topic, "max.message.bytes", str(MAX_BATCH_BYTES))
+        store.log.append(runs[4:])
+
+
+def topic_cut(scene, workers=None):
+    """A power cut takes the newest events, and others take their offsets. Workers refuse, and a rebuild mends it."""
+    broker, topic = scene.stack.broker, scene.settings.events_topic
+    scene.wait_for_workers()
+    sizes = {path: path.stat().st_size for path in broker.data.glob(f"{topic}-*/*.log")}
+    lost = scene.feed()
+    scene.settle()
+    if (workers := workers or scene.rng.choice(("stopped", "killed", "running"))) != "running":
+        scene.stop_workers(signal.SIGTERM if workers == "stopped" else signal.SIGKILL)
+    for worker in scene.workers:
+        worker.send_signal(signal.SIGSTOP)
+    broker.kill()
+    for path in broker.data.glob(f"{topic}-*/*.log"):
+        os.truncate(path, sizes.get(path, 0))
+    (broker.data / "recovery-point-offset-checkpoint").unlink()
+    broker.start()
+    scene.send(lost)
+    scene.feed()
+    scene.feed()
+    refusals = scene.said("has lost records")
+    for worker in scene.workers:
+        worker.send_signal(signal.SIGCONT)
+    assert {worker.wait(120) for worker in scene.workers or [scene.add_worker()]} == {2}
+    assert scene.said("has lost records") > refusals
+    scene.stop_workers()
+    assert scene.run("rebuild")[0] == 0
+    scene.add_worker()
+
+
+def rebuild_killed_on_kafka(scene):
+    """The working tables stay whole."""
+    scene.wait_for_workers()
+    scene.stop_workers()
+    assert scene.run("rebuild", crash=(*scene.rng.choice(REBUILD_MOMENTS), 1))[0] == -signal.SIGKILL
+    with open_store(scene.settings) as store:
+        assert store.query("SELECT count() AS n FROM runs") == [{"n": sum("type" not in it for it in scene.events)}]
+    if scene.rng.random() < 0.5:
+        assert scene.run("rebuild")[0] == 0
+    scene.add_worker()
 
 
 def kafka_snapshot_corrupted(scene):
     scene.wait_for_workers()
-    for worker in list(scene.workers):
-        scene.stop_worker(worker)
+    scene.stop_workers()
     scene.corrupt_snapshots()
     scene.add_worker()
     scene.feed()
@@ -152,6 +231,7 @@ EMBEDDED_FAULTS = (
     disk_full,
     embedded_snapshot_corrupted,
     eight_processes_at_once,
+    old_runs_sent_again,
 )
 KAFKA_FAULTS = (
     worker_killed,
@@ -162,4 +242,9 @@ KAFKA_FAULTS = (
     clickhouse_away,
     kafka_snapshot_corrupted,
     garbage,
+    old_runs_sent_again,
+    clickhouse_out_of_memory,
+    batch_refused,
+    topic_cut,
+    rebuild_killed_on_kafka,
 )

@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 from strop_schemas.json_codec import parse_fields
+from strop_streams.embedded.log import SqliteLog
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
 from tests.support import traffic
@@ -27,6 +29,7 @@ class Scene:
         self.environment = inherited | {"STROP_HOME": str(folder / "home")} | variables
         self.settings = Settings.from_environment(self.environment)
         self.output = folder / "output.log"
+        self.output.touch()
         self.events, self._processes = [], []
 
     def __enter__(self):
@@ -56,6 +59,17 @@ class Scene:
             options = {"stdout": log, "stderr": log, "env": self.environment} | options
             self._processes.append(subprocess.Popen(command, cwd=ROOT, **options))
         return self._processes[-1]
+
+    def run(self, *arguments, **options):
+        """A command's exit code, and what it printed."""
+        process = self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+        printed = process.communicate(timeout=300)[0]
+        with self.output.open("a") as log:
+            log.write(printed)
+        return process.returncode, " ".join(printed.split())
+
+    def said(self, words):
+        return self.output.read_text().count(words)
 
     def corrupt_snapshots(self):
         """Cuts short one agent's saved state, or the manifests, whose rows have no agent."""
@@ -90,12 +104,22 @@ class EmbeddedScene(Scene):
     def ingest(self, path, **options):
         return self.start("ingest", "--operator", path, **options)
 
+    def feed(self):
+        assert self.ingest(self.write(self.next_piece())).wait() == 0
+
+    def send(self, runs):
+        """Straight to the log, as the client and the server do."""
+        with closing(SqliteLog(self.settings.home)) as log:
+            log.append([parse_fields(run) for run in runs])
+
 
 class KafkaScene(Scene):
     def __init__(self, folder, rng, stack):
         name = f"faults_{uuid.uuid4().hex[:12]}"
         clickhouse = f"{stack.environment['STROP_CLICKHOUSE'].rsplit('/', 1)[0]}/{name}"
         own = {"STROP_TOPIC_PREFIX": name, "STROP_CLICKHOUSE": clickhouse, "STROP_PARTITIONS": "4"}
+        if stack.clickhouse:
+            own["STROP_CLICKHOUSE"] = clickhouse.replace("//", f"//strop:{stack.clickhouse.password}@")
         super().__init__(folder, rng, dict(stack.environment) | own)
         self.stack, self.workers = stack, []
         steering = [parse_fields(event) for event in traffic.steering(AGENTS)]
@@ -104,12 +128,16 @@ class KafkaScene(Scene):
         self.events += traffic.steering(AGENTS)
 
     def feed(self):
+        self.send(runs := self.next_piece(AGENTS))
+        return runs
+
+    def send(self, runs):
         """Half the agents' producer picks partitions as Strop does. The others' sends everything to partition 0."""
-        homed, strayed = self.next_piece(AGENTS[:4]), self.next_piece(AGENTS[4:])
+        homed, strayed = ([run for run in runs if run["agent"] in half] for half in (AGENTS[:4], AGENTS[4:]))
         produce(self.settings, as_records(homed) + as_records(strayed, partition=0))
 
-    def add_worker(self, **options):
-        self.workers.append(self.start("worker", **options))
+    def add_worker(self):
+        self.workers.append(self.start("worker", crash=("none", "", 0)))
         return self.workers[-1]
 
     def stop_worker(self, worker, signal_number=signal.SIGTERM):
@@ -117,8 +145,17 @@ class KafkaScene(Scene):
         worker.send_signal(signal_number)
         return worker.wait(60)
 
-    def settle(self):
+    def stop_workers(self, signal_number=signal.SIGTERM):
+        """Returns once Kafka counts none."""
+        for worker in list(self.workers):
+            self.stop_worker(worker, signal_number)
         with open_store(self.settings) as store:
+            wait_until(lambda: not store.log.worker_count())
+
+    def settle(self):
+        """Twice, since learning a record from the wrong partition appends it to the right one."""
+        with open_store(self.settings) as store:
+            store.learn()
             store.learn()
 
     def wait_for_workers(self):

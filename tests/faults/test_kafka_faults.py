@@ -4,13 +4,13 @@ import random
 
 import pytest
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
+from confluent_kafka.admin import NewPartitions
 
 from infra.stack import running_stack
 from strop_streams.store import open_store
 from tests.faults import faults
 from tests.faults.scenes import EmbeddedScene, KafkaScene
-from tests.support.cluster import wait_until
+from tests.support.cluster import administer, set_on_topic
 
 pytestmark = [pytest.mark.kafka, pytest.mark.xdist_group("faults")]
 
@@ -26,12 +26,6 @@ def scene(tmp_path, stack):
     with KafkaScene(tmp_path, random.Random(1), stack) as scene:
         scene.add_worker()
         yield scene
-
-
-def administer(scene, method, *requests):
-    admin = AdminClient({"bootstrap.servers": scene.settings.kafka})
-    for future in getattr(admin, method)(list(requests)).values():
-        future.result()
 
 
 def test_workers_that_crash_freeze_come_and_go_lose_nothing(scene):
@@ -58,7 +52,7 @@ def test_more_partitions_are_refused_and_the_way_out_works(scene, tmp_path):
     scene.wait_for_workers()
     scene.settle()
     for topic in (scene.settings.events_topic, scene.settings.decisions_topic):
-        administer(scene, "create_partitions", NewPartitions(topic, 7))
+        administer(scene.settings, "create_partitions", NewPartitions(topic, 7))
     assert scene.workers[0].wait(60) == scene.start("worker").wait() == 2
     assert scene.output.read_text().count("had 4 partitions and now has 7") == 2
 
@@ -79,12 +73,17 @@ def test_deleted_history_and_topics_that_would_delete_it_are_refused(scene):
     assert scene.start("doctor").wait() == 0
     scene.stop_worker(scene.workers[0])
     scene.feed()
-    administer(scene, "delete_records", TopicPartition(topic, 0, -1))
+    administer(scene.settings, "delete_records", TopicPartition(topic, 0, -1))
     for command, code in [("worker", 2), ("export", 2), ("doctor", 1)]:
         scene.output.write_text("")
         assert scene.start(command).wait(60) == code
         assert f"were deleted from {topic}" in scene.output.read_text()
 
-    compact = ConfigEntry("cleanup.policy", "compact", incremental_operation=AlterConfigOpType.SET)
-    administer(scene, "incremental_alter_configs", ConfigResource("topic", topic, incremental_configs=[compact]))
-    wait_until(lambda: scene.start("worker").wait(60) == 2 and "cleanup.policy=compact" in scene.output.read_text())
+    set_on_topic(scene.settings, topic, "cleanup.policy", "compact")
+    code, printed = scene.run("worker")
+    assert (code, "cleanup.policy=compact" in printed) == (2, True)
+
+
+def test_a_topic_that_lost_its_newest_records_is_refused_until_a_rebuild(scene):
+    faults.topic_cut(scene, "running")
+    scene.assert_equals_a_clean_run()

@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 import signal
 import socket
 import threading
@@ -7,10 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import NewTopic
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from strop_schemas.errors import StropError
 from strop_streams import health
-from tests.support.cluster import wait_until
+from strop_streams.settings import Settings
+from tests.support.cluster import administer, wait_until
 from tests.support.server import log_lines, metric_in, running, serving
 from tests.support.spans import AGENT, export, span, usage
 
@@ -141,3 +149,28 @@ def test_posts_reach_a_worker_and_its_decisions_come_back_on_kafka(cluster, tmp_
     with serving() as keyless:
         reply = keyless.post("/v1/events", json=[START, RUN], headers=operator).json()
         assert (reply["accepted"], "STROP_OPERATOR_KEY" in reply["rejected"][0]["cause"]) == (1, True)
+
+
+def test_traces_from_the_collectors_topic_become_runs(cluster, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    with provider.get_tracer("test").start_as_current_span("invoke_agent", attributes=AGENT):
+        pass
+    values = [
+        encode_spans(exporter.get_finished_spans()).SerializeToString(),
+        b"\xff no trace",
+        json.dumps(export(span(2, 1, usage(100, 10)))).encode(),
+        json.dumps(export(span(1, None, AGENT))).encode(),
+    ]
+    topic = f"{os.environ['STROP_TOPIC_PREFIX']}_spans"
+    monkeypatch.setenv("STROP_OTLP_TOPICS", topic)
+    administer(Settings.from_environment(), "create_topics", NewTopic(topic, 1))
+    producer = Producer({"bootstrap.servers": os.environ["STROP_KAFKA"]})
+    for value in values:
+        producer.produce(topic, value)
+    assert producer.flush(60) == 0
+    cluster.start_worker()
+    with serving():
+        wait_until(lambda: len(cluster.sql("SELECT 1 FROM runs UNION ALL SELECT 1 FROM rejected_events")) == 3)
+    assert [row["tokens"] for row in cluster.sql("SELECT tokens FROM runs ORDER BY tokens")] == [110, None]
+    assert f"{topic} 0:1" in cluster.sql("SELECT origin FROM rejected_events")[0]["origin"]

@@ -114,11 +114,16 @@ def test_a_worker_and_ingest_over_sasl(cluster, monkeypatch):
     assert password not in cluster.worker_log.read_text() + cluster.output("doctor")
 
 
-def test_a_password_goes_over_tls_by_default(cluster, monkeypatch, tmp_path, certificate):
+def test_a_password_goes_over_tls_by_default_and_a_client_certificate_is_sent(
+    cluster, monkeypatch, tmp_path, certificate
+):
     secured = {
         "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SASL:SASL_SSL,CONTROLLER:PLAINTEXT",
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": certificate,
+        "ssl.truststore.type": "PEM",
+        "ssl.truststore.location": certificate,
+        "listener.name.sasl.ssl.client.auth": "required",
     }
     with Broker(tmp_path / "broker", secured) as broker:
         broker.start()
@@ -127,5 +132,7 @@ def test_a_password_goes_over_tls_by_default(cluster, monkeypatch, tmp_path, cer
         monkeypatch.setenv("STROP_KAFKA_PASSWORD", broker.password)
         assert_one_line(cluster.call("ingest", "--no-wait", cluster.write([PASS])), "TLS", broker.password)
         monkeypatch.setenv("STROP_KAFKA_CA", certificate)
+        assert_one_line(cluster.call("export"), "TLS")
+        monkeypatch.setenv("STROP_KAFKA_CERTIFICATE", certificate)
         cluster.output("ingest", "--no-wait", cluster.write([PASS]))
         assert '"success":true' in cluster.output("export")

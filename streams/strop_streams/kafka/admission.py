@@ -161,7 +161,9 @@ class Admission:
             if (home := self._home(event.agent)) != self._partition:
                 return Outgoing(home, event.agent, record.value, [(ORIGIN_HEADER, origin.encode())])
             if record.headers and (first_origin := dict(record.headers).get(ORIGIN_HEADER)):
-                if self._is_repeated_forward(first_origin):
+                # A topic that lost records gives their offsets to others, so the fold judges a run by its own id.
+                has_id = isinstance(event, Run) and event.run_id and record.offset >= self.redact_from
+                if self._is_repeated_forward(first_origin) and not has_id:
                     return None
                 origin = first_origin.decode()
             if isinstance(event, Event) and event.operator_only:

@@ -14,8 +14,12 @@ WHERE log_partition = {partition:UInt16} ORDER BY log_offset DESC LIMIT 1
 """
 
 
+class LostRecords(StropError):
+    pass
+
+
 def require_continuity(log: KafkaLog, database: Database) -> None:
-    """Raises StropError unless the log still holds the last records that the snapshots and the rows came from."""
+    """Raises LostRecords unless the log still holds the last records that the snapshots and the rows came from."""
     admissions, _ = saved_admissions(log, database)
     require_landmarks(log, {partition: it.last for partition, it in admissions.items() if it.last})
     require_landmarks(log, newest_rows(database, admissions))
@@ -31,14 +35,14 @@ def newest_rows(database: Database, partitions: Iterable[int]) -> dict[int, Land
 
 
 def require_landmarks(log: KafkaLog, landmarks: dict[int, Landmark]) -> None:
-    """Raises StropError unless each of these records is still in its place, or was deleted from the start."""
+    """Raises LostRecords unless each of these records is still in its place, or was deleted from the start."""
     starts, ends = log.starts(), log.ends()
     kept = {partition: it for partition, it in landmarks.items() if it.log_offset >= starts[partition]}
     offsets = {partition: it.log_offset for partition, it in kept.items() if it.log_offset < ends[partition]}
     found = log.transport.records_at(log.events_topic, offsets)
     for partition, landmark in kept.items():
         if partition not in found or landmark_of(found[partition]) != landmark:
-            raise StropError(
+            raise LostRecords(
                 f"{log.events_topic} has lost records that were learned: offset {landmark.log_offset} of partition "
                 f"{partition} is gone or holds another, as after a broker's power cut. Restore the topic, or send "
                 "the lost events again and run `strop rebuild`"

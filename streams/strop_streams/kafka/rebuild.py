@@ -7,8 +7,9 @@ from clickhouse_connect.driver.binding import quote_identifier
 from strop_schemas.errors import StropError
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate, table_names
+from strop_streams.kafka.continuity import LostRecords, require_continuity
 from strop_streams.kafka.log import KafkaLog
-from strop_streams.log import backlog
+from strop_streams.log import Positions, backlog
 from strop_streams.pipeline import Pipeline
 from strop_streams.store import OnProgress
 
@@ -19,13 +20,14 @@ def rebuild_on_kafka(log: KafkaLog, database: Database, memory_mb: int, on_progr
     _require_no_workers(log)
     log.require_whole_history()
     log.pin_redaction()
+    forwarded = _forwarded(log, database)
     name = f"{database.name}_rebuild"
     drop = f"DROP DATABASE IF EXISTS {quote_identifier(name)} SYNC SETTINGS max_table_size_to_drop = 0"
     database.execute(drop)
     try:
         with closing(database.beside(name)) as fresh:
             migrate(fresh)
-            _fold_all(log, Pipeline(log, fresh, lambda _: None, memory_mb), on_progress)
+            _fold_all(log, Pipeline(log, fresh, lambda _: None, memory_mb), forwarded, on_progress)
         _require_no_workers(log)
         _swap_in(database, name)
     finally:
@@ -40,15 +42,26 @@ def _require_no_workers(log: KafkaLog) -> None:
         )
 
 
-def _fold_all(log: KafkaLog, pipeline: Pipeline, on_progress: OnProgress | None) -> None:
-    ends, learned = log.ends(), log.learned()
+def _forwarded(log: KafkaLog, database: Database) -> Positions:
+    """How far workers have sent records on to their home partitions. Unknown if the topic has lost some since."""
+    try:
+        require_continuity(log, database)
+    except LostRecords:
+        return {}
+    except StropError:
+        pass  # The tables may be in any state.
+    return log.learned()
+
+
+def _fold_all(log: KafkaLog, pipeline: Pipeline, forwarded: Positions, on_progress: OnProgress | None) -> None:
+    ends = log.ends()
     partitions = {number: pipeline.resume(number) for number in ends}
     admissions = {number: log.admission(number, it.reader_state) for number, it in partitions.items()}
     folded = {number: it.offset for number, it in partitions.items()}
     for number, records, end in log.records(dict(folded), ends):
         batch, strays = admissions[number].admit(records, admissions[number].decode(records), end)
         # Those that no worker has got to. The snapshot will lie past them.
-        if strays and end > learned.get(number, 0):
+        if strays and end > forwarded.get(number, 0):
             log.forward(strays)
         if not pipeline.fold(batch):
             raise StropError("a snapshot was damaged during the rebuild: run it again")
