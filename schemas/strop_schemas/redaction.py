@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from hashlib import sha256
+from itertools import compress
 
 from strop_schemas import limits
 from strop_schemas.redaction_rules import EMAIL, FIRST_RULES, PERSONAL_RULES, REDACTED, SECRET_RULES, Rule
@@ -66,9 +67,7 @@ def redact_secrets(text: str, most_chars: int) -> str:
 def redact_all(texts: Sequence[str], most_chars: int) -> list[str]:
     """Each as `redact` gives it. Tracebacks share most lines, so the distinct ones show which rules match at all."""
     rules = FIRST_RULES if _is_logged.get() else _ALL_RULES
-    lines = "\n".join(set("\n".join(texts).split("\n")))
-    hints = _searchable(lines)
-    matching = [rule for rule in rules if rule.hint in hints and re.search(rule.pattern, lines)]
+    matching = _rules_that_match(rules, "\n".join(texts))
     return [
         _apply(rules, text, most_chars) if len(text) > most_chars or (matching and _matches(matching, text)) else text
         for text in texts
@@ -167,6 +166,24 @@ def _context_value(key: str, value: str, is_logged: bool) -> str:
 def _searchable(text: str) -> str:
     # These two words are in many errors and in no secret's name, so they are kept from counting as hints.
     return text.lower().replace("keyerror", " ").replace("tokens", "s").translate(_ZEROS)
+
+
+def _rules_that_match(rules: Sequence[Rule], text: str) -> list[Rule]:
+    """Patterns are slow, so each is tried only on the distinct lines that hold its hint."""
+    shapes = text.translate(_ZEROS).split("\n")
+    hints = _searchable("\n".join(distinct := list(set(shapes))))
+    present = {hint for hint in {rule.hint for rule in rules} if hint in hints}
+    if not (rules := [rule for rule in rules if rule.hint in present]):
+        return []
+    line_hints = {rule.line_hint for rule in rules}
+    hinted = {
+        it: [hint for hint in line_hints if hint in line] for it, line in zip(distinct, hints.split("\n"), strict=True)
+    }
+    lines: dict[str, set[str]] = {hint: set() for hint in line_hints}
+    for shape, line in compress(zip(shapes, text.split("\n"), strict=True), map(hinted.get, shapes)):
+        for hint in hinted[shape]:
+            lines[hint].add(line)
+    return [rule for rule in rules if re.search(rule.pattern, "\n".join(lines[rule.line_hint]))]
 
 
 def _matches(rules: Sequence[Rule], text: str) -> bool:

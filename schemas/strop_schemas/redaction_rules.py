@@ -23,6 +23,11 @@ class Rule(NamedTuple):
     pattern: str
     replace: Callable[[re.Match[str]], str] = _blank
 
+    @property
+    def line_hint(self) -> str:
+        """What the line of a match holds. A command's options may be on later lines than its name."""
+        return " -" if self.hint == "curl " else self.hint
+
 
 # What follows a name such as "password:" in a message about it.
 _PROSE = (

@@ -174,13 +174,14 @@ class Grouping(Struct):
         """Keep only the wording that founded each group. The others find their way back by bucket or affix."""
         self.by_wording = {group.key: group.id for group in self.groups.values()}
         buckets, affixes, self.buckets, self.by_affix = self.buckets, self.by_affix, {}, {}
+        ids = {it: it for it in self.groups} | {it: group.id for it in self.merged_into if (group := self.current(it))}
         for name, bucket in buckets.items():
-            if kept := [(wording, group.id) for wording, it in bucket if (group := self.current(it))]:
+            if kept := [(wording, ids[it]) for wording, it in bucket if it in ids]:
                 self.buckets[name] = kept
         for name, members in affixes.items():
             if isinstance(members, str):
-                if group := self.current(members):
-                    self.by_affix[name] = group.id
+                if members in ids:
+                    self.by_affix[name] = ids[members]
             elif waiting := [it for it in members if it in self.groups]:
                 self.by_affix[name] = waiting
         self.merged_into = {}

@@ -1,6 +1,7 @@
 """When different wordings are one error: the evidence that it takes to merge them."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from operator import ne
 from typing import NamedTuple
@@ -39,7 +40,7 @@ def affixes_of(words: Words, introduction: int) -> Iterator[tuple[str, Affix]]:
     Many faults share the words that introduce a cause, so those count only for the last affix.
     """
     every = [n for n, word in enumerate(words) if word not in _ENVELOPE and not is_exception(word)]
-    of_cause = [n for n in every if n >= introduction]
+    of_cause = every[bisect_left(every, introduction) :]
     for number, affix in enumerate(AFFIXES):
         specific = every if affix is AFFIXES[-1] else of_cause
         if len(specific) >= affix.opening + affix.closing:

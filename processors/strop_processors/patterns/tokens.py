@@ -122,7 +122,12 @@ def wording(message: str) -> tuple[str, ...]:
 def opening_length(message: str) -> int:
     """How many of the words only introduce a cause, as in `could not reach the shop: connection refused`."""
     opening, colon, cause = message.rpartition(": ")
-    return len(wording(opening)) if colon and cause.count(" ") and cause[0].isalpha() else 0
+    return _count_words(opening) if colon and cause.count(" ") and cause[0].isalpha() else 0
+
+
+@lru_cache(maxsize=1024)
+def _count_words(text: str) -> int:
+    return len(wording(text))
 
 
 def collapsed(words: Iterable[str]) -> tuple[str, ...]:
