@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from strop.app.core import Caller, Session
@@ -5,7 +7,7 @@ from strop.app.explain import ExplainDecision, explain_decision
 from strop.cli.commands.explain import print_explanation
 from strop_streams.store import open_store
 from tests.fixtures.make_store import first_events
-from tests.support import next_release
+from tests.fixtures.test_upgrades import unpack
 from tests.support.ordinary import steady
 from tests.support.traffic import runs, steering
 
@@ -40,11 +42,16 @@ def test_an_application_is_explained_by_its_checks_policy_runs_and_sequel(learne
     assert "auto_apply = no, set by later" in text
 
 
-def test_every_kind_of_decision_is_explained(strop, monkeypatch):
-    strop.call("ingest", "--operator", strop.write(first_events()))
-    next_release.install(monkeypatch.setattr)
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_every_kind_of_decision_is_explained(strop, embedded_home, is_upgraded):
+    if is_upgraded:
+        unpack(Path(__file__).parents[1] / "fixtures" / "store-2", embedded_home)
+    else:
+        strop.call("ingest", "--operator", strop.write(first_events()))
     rows = strop.sql("SELECT decision_id, kind FROM decisions ORDER BY seq DESC LIMIT 1 BY kind")
-    assert {"rules_changed", "strategy_rolled_back", "task_quarantined"} < {row["kind"] for row in rows}
+    assert {"rules_changed" if is_upgraded else "pattern_detected", "strategy_rolled_back"} < {
+        row["kind"] for row in rows
+    }
     with open_store() as store:
         for row in rows:
             found = explain_decision(Session(store, Caller.local()), ExplainDecision(decision_id=row["decision_id"]))
