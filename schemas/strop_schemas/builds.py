@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from xxhash import xxh3_64_hexdigest
 
@@ -18,9 +19,15 @@ ID_KEYS = (BUILD_KEY, REPORT_KEY)
 
 _LINES_AT_EACH_END = 20
 _STACK_FRAME = re.compile(r'\s*(?:at |File "|# |\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT} |\d+: |\.\.\. )')
-# A word with no digit in it, or an HTTP error status that is no part of a position, a time or a longer number.
-_WORD = re.compile(r"\b(?:[^\W\d]+\b|(?<![.:,/-])(?<!line )(?:40[0-9]|42[29]|50[0-4]|529)\b(?![.:,-]\d| ?m?s\b))")
-_VARIES = re.compile(r"tmp|[a-f]{4,}$|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)$")
+# Digits stay, other parts of words become letters, and the rest spaces. Several times quicker than a regex for words.
+_AS_WORDS = bytes(
+    byte if chr(byte).isalnum() and byte < 128 else ord("g") + byte % 20 if byte >= 128 or byte == ord("_") else 32
+    for byte in range(256)
+)
+_STATUSES = frozenset(str(status).encode() for status in (*range(400, 410), 422, 429, *range(500, 505), 529))
+# A number that is no part of a position, a time or a longer number.
+_STATUS = re.compile(rb"(?<![\w.:,/-])(?<!line )\d{3}\b(?![.:,-]\d| ?m?s\b)")
+_VARIES = re.compile(rb"tmp|[a-f]{4,}$|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)$")
 
 
 def job_of(context: Mapping[str, str] | None) -> str:
@@ -43,5 +50,12 @@ def signature_of(error: str | None) -> str:
         lines = text.splitlines()
         del lines[_LINES_AT_EACH_END:-_LINES_AT_EACH_END]
         text = " ".join(line for line in lines if not _STACK_FRAME.match(line))
-    words = sorted(word for word in set(_WORD.findall(text)) if not _VARIES.match(word))
-    return xxh3_64_hexdigest(" ".join(words).encode(errors="replace"))
+    raw = text.encode(errors="replace")
+    tokens = raw.translate(_AS_WORDS).split()
+    statuses = () if _STATUSES.isdisjoint(tokens) else _STATUSES.intersection(_STATUS.findall(raw))
+    return _hash_of(frozenset((*filter(bytes.isalpha, tokens), *statuses)))
+
+
+@lru_cache(maxsize=1024)
+def _hash_of(words: frozenset[bytes]) -> str:
+    return xxh3_64_hexdigest(b" ".join(sorted(word for word in words if not _VARIES.match(word))))

@@ -13,27 +13,25 @@ _TRANSIENT_CAUSES = ("timeout", ENVIRONMENT_CAUSE)
 
 def find_excuse(history: TaskHistory, policy: Policy) -> Excuse | None:
     """Judges the history's candidate, and drops it if it is excused or has too few recent failures left."""
-    start = history.start_of_latest(2 * policy.quarantine_builds)
-    positions = {place: at for at, place in enumerate(history.places[start:], start)}
-    alike = [it for it in history.failures if it.signature == history.candidate and it.place in positions]
-    if len({it.build for it in alike}) < policy.quarantine_failures:
-        history.candidate = None
+    # Now and then all the same, so that a candidate lapses.
+    if len(history.outcomes) % 8 and not history.may_end_a_failure():
         return None
-    builds = history.latest_builds(2 * policy.quarantine_builds)
-    ages = {at: age for age, build in enumerate(builds) for attempts in build.attempts.values() for at in attempts}
-    aged = [(failure, ages[at]) for failure in alike if (at := positions[failure.place]) in ages]
+    builds, places = history.latest_builds(2 * policy.quarantine_builds), history.places
+    found = {places[at]: (age, at) for age, it in enumerate(builds) for runs in it.attempts.values() for at in runs}
+    alike = [it for it in history.failures if it.signature == history.candidate and it.place in found]
+    aged = [(it, found[it.place][0]) for it in alike]
     newest = min((age for _, age in aged), default=0)
     aged = [(failure, age) for failure, age in aged if age < newest + policy.quarantine_builds]
     if len({age for _, age in aged}) < policy.quarantine_failures:
         history.candidate = None
         return None
 
-    proven = [it for it, age in aged if _passed_on_same_code(history, builds, age, positions[it.place])]
+    proven = [it for it, age in aged if _passed_on_same_code(history, builds, age, found[it.place][1])]
     is_believable = proven or (history.verdict == "flaky" and not builds[newest].revision)
     counted = [
         it
         for it, age in aged
-        if it in proven or ((is_believable or it.cause in _TRANSIENT_CAUSES) and _went_away(history, builds, age))
+        if it in proven or ((is_believable or it.cause in _TRANSIENT_CAUSES) and _went_away(builds, age))
     ]
     if len({it.build for it in counted}) < policy.quarantine_failures:
         return None
@@ -43,10 +41,15 @@ def find_excuse(history: TaskHistory, policy: Policy) -> Excuse | None:
 
 def keeps_failing(history: TaskHistory, policy: Policy) -> bool:
     """Whether the latest builds of its branch all failed, or the latest of its revision."""
-    builds = history.latest_builds(len(history.outcomes))
+    if history.follows_a_passing_build():
+        return False
+    builds = history.latest_builds(policy.broken_runs)
+    # Builds of other code may come between.
+    if builds[0].is_named or builds[0].branch:
+        builds = history.latest_builds(len(history.outcomes))
     branch = [it for it in builds if it.branch == builds[0].branch]
     revision = [it for it in builds if it.revision == builds[0].revision]
-    return max(_failed_in_a_row(history, branch), _failed_in_a_row(history, revision)) >= policy.broken_runs
+    return max(_failed_in_a_row(branch), _failed_in_a_row(revision)) >= policy.broken_runs
 
 
 def passed_latest(history: TaskHistory, builds: int) -> bool:
@@ -66,39 +69,35 @@ def _passed_on_same_code(history: TaskHistory, builds: list[Build], age: int, at
     if any(later > at and not history.outcomes[later] for later in attempts):
         return True
     revision = builds[age].revision
-    return bool(revision) and any(it.revision == revision for it in _passing_after(history, builds, age))
+    return bool(revision) and any(it.revision == revision for it in _passing_after(builds, age))
 
 
-def _went_away(history: TaskHistory, builds: list[Build], age: int) -> bool:
+def _went_away(builds: list[Build], age: int) -> bool:
     """Whether it struck once, between passing builds of its branch. A longer stretch is a bug and its fix."""
     build = builds[age]
-    if build.revision and _failed_in_a_row(history, [it for it in builds if it.revision == build.revision]) > 1:
+    if build.revision and _failed_in_a_row([it for it in builds if it.revision == build.revision]) > 1:
         return False
     after = next((it for it in reversed(builds[:age]) if it.branch == build.branch), None)
     before = next((it for it in builds[age + 1 :] if it.branch == build.branch), None)
     # A failure in a branch's first build may be the change's own.
-    passed_before = not _failed_reports(history, before) if before else not build.branch
-    return passed_before and any(it is after for it in _passing_after(history, builds, age))
+    passed_before = not before.failed if before else not build.branch
+    return passed_before and any(it is after for it in _passing_after(builds, age))
 
 
-def _passing_after(history: TaskHistory, builds: list[Build], age: int) -> list[Build]:
+def _passing_after(builds: list[Build], age: int) -> list[Build]:
     """The latest build may still lack the report of the job that fails, unless it has as many as the failed one."""
     return [
         it
         for it in builds[:age]
-        if not _failed_reports(history, it) and (it is not builds[0] or len(it.attempts) >= len(builds[age].attempts))
+        if not it.failed and (it is not builds[0] or len(it.attempts) >= len(builds[age].attempts))
     ]
 
 
-def _failed_reports(history: TaskHistory, build: Build) -> int:
-    return sum(bool(history.outcomes[attempts[-1]]) for attempts in build.attempts.values())
-
-
-def _failed_in_a_row(history: TaskHistory, builds: list[Build]) -> int:
+def _failed_in_a_row(builds: list[Build]) -> int:
     """Reports that name no build may each be one."""
     count = 0
     for build in builds:
-        if not (failed := _failed_reports(history, build)):
+        if not build.failed:
             break
-        count += 1 if build.is_named or failed < len(build.attempts) else failed
+        count += 1 if build.is_named or build.failed < len(build.attempts) else build.failed
     return count

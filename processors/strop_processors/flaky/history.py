@@ -3,7 +3,6 @@
 from array import array
 from collections.abc import Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
 
 from msgspec import Struct, field
 from xxhash import xxh32_intdigest
@@ -64,13 +63,15 @@ class Excuse(Struct, gc=False):
     runs: dict[str, str]
 
 
-class Build(NamedTuple):
+class Build(Struct, gc=False):
     revision: int
     branch: int
-    # False if it is only "the runs of this revision".
+    # False if it is only the runs of a revision, or one run.
     is_named: bool
-    # For each report, the positions of its attempts. A matrix gives several reports, whose jobs may have no names.
+    # For each report, the positions of its attempts, latest first. A matrix gives a build several.
     attempts: dict[int, list[int]]
+    # How many of them ended in a failure.
+    failed: int = 0
 
 
 class TaskHistory(Struct, gc=False, array_like=True):
@@ -122,22 +123,56 @@ class TaskHistory(Struct, gc=False, array_like=True):
         builds = self.column(BUILD)
         return [build or -place for build, place in zip(builds, self.places, strict=True)] if 0 in builds else builds
 
+    def repeats_a_pass(self) -> bool:
+        """Whether the latest run and the one before it both passed in one report of a known build."""
+        origins = self.origins
+        return (
+            self.outcomes[-2:] == b"\0\0"
+            and origins[BUILD - _WIDTH] != 0
+            and origins[-_WIDTH:] == origins[-2 * _WIDTH : -_WIDTH]
+        )
+
+    def may_end_a_failure(self) -> bool:
+        """A quick look: False if the latest run, a pass, says nothing about any earlier failure."""
+        revision, build, branch, _, report = self.origins[-_WIDTH:]
+        if branch or report or self.outcomes[-2]:
+            return True
+        part, code = (REVISION, revision) if revision else (BUILD, build)
+        return code != 0 and any(self.outcomes[self.column(part).index(code) :])
+
+    def follows_a_passing_build(self) -> bool:
+        """A quick look: True only if no failed build of its branch or revision comes just before the latest."""
+        revision, build, branch, _, report = self.origins[-_WIDTH:]
+        first = self.column(BUILD).index(build) if build else len(self.outcomes) - 1
+        if report or not first or self.outcomes[first - 1]:
+            return False
+        before = self.origins[(first - 1) * _WIDTH : first * _WIDTH]
+        return before[BRANCH] == branch and (
+            before[REVISION] == revision or build == revision or self.column(REVISION).index(revision) == first
+        )
+
     def start_of_latest(self, builds: int) -> int:
         """The position of the first run of so many latest builds."""
-        column = self.builds()
+        if builds >= len(column := self.builds()):
+            return 0
         return min(map(column.index, islice(dict.fromkeys(reversed(column)), builds)))
 
     def latest_builds(self, count: int) -> list[Build]:
         """The one that ran last comes first."""
-        column, origins = self.builds(), self.origins
-        latest = list(islice(dict.fromkeys(reversed(column)), count))
-        builds = {}
-        for key in latest:
-            at = column.index(key) * _WIDTH
-            builds[key] = Build(origins[at + REVISION], origins[at + BRANCH], key != origins[at + REVISION], {})
-        for at in range(min(map(column.index, latest)), len(column)):
-            if build := builds.get(column[at]):
-                build.attempts.setdefault(origins[at * _WIDTH + REPORT], []).append(at)
+        column, origins, outcomes = self.builds(), self.origins, self.outcomes
+        builds: dict[int, Build] = {}
+        start = self.start_of_latest(count)
+        for at in reversed(range(start, len(column))):
+            revision, stamp, branch, _, report = origins[at * _WIDTH : (at + 1) * _WIDTH]
+            if (build := builds.get(column[at])) is None:
+                if len(builds) == count:
+                    continue
+                builds[column[at]] = build = Build(revision, branch, stamp != revision, {})
+            if report in build.attempts:
+                build.attempts[report].append(at)
+            else:
+                build.attempts[report] = [at]
+                build.failed += outcomes[at] != PASSED
         return list(builds.values())
 
     def comparable_runs(self) -> Sequence[int]:

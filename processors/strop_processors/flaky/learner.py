@@ -30,7 +30,7 @@ from strop_processors.flaky.tasks import Task, Tasks
 from strop_processors.learner import Learner, Report
 from strop_processors.patterns.learner import Patterns
 from strop_processors.runs import Correction, Runs
-from strop_schemas.builds import BRANCH_KEY, ID_KEYS, JOB_KEYS, job_of, signature_of
+from strop_schemas.builds import BRANCH_KEY, ID_KEYS, JOB_KEYS, REPORT_KEY, job_of, signature_of
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
@@ -93,7 +93,8 @@ class Flaky(Learner[FlakyState]):
                 runs.causes[row] = self._fail(name, history, runs.at(row), runs.pattern_ids[row], runs.causes[row])
                 continue
             history.outcomes.append(PASSED)
-            if len(history.outcomes) > history.due:
+            # A pass that only repeats one is no news, but the history must be trimmed now and then.
+            if (length := len(history.outcomes)) > history.due and not (length % 16 and history.repeats_a_pass()):
                 self._pass(name, history, runs.at(row))
 
     def handle(self, event: Event | Correction) -> None:
@@ -172,7 +173,10 @@ class Flaky(Learner[FlakyState]):
         """Returns the run's cause."""
         is_slow = history.passed_ms and (run.duration_ms or 0) > _SLOW * history.passed_ms
         history.outcomes.append(_KIND_OF_CAUSE.get(cause or "", TIMING if is_slow else RANDOM))
-        if self._could_change_verdict(history, run):
+        if len(history.outcomes) == 1:
+            history.verdict, history.kind, history.verdict_due = "failing", history.outcomes[0], 0
+            history.has_row, self._tasks.changed[name, history.setup] = True, None
+        elif self._could_change_verdict(history, run):
             self._assess(name, history)
             self._announce(name, history)
         build = (run.context and run.context.get(BUILD_KEY)) or run.revision or run.run_id
@@ -188,7 +192,7 @@ class Flaky(Learner[FlakyState]):
 
     def _could_change_verdict(self, history: TaskHistory, run: Run) -> bool:
         outcomes, policy = history.outcomes, self.agent.policy
-        if history.settled and not (run.context and BUILD_KEY in run.context):
+        if history.settled and not (run.context and REPORT_KEY in run.context):
             return (
                 len(outcomes) > history.verdict_due
                 or PASSED not in outcomes[-policy.broken_runs :]
