@@ -1,6 +1,8 @@
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -67,3 +69,17 @@ def test_a_process_that_holds_the_store_carries_on_after_a_rebuild(learned):
         store.learn()
     assert learned.sql("SELECT count() AS n FROM runs") == [{"n": 1_100}]
     assert learned.json("replay", "--verify")["decisions"] == len(learned.sql("SELECT seq FROM decisions"))
+
+
+def test_a_rebuild_that_fails_leaves_the_working_tables(learned, embedded_home):
+    expected = learned.contents()
+    with closing(sqlite3.connect(embedded_home / "log.sqlite")) as log, log:
+        log.execute("UPDATE segments SET lines = x'00'")
+    assert (learned.call("rebuild").code, learned.contents()) == (2, expected)
+    assert [path.name for path in embedded_home.glob("clickhouse*")] == ["clickhouse"]
+
+
+def test_tables_with_a_truncated_file_are_made_again(learned, embedded_home, caplog):
+    overwrite(embedded_home / "clickhouse" / "data" / "strop" / "run_rows", "data.bin")
+    assert learned.sql("SELECT count() AS n FROM runs") == [{"n": 900}]
+    assert "run_rows are damaged" in caplog.text
