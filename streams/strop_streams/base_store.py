@@ -110,12 +110,17 @@ class Store(ABC):
 
     def refusals(self, event_ids: Sequence[str]) -> list["Row"]:
         """The rows of `rejected_events` for those of these events that the fold did not accept."""
+        # A worker that does not accept an event's signature keeps its id but not its type.
         return self._query_ids(
-            """SELECT origin, cause, raw, agent, event_id FROM rejection_rows FINAL
-            WHERE event_id IN {ids:Array(String)} AND type != 'rejected' AND (agent, type, event_id) NOT IN (
-                SELECT agent, type, event_id FROM events WHERE event_id IN {ids:Array(String)}
+            """WITH accepted AS (SELECT agent, type, event_id FROM events WHERE event_id IN {ids:Array(String)})
+            SELECT origin, cause, raw, agent, event_id FROM rejection_rows FINAL
+            WHERE event_id IN {ids:Array(String)} AND if(
+                type = 'rejected',
+                startsWith(origin, {topic:String}) AND event_id NOT IN (SELECT event_id FROM accepted),
+                (agent, type, event_id) NOT IN (SELECT * FROM accepted)
             )""",
             event_ids,
+            topic=f"{self.settings.events_topic} ",
         )
 
     def decisions(self, condition: str, ids: Sequence[str]) -> list[Decision]:
@@ -133,9 +138,13 @@ class Store(ABC):
                 last_left, last_change = left, time.monotonic()
             yield goal, left, time.monotonic() - last_change
 
-    def _query_ids(self, sql: str, ids: Sequence[str]) -> list["Row"]:
+    def _query_ids(self, sql: str, ids: Sequence[str], **parameters: Any) -> list["Row"]:
         starts = range(0, len(ids), _IDS_A_QUERY)
-        return [row for start in starts for row in self.query(sql, ids=list(ids[start : start + _IDS_A_QUERY]))]
+        return [
+            row
+            for start in starts
+            for row in self.query(sql, ids=list(ids[start : start + _IDS_A_QUERY]), **parameters)
+        ]
 
     def __enter__(self) -> Self:
         return self

@@ -25,12 +25,11 @@ from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
-from strop_schemas.run_columns import RunColumns
 from strop_streams import metrics
+from strop_streams.batch_rows import BatchRows
 from strop_streams.checkpoints.loading import SeededSnapshots
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
-from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.log import CROWDED_BATCHES, Batch, Log, Positions, joined
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
@@ -63,6 +62,13 @@ class _Cadence:
 def _timed_snapshot(write: Write) -> None:
     with metrics.SNAPSHOT_COMMIT.time():
         write()
+
+
+def _count_and_add(
+    rows: BatchRows, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
+) -> None:
+    metrics.count_events(outcomes)
+    rows.add_events(indexes, events, outcomes)
 
 
 class Pipeline:
@@ -120,10 +126,10 @@ class Pipeline:
 
     def fold(self, batch: Batch) -> bool:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
-        refold, columns = self._refold_of(batch.partition), columns_of(batch.events)
+        refold, rows = self._refold_of(batch.partition), BatchRows(batch, lambda: self._projections)
         partition = self.partitions[batch.partition]
-        add_events = partial(self._add_events, batch, columns)
-        for number, part in enumerate(partition.parts(shares_of(batch.events, columns))):
+        add_events = partial(_count_and_add, rows)
+        for number, part in enumerate(partition.parts(shares_of(batch.events, rows.columns))):
             if number:
                 self._fit_in_memory()
             try:
@@ -132,8 +138,9 @@ class Pipeline:
                 self._start_over(damage)
                 return False
             if decisions:
-                rows, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
-                self._projections.add_decisions(rows, batch.logged_at_ms[-1])
+                stored, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
+                for decision in stored:
+                    self._projections.add_decisions([decision], rows.logged_at_ms(decision))
                 self._unsent += unsent
         partition.advance(batch.end)
         if not partition.behind:
@@ -196,17 +203,6 @@ class Pipeline:
         for write in partition.snapshot():
             self._writes.start(partial(_timed_snapshot, write))
         self._saves.note(started)
-
-    def _add_events(
-        self,
-        batch: Batch,
-        columns: RunColumns,
-        indexes: Sequence[int],
-        events: Sequence[AnyEvent],
-        outcomes: Sequence[Outcome],
-    ) -> None:
-        metrics.count_events(outcomes)
-        self._projections.add_events(batch, columns.rows, indexes, events, outcomes)
 
     def _start_output(self) -> None:
         self._send_decisions()

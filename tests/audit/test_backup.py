@@ -11,10 +11,11 @@ from strop_streams.embedded.log import SqliteLog
 from tests.support import traffic
 
 RUNS = "SELECT count() AS n FROM runs"
+DECISIONS = "SELECT * EXCEPT logged_at FROM decisions ORDER BY agent, seq"
 
 
 def test_a_backup_of_a_store_in_use_outlives_what_a_killed_process_left(learned, embedded_home, tmp_path):
-    expected, backup = learned.sql("SELECT * FROM decisions ORDER BY agent, seq"), tmp_path / "backup"
+    expected, backup = learned.sql(DECISIONS), tmp_path / "backup"
     with closing(SqliteLog(embedded_home)) as log:
         log.append([Run("late", True, "before")])
         learned.output("backup", backup)
@@ -25,7 +26,7 @@ def test_a_backup_of_a_store_in_use_outlives_what_a_killed_process_left(learned,
     assert "--replace" in learned.call("restore", backup).err
     assert "Verified" in learned.output("restore", "--replace", backup)
     assert learned.sql("SELECT run_id FROM runs WHERE agent = 'late'") == [{"run_id": "before"}]
-    assert learned.sql("SELECT * FROM decisions ORDER BY agent, seq") == expected
+    assert learned.sql(DECISIONS) == expected
 
 
 def test_damage_is_neither_backed_up_nor_restored(learned, embedded_home, tmp_path):

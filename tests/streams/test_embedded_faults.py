@@ -17,7 +17,7 @@ from tests.support.cluster import wait_until
 from tests.support.server import serving
 
 STOP = {"type": "experiment_stopped", "agent": "a", "experiment": "e"}
-ENDLESS = "SELECT max(sipHash64(number)) FROM system.numbers WHERE NOT sleep(0.05)"
+ENDLESS = "SELECT max(number) FROM system.numbers"
 
 
 def test_a_deleted_log_refuses_posts_and_fails_the_probe(embedded_home):

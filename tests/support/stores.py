@@ -10,7 +10,7 @@ from strop_streams.store import open_store
 
 _CONTENTS = {
     "runs": "SELECT * EXCEPT (time, log_partition, log_offset) FROM runs ORDER BY agent, place",
-    "decisions": "SELECT * EXCEPT time FROM decisions ORDER BY agent, seq",
+    "decisions": "SELECT * EXCEPT (time, logged_at) FROM decisions ORDER BY agent, seq",
     "reports": "SELECT * EXCEPT place FROM reports ORDER BY kind, agent, key",
 }
 

@@ -13,22 +13,20 @@ import pyarrow as pa
 from strop_processors.adoption import seal
 from strop_processors.agent import Agent
 from strop_processors.erasure import Eraser
-from strop_processors.fold import Outcome
 from strop_processors.snapshot import dump_agent
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
-from strop_schemas.events import AnyEvent
 from strop_schemas.events.erasure import ErasureStarted
 from strop_streams.audit.history import StoredHistory
 from strop_streams.audit.replay import Audit, Replay
 from strop_streams.audit.verify import Comparison
 from strop_streams.base_store import Store
+from strop_streams.batch_rows import BatchRows
 from strop_streams.checkpoints.checkpoint import STATE, Checkpoint, PartWriter, checked, rows_in, state_lines
 from strop_streams.checkpoints.loading import DECISION_ROWS
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.clickhouse.projections import Projections
-from strop_streams.clickhouse.run_rows import columns_of
-from strop_streams.log import CHECKPOINT, Batch, Positions, Sealed
+from strop_streams.log import CHECKPOINT, Batch, Log, Positions, Sealed
 
 # Events about one run, which are as many as runs and share their fate.
 RUN_EVENTS = ("run_scored", "run_marked")
@@ -36,7 +34,6 @@ RUN_EVENTS = ("run_scored", "run_marked")
 # Given a table and a row of it: the row to keep, if any.
 RowFilter = Callable[[str, Row], Row | None]
 
-_DECISION_TIMES = "SELECT agent, seq, toUnixTimestamp64Milli(logged_at) AS time_ms FROM decision_rows FINAL"
 _QUOTING_FIELDS = ("subject", "summary", "task", "run_id", "evidence")
 
 
@@ -55,7 +52,7 @@ def seal_history(
     agents = agents if log.seals_by_agent else None
     covers = (lambda _: True) if agents is None else set(agents).__contains__
     audit = Audit(StoredHistory(log, cut), store.settings.state_memory_mb, covers)
-    with _Sealing(store, audit, row_filter) as sealing, TemporaryFile() as spool:
+    with _Sealing(log, audit, row_filter) as sealing, TemporaryFile() as spool:
         # All parts are made first, since only the replay tells whether any decision is to be rewritten.
         sizes = [
             (it.agent, it.kind, spool.write(cramjam.lz4.compress(it.data))) for it in sealing.parts(cut, additions)
@@ -66,11 +63,9 @@ def seal_history(
 
 
 class _Sealing(Replay):
-    def __init__(self, store: Store, audit: Audit, row_filter: RowFilter) -> None:
+    def __init__(self, log: Log, audit: Audit, row_filter: RowFilter) -> None:
         super().__init__(audit)
-        self._log, self._history, self._row_filter = store.log, cast(StoredHistory, audit.history), row_filter
-        # A decision's row has the time of the batch that it was made in, which a replay cannot know.
-        self._decided_at = {(row["agent"], row["seq"]): row["time_ms"] for row in store.query(_DECISION_TIMES)}
+        self._log, self._history, self._row_filter = log, cast(StoredHistory, audit.history), row_filter
         self._comparison = Comparison(self._history.decisions, self.checkpoints)
         self._writer, self._projections = PartWriter(), Projections()
         # Rows that may quote erased text wait here, by agent, until every erasure has been met.
@@ -125,15 +120,10 @@ class _Sealing(Replay):
             self._add(row["agent"], table, {name: value for name, value in row.items() if value is not None})
 
     def _fold_with_rows(self, batch: Batch) -> None:
-        columns = columns_of(batch.events)
-
-        def add_rows(indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]) -> None:
-            self._projections.add_events(batch, columns.rows, indexes, events, outcomes)
-
-        for decision in self._fold(batch.events, True, add_rows):
+        rows = BatchRows(batch, lambda: self._projections)
+        for decision in self._fold(batch.events, True, rows.add_events):
             self._comparison.compare(decision, is_due=True)
-            time_ms = self._decided_at.get((decision.agent, decision.seq), batch.logged_at_ms[-1])
-            self._writer.add(decision.agent, DECISION_ROWS, (decision.seq, time_ms))
+            self._writer.add(decision.agent, DECISION_ROWS, (decision.seq, rows.logged_at_ms(decision)))
         self._write_projections()
 
     def _take_reports(self) -> None:
