@@ -22,7 +22,7 @@ _LEAST_RISE, _LEAST_PATTERN_RISE = 0.2, 0.01
 
 
 def factors_of(history: Sequence[tuple[Run, Findings]], since_place: int, losses: Floats) -> list[Factor]:
-    """The clearest first, and patterns last. `losses` are what rose: one for each run, or NaN."""
+    """The clearest of each key, and patterns last. `losses` are what rose: one for each run, or NaN."""
     is_since = np.array([findings.place >= since_place for _, findings in history], bool)
     if min(is_since.sum(), (~is_since).sum()) < _FEWEST_RUNS:
         return []
@@ -42,9 +42,13 @@ def factors_of(history: Sequence[tuple[Run, Findings]], since_place: int, losses
             found.append(((since - before) / error, Factor(kind, key, value, before, since)))
         elif kind != "pattern" and (score := _concentration(losses, has, is_since)) >= _CLEAR:
             found.append((score, Factor(kind, key, value, before, since, is_concentrated=True)))
-    found.sort(key=lambda it: (it[1].kind == "pattern", -round(it[0], 6), it[1].describe()))
-    others = [factor for _, factor in found if factor.kind != "pattern"][: MOST_FACTORS // 2]
-    return [*others, *(factor for _, factor in found if factor.kind == "pattern")][:MOST_FACTORS]
+    # A revision or a strategy is something that can be taken back, so it comes before any context.
+    found.sort(key=lambda it: (it[1].kind not in ("revision", "strategy"), -round(it[0], 6), it[1].describe()))
+    clearest: dict[tuple[str, str], Factor] = {}
+    for _, factor in found:
+        clearest.setdefault((factor.kind, factor.value if factor.kind == "pattern" else factor.key), factor)
+    others = [it for it in clearest.values() if it.kind != "pattern"][: MOST_FACTORS // 2]
+    return [*others, *(it for it in clearest.values() if it.kind == "pattern")][:MOST_FACTORS]
 
 
 def _traits(run: Run, findings: Findings) -> Iterator[tuple[Any, str, str]]:

@@ -19,11 +19,22 @@ from strop_processors.regressions.measures import (
     SUCCESS,
     Floats,
     describe_change,
+    name_of,
     scale_of,
     score_measure,
     shown,
 )
-from strop_processors.regressions.series import CHANGE_EVIDENCE, RECOVERY_EVIDENCE, WINDOW, Points, Series, Shift
+from strop_processors.regressions.scores import first_scores
+from strop_processors.regressions.series import (
+    BLOCK,
+    CHANGE_EVIDENCE,
+    RECOVERY_EVIDENCE,
+    WARM_UP,
+    WINDOW,
+    Points,
+    Series,
+    Shift,
+)
 from strop_processors.runs import Correction, Runs, key_of
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
@@ -33,16 +44,17 @@ from strop_schemas.events.regressions import RegressionAccepted
 from strop_schemas.rows.cycles import Trend
 from strop_schemas.rows.regressions import RegressionRow
 from strop_schemas.run import Run
-from strop_schemas.score import Score
 
 DETECTED, RECOVERED, ACCEPTED = "regression_detected", "regression_recovered", "regression_accepted"
 IMPROVED = "improvement_detected"
 
-# Success, cost, duration, and the first scores to be seen.
-MOST_MEASURES = 12
+_OF_RUNS = (SUCCESS, COST, DURATION)
+# Of differently named scores, the first so many are watched.
+MOST_SCORES = 8
+_ARRIVAL_TYPES = (np.int64, np.int64, np.uint64, np.float64)
 _CURRENT_RUNS, _MIX_RUNS = 200, 500
 _RUNS_FOR_A_TREND = 100
-# How many places out of order a judge may score runs.
+# How many places out of order a judge may score runs. Older runs say nothing of how the agent does now.
 _SCORE_DISORDER = 5_000
 
 History = list[tuple[Run, Findings]]
@@ -52,6 +64,9 @@ class RegressionsState(Struct):
     series: dict[str, Series] = {}
     # By measure. One that was found while older history was folded again has no decision yet.
     open: dict[str, RegressionRow] = {}
+    # Runs wait here while they are too few to show anything, since numpy is slow on a few at a time.
+    backlog: list[tuple[int, int, bool, float | None, float | None]] = []
+    runs_to_next_look: int = WARM_UP + BLOCK
     improved_at: int | None = None
     # For each kind of score, the place of the latest run that has one.
     scored_until: dict[str, int] = {}
@@ -63,15 +78,16 @@ class Regressions(Learner[RegressionsState]):
     hears = ("rules_changed",)
 
     def learn(self, runs: Runs) -> None:
-        if len(runs):
-            places, tasks = np.asarray(runs.places), runs.keys("task")
-            self._add(SUCCESS, runs.success.astype(float), tasks, places, places)
-            for measure in (COST, DURATION):
-                self._add(measure, runs.numbers(measure), tasks, places, places)
+        state = self.state
+        if len(state.backlog) + len(runs) < state.runs_to_next_look:
+            for place, run in zip(runs.places, runs.rows, strict=True):
+                state.backlog.append((place, key_of(run.task), run.success, run.cost_usd, run.duration_ms))
+        else:
+            self._catch_up()
+            places = np.fromiter(runs.places, np.int64, len(runs))
+            self._add_runs(places, runs.keys("task"), runs.success, runs.numbers(COST), runs.numbers(DURATION))
         if runs.scores or runs.has("score").any() or runs.has("scores").any():
-            for measure, scores in sorted(self._scores_of(runs).items()):
-                values, tasks, places, arrivals = zip(*scores, strict=True)
-                self._add(measure, np.array(values), np.array(tasks, np.uint64), np.array(places), np.array(arrivals))
+            self._add_scores(runs)
 
     def check(self, event: Event) -> None:
         if isinstance(event, RegressionAccepted) and not self._accepted_by(event):
@@ -84,10 +100,12 @@ class Regressions(Learner[RegressionsState]):
                 level = self._current(measure)
                 if measure in series:
                     series[measure].accept()
-                summary = f"An operator accepted {shown(measure, level)} as the usual {measure}"
+                summary = f"{name_of(measure)} is now {shown(measure, level)}, which an operator has accepted"
                 self._close(ACCEPTED, measure, summary, {"level": level, "by": event.by, "note": event.note})
-        elif isinstance(event, Correction) and isinstance(event.event, RunMarked) and SUCCESS in series:
-            series[SUCCESS].amend(event.run_place or 0, 1.0 - event.event.success)
+        elif isinstance(event, Correction) and isinstance(event.event, RunMarked):
+            self._catch_up()
+            if SUCCESS in series:
+                series[SUCCESS].amend(event.run_place or 0, 1.0 - event.event.success)
 
     def hear(self, decision: Decision) -> None:
         """The rules changed. A regression that began before that is announced now."""
@@ -122,7 +140,7 @@ class Regressions(Learner[RegressionsState]):
         if state.improved_at is not None and self.agent.place - state.improved_at < WINDOW:
             return "improving"
         series = state.series.get(SUCCESS)
-        return "stable" if series and (len(series.window) >= _RUNS_FOR_A_TREND or len(series.settled.tasks)) else None
+        return "stable" if series and (series.seen >= _RUNS_FOR_A_TREND or len(series.settled.tasks)) else None
 
     def task_mix_effect(self) -> float:
         """How much the latest runs' tasks alone move the success rate. 0 unless that is beyond chance."""
@@ -131,35 +149,30 @@ class Regressions(Learner[RegressionsState]):
         _, expected, runs = series.recent(_MIX_RUNS)
         return series.mean - expected if runs and abs(series.mean - expected) > 2 / sqrt(runs) else 0.0
 
-    def _scores_of(self, runs: Runs) -> dict[str, list[tuple[float, int, int, int]]]:
-        """Each run's first score, in the order of arrival, with its task, its run's place and its own."""
-        found: dict[str, list[tuple[float, int, int, int]]] = {}
-        until = self.state.scored_until
-        for _, it in runs.in_order(runs.has("score") | runs.has("scores")):
-            arrival = self.agent.place
-            if isinstance(it, Run):
-                scores, task, place = {None: it.score, **(it.scores or {})}, it.task, arrival
-            else:
-                assert isinstance(it.event, Score)
-                name, before = it.event.name, it.before
-                if before and (before.score if name is None else (before.scores or {}).get(name)) is not None:
-                    continue
-                scores, task, place = {name: it.event.score}, before.task if before else None, it.run_place or arrival
-            for name, score in scores.items():
-                measure = score_measure(name)
-                # Old runs that are scored, or graded again, say nothing of how the agent does now.
-                if score is not None and self._series(measure) and place + _SCORE_DISORDER > until.get(measure, 0):
-                    until[measure] = max(place, until.get(measure, 0))
-                    found.setdefault(measure, []).append((score, key_of(task), place, arrival))
-        return found
+    def _catch_up(self) -> None:
+        if backlog := self.state.backlog:
+            self.state.backlog = []
+            places, tasks, *values = zip(*backlog, strict=True)
+            self._add_runs(np.array(places), np.array(tasks, np.uint64), *np.array(values, float))
 
-    def _series(self, measure: str) -> Series | None:
-        series = self.state.series
-        if measure not in series and (
-            measure in (SUCCESS, COST, DURATION) or len(series.keys() | {SUCCESS, COST, DURATION}) < MOST_MEASURES
-        ):
-            series[measure] = Series()
-        return series.get(measure)
+    def _add_runs(self, places: NDArray[np.int64], tasks: NDArray[np.uint64], *columns: NDArray[Any]) -> None:
+        state = self.state
+        for measure, values in zip(_OF_RUNS, columns, strict=True):
+            self._add(measure, values, tasks, places, places)
+        looks = (state.series[it].runs_to_next_look if it in state.series else WARM_UP + BLOCK for it in _OF_RUNS)
+        state.runs_to_next_look = min(looks)
+
+    def _add_scores(self, runs: Runs) -> None:
+        until, scores = self.state.scored_until, {score_measure(name): it for name, it in first_scores(runs).items()}
+        for measure in scores:
+            if len(until) < MOST_SCORES:
+                until.setdefault(measure, 0)
+        # Decisions at one place keep this order, which must not depend on the batch.
+        for measure in sorted(scores.keys() & until.keys()):
+            arrivals, places, tasks, values = map(np.array, zip(*scores[measure], strict=True), _ARRIVAL_TYPES)
+            latest = np.maximum(np.maximum.accumulate(places), until[measure])
+            until[measure], is_recent = int(latest[-1]), places + _SCORE_DISORDER > latest
+            self._add(measure, values[is_recent], tasks[is_recent], places[is_recent], arrivals[is_recent])
 
     def _add(
         self, measure: str, values: Floats, tasks: NDArray[np.uint64], places: NDArray[Any], arrivals: NDArray[Any]
@@ -168,8 +181,9 @@ class Regressions(Learner[RegressionsState]):
         losses = scale.losses(values)
         if scale.is_amount and (missing := np.isnan(losses)).any():
             losses, tasks, places, arrivals = (column[~missing] for column in (losses, tasks, places, arrivals))
-        if not len(losses) or (series := self._series(measure)) is None:
+        if not len(losses):
             return
+        series = self.state.series.get(measure) or self.state.series.setdefault(measure, Series())
         points = Points(losses.astype(np.float32), tasks.astype(np.uint32), places)
         for shift in series.add(points, scale, scale.least_change(self.agent.policy)):
             self.agent.place = int(arrivals[-1 - series.waiting])
@@ -186,6 +200,7 @@ class Regressions(Learner[RegressionsState]):
         first = next((run for run, findings in history if findings.place == shift.since_place), None)
         losses = self.state.series[measure].losses_at(findings.place for _, findings in history)
         factors = factors_of(history, shift.since_place, losses if shift.kind == "worsened" else -losses)
+        factors = [it for it in factors if shift.kind == "worsened" or it.kind != "pattern"]
         row = RegressionRow(
             *("", "", expected, observed, observed, shift.since_place),
             *(first.run_id if first else None, first.timestamp if first else None, factors),
@@ -194,7 +209,9 @@ class Regressions(Learner[RegressionsState]):
         facts = {"runs": shift.runs, "new_task_share": shift.new_task_share}
         facts |= {"statistic": shift.evidence, "threshold": needed}
         if shift.kind == "recovered":
-            summary = f"The {measure} is back at {shown(measure, observed)}, against a usual {shown(measure, expected)}"
+            summary = (
+                f"{name_of(measure)} is back at {shown(measure, observed)}, against a usual {shown(measure, expected)}"
+            )
             self._close(RECOVERED, measure, summary, _evidence(measure, row) | facts)
             return
         row.summary = f"{describe_change(measure, expected, observed)} {' '.join(_circumstances(row, shift))}"
@@ -244,3 +261,5 @@ def _circumstances(row: RegressionRow, shift: Shift) -> Iterator[str]:
         yield f"with {', '.join(rose[:3])}"
     if where := [it.describe() for it in row.factors if it.is_concentrated]:
         yield f"mostly in {where[0]}"
+    if shift.new_task_share > 0.5:
+        yield "(on new tasks, which may differ in themselves)"

@@ -49,9 +49,13 @@ def describe_change(measure: str, before: float, after: float) -> str:
     >>> describe_change("success", 0.93, 0.55), describe_change("duration_ms", 800, 2400)
     ('Success fell from 93% to 55%', 'Typical duration rose from 800 ms to 2.4 s')
     """
-    name = {SUCCESS: "Success", COST: "Typical cost", DURATION: "Typical duration"}.get(measure)
-    name = name or f"The {measure.replace(':', ' ', 1)}"
-    return f"{name} {'rose' if after > before else 'fell'} from {shown(measure, before)} to {shown(measure, after)}"
+    verb = "rose" if after > before else "fell"
+    return f"{name_of(measure)} {verb} from {shown(measure, before)} to {shown(measure, after)}"
+
+
+def name_of(measure: str) -> str:
+    names = {SUCCESS: "Success", COST: "Typical cost", DURATION: "Typical duration"}
+    return names.get(measure) or f"The {measure.replace(':', ' ', 1)}"
 
 
 def shown(measure: str, value: float) -> str:

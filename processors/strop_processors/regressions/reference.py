@@ -25,7 +25,8 @@ class Expectation(NamedTuple):
     variances: Floats
     # Of the runs' summed loss, which includes the doubt about each task's mean.
     total_variance: float
-    is_known: NDArray[np.bool_]
+    # The share of them whose task has never run.
+    new_share: float
 
 
 class Reference(Struct, frozen=True):
@@ -63,11 +64,17 @@ class Reference(Struct, frozen=True):
         usual = float(means.mean())
         return np.where(self.runs > 1, means, usual), usual
 
+    def paired_excess(self, tasks: Tasks, losses: NDArray[np.float32]) -> float | None:
+        """The mean excess of runs over their own task's earlier ones. None unless most have any."""
+        rows, is_known = find(self.tasks, tasks)
+        return float((losses - self.sums[rows] / self.runs[rows])[is_known].mean()) if is_known.mean() > 0.5 else None
+
     def expect(self, tasks: Tasks) -> Expectation:
         """Tasks' means are not shrunk towards the agent's: traffic that moves to the hardest would look like a fall."""
         distinct, of_run, counts = np.unique(tasks, return_inverse=True, return_counts=True)
         rows, is_known = find(self.tasks, distinct)
         runs, variance, (means, usual) = self.runs[rows], self.variance, self.means()
+        new_share = float(counts[~is_known].sum() / len(tasks))
         is_known &= runs > 1
         own = (np.maximum(0.0, self.squares[rows] - self.sums[rows] ** 2 / runs) + variance) / runs
         between = (float(np.square(self.sums / self.runs - usual).sum()) + variance) / len(self.tasks)
@@ -77,7 +84,7 @@ class Reference(Struct, frozen=True):
         )
         total = float(of_task.sum() + counts[~is_known].sum() ** 2 * between / len(self.tasks))
         losses, variances = np.where(is_known, means[rows], usual), np.where(is_known, own, variance)
-        return Expectation(losses[of_run], variances[of_run], total, is_known[of_run])
+        return Expectation(losses[of_run], variances[of_run], total, new_share)
 
 
 def find(known: Tasks, tasks: Tasks) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:

@@ -24,6 +24,8 @@ _REFRESH_RUNS = 2_000
 CHANGE_EVIDENCE, RECOVERY_EVIDENCE = 11.0, 5.0
 # The CUSUM, in standard deviations of a block: what each is forgiven, where it fires, and where it then resumes.
 _ALLOWANCE, _FIRES, _RESUMES = 0.15, 7.0, 5.0
+# The test is spared unless a plain z-score comes this close to what it needs.
+_ROUGHLY = 0.88
 _BLOCKS_FOR_NOISE, _STRETCHES = 40, 30
 _WORSE, _BETTER = 1, -1
 
@@ -97,7 +99,7 @@ class Series(Struct):
             if (side := self._screen(blocks, least)) and (shift := self._test(side, scale, least)):
                 yield shift
             if self.runs_to_refresh <= 0:
-                if self.announced and self._seen >= WINDOW and self._mean_excess() < least / 2:
+                if self.announced and self.seen >= WINDOW and self._mean_excess() < least / 2:
                     # Too slight a regression leaves no sharp recovery to find.
                     yield self._compare(0, "recovered", least, scale)[0]
                 self._refresh()
@@ -109,7 +111,7 @@ class Series(Struct):
 
     def discard(self, shift: Shift) -> None:
         """Forget the runs that showed it."""
-        self.window = self.window[: shift.start] + self.window[self._seen :]
+        self.window = self.window[: shift.start] + self.window[self.seen :]
         del self.excesses[shift.start // BLOCK :]
         self.rising = self.falling = 0.0
 
@@ -117,7 +119,7 @@ class Series(Struct):
         """A run's outcome was corrected. One that has left the window stays as it was."""
         for row in np.flatnonzero(self.window.places == place).tolist():
             losses = self.window.losses.copy()
-            if row < self._seen and self.noise:
+            if row < self.seen and self.noise:
                 self.excesses[row // BLOCK] += loss - float(losses[row])
             losses[row] = loss
             self.window = Points(losses, self.window.tasks, self.window.places)
@@ -129,23 +131,28 @@ class Series(Struct):
     def recent(self, runs: int) -> tuple[float, float, int]:
         """The mean loss of the latest runs, what their tasks had before, and how many they are."""
         excesses = self.excesses[-runs // BLOCK :]
-        losses = self.window.losses[self._seen - BLOCK * len(excesses) : self._seen]
+        losses = self.window.losses[self.seen - BLOCK * len(excesses) : self.seen]
         observed = float(losses.mean(dtype=np.float64)) if excesses else 0.0
         return observed, observed - sum(excesses) / max(1, len(losses)), len(losses)
 
     def losses_at(self, places: Iterable[int]) -> Floats:
         """Of the runs at these places, with NaN for one that the window has not seen."""
-        seen = self.window[: self._seen]
+        seen = self.window[: self.seen]
         known = dict(zip(seen.places.tolist(), seen.losses.tolist(), strict=True))
         return np.array([known.get(place) for place in places], float)
 
     @property
     def waiting(self) -> int:
         """How many of the runs that were added have not been looked at."""
-        return len(self.window) - self._seen
+        return len(self.window) - self.seen
 
     @property
-    def _seen(self) -> int:
+    def runs_to_next_look(self) -> int:
+        """Fewer runs than this cannot show a shift."""
+        return BLOCK - self.waiting + (0 if self.noise else self.runs_to_refresh)
+
+    @property
+    def seen(self) -> int:
         return BLOCK * len(self.excesses)
 
     def _mean_excess(self) -> float:
@@ -163,7 +170,7 @@ class Series(Struct):
             self.excesses += [0.0] * blocks
             self.runs_to_refresh -= BLOCK * blocks
             return 0
-        part = slice(self._seen, self._seen + BLOCK * blocks)
+        part = slice(self.seen, self.seen + BLOCK * blocks)
         rows, is_known = find(self.tasks, self.window.tasks[part])
         residuals = self.window.losses[part] - np.where(is_known, self.expected[rows], self.usual)
         excesses = np.add.accumulate(residuals.reshape(blocks, BLOCK), axis=1)[:, -1].tolist()
@@ -199,17 +206,22 @@ class Series(Struct):
         scores = tails / np.sqrt(np.arange(1, len(tails) + 1))
         runs = BLOCK * (int(scores.argmax()) + 1)
         lasts = scale.runs_to_improve if kind == "improved" else scale.runs_to_worsen
-        if runs < lasts or scores.max() < 0.8 * sqrt(2 * needed) * self.noise:
+        if runs < lasts or scores.max() < _ROUGHLY * sqrt(2 * needed) * self.noise:
             return None
-        shift, residuals = self._compare(self._seen - runs, kind, bar, scale)
+        shift, residuals = self._compare(self.seen - runs, kind, bar, scale)
         excess, latest = float(residuals.mean()), float(residuals[runs // 2 :].mean())
         matters = excess < least if kind == "recovered" else side * excess >= least and side * latest >= least / 2
-        return shift if matters and shift.evidence >= needed else None
+        if not matters or shift.evidence < needed:
+            return None
+        # Tasks that ran once were tested as new ones. If their one earlier run explains the change, it is none.
+        since = self.window[shift.start : self.seen]
+        paired = shift.reference.paired_excess(since.tasks, since.losses)
+        return shift if kind == "recovered" or paired is None or side * paired >= side * excess / 2 else None
 
     def _compare(self, start: int, kind: Kind, bar: float, scale: Scale) -> tuple[Shift, Floats]:
         """The runs from `start` on against those before. Also gives each run's excess."""
         side = _WORSE if kind == "worsened" else _BETTER
-        before, since = self.window[:start], self.window[start : self._seen]
+        before, since = self.window[:start], self.window[start : self.seen]
         reference = self.settled if self.announced else before.added_to(self.settled)
         expectation = reference.expect(since.tasks)
         residuals, variance = since.losses - expectation.losses, float(expectation.variances.sum())
@@ -225,7 +237,7 @@ class Series(Struct):
         head = side * (residuals[: 2 * BLOCK] - (residuals.mean() + self.announced) / 2)
         first = int(np.add.accumulate(head[::-1])[::-1].argmax())
         expected, observed = (float(it[first:].mean(dtype=np.float64)) for it in (expectation.losses, since.losses))
-        place, runs, new_tasks = int(since.places[first]), len(since) - first, 1.0 - float(expectation.is_known.mean())
+        place, runs, new_tasks = int(since.places[first]), len(since) - first, expectation.new_share
         return Shift(kind, place, runs, expected, observed, evidence, new_tasks, start, reference), residuals
 
     def _measure_streaks(self, end: int, reference: Reference) -> None:
@@ -245,14 +257,15 @@ class Series(Struct):
         self._refresh()
 
     def _refresh(self) -> None:
-        if (old := self._seen - WINDOW) > 0:
+        if (old := self.seen - WINDOW) > 0:
             if not self.announced:
                 self.settled = self.window[:old].added_to(self.settled)
             self.window, self.excesses = self.window[old:], self.excesses[old // BLOCK :]
-        reference = self.settled if self.announced else self.window[: self._seen].added_to(self.settled)
+        is_enough = self.announced or self.settled.runs.sum() >= 2 * WINDOW
+        reference = self.settled if is_enough else self.window[: self.seen].added_to(self.settled)
         runs = int(reference.runs.sum())
         if runs < WARM_UP:
-            self.noise, self.runs_to_refresh = 0.0, WARM_UP - self._seen
+            self.noise, self.runs_to_refresh = 0.0, WARM_UP - self.seen
             return
         self.tasks, (self.expected, self.usual) = reference.tasks, reference.means()
         self.mean, self.noise = reference.mean, sqrt(BLOCK * reference.variance) / 2

@@ -139,3 +139,27 @@ def test_new_rules_announce_what_began_before_them_and_keep_what_was_announced()
         agent.announce()
         assert [it.kind for it in agent.take_decisions()[1:]] == announced
         assert agent.standing()["regressions"] == ["success"]
+
+
+def test_a_second_pass_over_tasks_in_the_same_order_is_no_fall():
+    order = [{"task": str(n), "success": n % 10 > (2 if n < 300 else 0)} for n in range(500)]
+    rng = Random(1)
+    first, second = rng.sample(order, 500), sorted(order, key=lambda run: not run["success"])[::-1]
+    assert not Folding(first + second[:140]).decided("regression_detected")
+
+
+def test_a_fall_on_new_tasks_says_so():
+    events = [run | {"task": str(n)} for n, run in enumerate(traffic(300, 0.9) + traffic(100, 0.4))]
+    assert "on new tasks" in Folding(events).decided("regression_detected")[0].summary
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_small_batches_give_the_same(seed):
+    rng, events = Random(seed), []
+    for stage, (rate, scale) in enumerate([(0.95, 1), (0.4, 4), (0.95, 1), (0.3, 1)]):
+        for _ in range(130):
+            amounts = {name: scale * rng.lognormvariate(0, 0.2) for name in ("cost_usd", "duration_ms")}
+            run = {"success": rng.random() < rate, "scores": {"tone": rate}} | amounts
+            events.append({name: it for name, it in run.items() if name == "success" or rng.random() < 0.8})
+        events += [{"type": "run_marked", "run_id": str(len(events)), "mark": "false-pass"}, *[ACCEPT] * (stage == 3)]
+    assert len(kinds(assert_pure_fold(events + traffic(60, 0.3), rng.sample(range(580), 150)))) >= 6
