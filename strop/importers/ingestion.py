@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from strop.app.ingests import get_ingest_results
 from strop.connections.base import Connection
+from strop.importers.exports import checked_export, starts_an_export
 from strop.importers.folders import Found
 from strop.importers.formats import read_events
 from strop.importers.input_file import (
     BATCH_ROWS,
     CHUNK_BYTES,
-    STANDARD_INPUT,
     InputFile,
     OtherKindOfFile,
     Unreadable,
@@ -21,9 +23,14 @@ from strop.importers.input_file import (
     open_input,
 )
 from strop.importers.options import ReadOptions
+from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
+from strop_schemas.redaction import as_logged
 from strop_schemas.run import Run
+
+if TYPE_CHECKING:
+    from strop_streams.audit.restoring import Restore
 
 SAMPLE_EVENTS = 10
 KEPT_REJECTIONS = 100
@@ -67,10 +74,11 @@ def _other_than_runs(events: Sequence[AnyEvent]) -> list[Event]:
     return [event for event in events if type(event) is not Run]  # type: ignore[misc]
 
 
-class Ingestion:
-    """Without a connection it is a dry run."""
+class Ingestion(ExitStack):
+    """A context manager. Without a connection it is a dry run."""
 
     def __init__(self, connection: Connection | None, options: ReadOptions) -> None:
+        super().__init__()
         self._sink = connection.events() if connection else None
         # None through a server.
         self._store, self._options = connection.store if connection else None, options
@@ -84,26 +92,17 @@ class Ingestion:
         self._steered: set[str] = set()
         self._started = time.monotonic()
         self.report = IngestReport()
+        self.restores: list[tuple[Restore, FileReport]] = []
 
     def read(self, found: Found, on_read: Callable[[int], None]) -> None:
         """A file that cannot be read stops no other. What was read of it before the fault stays."""
         report = FileReport(name_of(found.path))
-        is_export_file = False
-        if self._store and self._options.operator and found.path != STANDARD_INPUT:
-            from strop_streams.audit.moving import carry_over, is_export
-
-            if is_export_file := is_export(found.path):
-                carry_over(self._store.log, found.path)
         try:
             with open_input(found.path, self._options.encoding, on_read) as file:
-                file.loses_decisions = self._options.operator and not is_export_file
-                file.chunks = map(self._count_bytes, file.chunks)
-                try:
-                    for events in read_events(file, self._options):
-                        self._add(events, file, report)
-                finally:
-                    report.columns, report.notes = file.columns, sorted(file.notes)
-                    report.notes += [f"The test runner may have failed: {it}." for it in file.runner_failures]
+                if starts_an_export(file):
+                    self._read_export(found.path, file, report)
+                else:
+                    self._read_file(file, report)
         except Unreadable as error:
             if isinstance(error, OtherKindOfFile) and not found.was_named:
                 self.report.passed_over.append(report.name)
@@ -112,6 +111,28 @@ class Ingestion:
         if not (report.read or report.error or report.notes):
             report.notes.append("It holds no runs.")
         self.report.files.append(report)
+
+    def _read_file(self, file: InputFile, report: FileReport) -> None:
+        file.chunks = map(self._count_bytes, file.chunks)
+        try:
+            for events in read_events(file, self._options):
+                self._add(events, file, report)
+        finally:
+            report.columns, report.notes = file.columns, sorted(file.notes)
+            report.notes += [f"The test runner may have failed: {it}." for it in file.runner_failures]
+
+    def _read_export(self, path: Path, file: InputFile, report: FileReport) -> None:
+        if self._sink and not self._store:
+            raise Unreadable("an export cannot go through a server: run `strop restore` beside the store")
+        restore, path = checked_export(path, file, self)
+        if self._store and self._options.operator:
+            restore.prepare(self._store)
+            self.restores.append((restore, report))
+        self.flush()
+        with open_input(path) as whole, as_logged() if self._options.operator else nullcontext():
+            whole.name, whole.is_export = file.name, True
+            self._read_file(whole, report)
+            self.flush()
 
     def _count_bytes(self, chunk: bytes) -> bytes:
         self._waiting_bytes += len(chunk)
@@ -167,6 +188,12 @@ class Ingestion:
 
     def count_results(self, connection: Connection) -> None:
         """Call once the events are learned. What an export's own store refused is history, and no new finding."""
+        for restore, report in self.restores:
+            assert self._store
+            try:
+                restore.check(self._store)
+            except StropError as error:
+                report.error = str(error)
         seconds, ids, steered = time.monotonic() - self._started, list(self._steering), list(self._steered)
         results = connection.call(get_ingest_results, seconds=seconds, event_ids=ids, steered=steered)
         if self.report.new:

@@ -91,9 +91,8 @@ class InputFile:
             chunks = _recoded(chunks, self.encoding)
         self.head = next(chunks, b"").removeprefix(codecs.BOM_UTF8)
         self.chunks: Iterator[bytes] = chain([self.head], chunks)
+        # Its events are taken exactly as they were logged.
         self.is_export = False
-        # Set for a move to this store from a source that `carry_over` could not read first, such as a pipe.
-        self.loses_decisions = False
         # The ids of the latest batch's rejections that the file itself held, as an export does.
         self.carried_over: set[str] = set()
         self.notes: set[str] = set()

@@ -158,7 +158,7 @@ class _Events:
         # A user's rows may have a `type` of their own.
         is_run = kind in (None, "", "run") or self._is_type_mapped or self._is_run(fields)
         if kind in _EXPORT_TYPES and not is_run:
-            self._note_export(fields)
+            # An export's own lines and its decisions are no events.
             return None
         if not self._file.is_export:
             fields = composed(fields) if _may_hold_accents(raw) else fields
@@ -178,25 +178,6 @@ class _Events:
         if isinstance(kind, str) and kind in EVENT_TYPES and "success" not in self._options.mapping:
             return False
         return self._rows.fields.text_of("success", fields) is not None
-
-    def _note_export(self, fields: dict[str, Any]) -> None:
-        """An export's header and decisions are no events. Its events are taken exactly as they were logged."""
-        from strop_streams.audit.moving import needs_carrying_over
-        from strop_streams.export import EXPORT_VERSION, HEADER_TYPE
-
-        if fields["type"] == HEADER_TYPE:
-            version = fields.get("version", EXPORT_VERSION)
-            if not isinstance(version, int) or version > EXPORT_VERSION:
-                raise Unreadable(
-                    f"the export has format {str(version)[:20]}, and this Strop reads up to {EXPORT_VERSION}: upgrade"
-                )
-            self._file.is_export = True
-        elif self._file.loses_decisions and needs_carrying_over(fields):
-            # An export's decisions stand before its events, so none of those is stored.
-            raise Unreadable(
-                "it holds decisions of other rules, which can be carried over only from a file: "
-                "save it as `strop export` wrote it, named .gz if gzipped, and ingest that"
-            )
 
 
 def _load_document(raw: bytes) -> Any:

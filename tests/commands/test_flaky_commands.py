@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.support.histories import runs_of
+from tests.support.server import serving
 
 HOSTILE = "it's \x1b[31m{red:String}"
 
@@ -126,3 +127,20 @@ def test_a_mark_corrects_an_old_run_and_leaves_the_original_visible(strop):
     assert strop.sql("SELECT verdict, strip FROM flaky_tasks") == [{"verdict": "stable", "strip": "PPP"}]
     assert "t is flaky" in strop.output("mark", "f", "false-pass")
     strop.output("replay", "--verify")
+
+
+def test_a_ci_job_needs_only_a_reporters_token(strop, monkeypatch):
+    with serving() as server:
+        monkeypatch.setenv("STROP_TOKEN", server.token("reporter", agents=["ci"]))
+        monkeypatch.setenv("STROP_URL", server.url)
+        monkeypatch.setenv("STROP_HOME", str(strop.folder / "unused"))
+        for build in "12":
+            report = junit(strop, {"cart": "FP", "login": "P"})
+            said = strop.output("ingest", report, "--agent", "ci", "--revision", f"r{build}", "--build", build)
+        assert "3 new" in said and "1 task_quarantined" in said
+        assert strop.json("quarantine", "check", junit(strop, {"cart": "F"}))["excused"] == ["shop::cart"]
+        assert strop.call("quarantine", "check", junit(strop, {"cart": "new"})).code == 1
+        comparison = strop.json("compare", "r1", "r2", "--check")
+        assert (comparison["tasks"], comparison["residual"]) == (2, [])
+        assert strop.call("quarantine", "release", "shop::cart").code == 2
+    assert not (strop.folder / "unused").exists()

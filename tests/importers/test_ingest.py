@@ -69,6 +69,27 @@ def test_rejections_and_refusals_exit_1_and_an_export_carries_them_over(strop, t
     assert strop.contents() == contents
 
 
+def test_a_cut_or_newer_export_stores_nothing_and_a_changed_one_fails(strop, tmp_path, monkeypatch):
+    strop.ingest(traffic.fleet(200, agents=1))
+    export = strop.output("export")
+    lines = export.splitlines(keepends=True)
+    monkeypatch.setenv("STROP_HOME", str(tmp_path / "second"))
+
+    def ingest_from_pipe(text):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(text.encode()))))
+        return strop.call("ingest", "--operator", "-")
+
+    (tmp_path / "cut.jsonl").write_text("".join(lines[: len(lines) // 2]))
+    for result in strop.call("ingest", tmp_path / "cut.jsonl"), ingest_from_pipe(export[: len(export) // 2]):
+        assert (result.code, "cut" in result.err.replace("cut.jsonl", "")) == (2, True), result
+    assert "upgrade" in ingest_from_pipe('{"type": "export", "version": 99}\n').err
+    assert strop.sql("SELECT count() AS n FROM runs") == [{"n": 0}]
+    changed = ingest_from_pipe(export.replace('"success":false', '"success":true'))
+    assert (changed.code, "do not give its decisions" in changed.err) == (2, True)
+    monkeypatch.setenv("STROP_HOME", str(tmp_path / "third"))
+    assert ingest_from_pipe(export).code == 0
+
+
 def test_on_kafka_it_says_that_it_waits_and_what_was_decided(cluster):
     path = cluster.write(traffic.fleet(200, agents=1))
     assert cluster.call("ingest", "--operator", "--no-wait", cluster.write([GOOD], "first.jsonl")).err == ""

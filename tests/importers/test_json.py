@@ -136,11 +136,6 @@ def test_an_endless_line_or_element_is_not_held(monkeypatch):
         Reading('[{"error": "' + "x" * 5_000, piece=100)
 
 
-def test_a_newer_export_is_refused():
-    with pytest.raises(Unreadable, match="format 99"):
-        Reading('{"type": "export", "version": 99}\n' + GOOD)
-
-
 @settings(max_examples=100)
 @given(st.text("a\r\n").map(str.encode), st.integers(1, 5))
 def test_lines_do_not_depend_on_the_pieces(data, piece):

@@ -86,13 +86,14 @@ def ingest(
         repeated_names=repeated_names,
     ).checked()
     found, others = find_files(files or [STANDARD_INPUT])
-    with nullcontext() if dry_run else connected() as connection:
-        ingestion = Ingestion(connection, options)
+    with nullcontext() if dry_run else connected() as connection, Ingestion(connection, options) as ingestion:
         report = ingestion.report
         report.passed_over += map(name_of, others)
         _read(ingestion, found)
-        if connection and wait and report.read:
+        if connection and wait and (report.read or ingestion.restores):
             _learn(connection, ingestion)
+        elif ingestion.restores:
+            warn("With --no-wait, the export's decisions were not checked: `strop replay --verify` checks the store.")
     if as_json:
         print_json(summary.as_json(report))
     else:
