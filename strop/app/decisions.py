@@ -38,8 +38,8 @@ def list_decisions(session: Session, request: ListDecisions) -> Page[StoredDecis
     where.equal("kind", "subject", "experiment", "strategy", "task")
     if not request.kind:
         where.add("kind != 'weights_refreshed'")
-    # Runs bring their own times, so only `seq` is sure to give an agent's order.
-    order = "seq DESC" if request.agent else "time DESC, agent, seq DESC"
+    # Not by `time`: runs bring their own, so a rollback could come before what it undid.
+    order = "seq DESC" if request.agent else "logged_at DESC, agent, seq DESC"
     return paged(session, StoredDecision, "SELECT * FROM decisions", where, order)
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from strop.client.forking import close_before_fork, unforked
 from strop.client.packing import unpack
 from strop_schemas.decision import Decision
-from strop_schemas.errors import StropError
 from strop_streams.embedded.log import POLL_SECONDS, SqliteLog
 from strop_streams.log import Positions
 
@@ -16,7 +15,6 @@ class EmbeddedLink:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._log: SqliteLog | None = None
-        self._inode: int | None = None
 
     def send(self, lines: bytes) -> list[str]:
         events = unpack(lines)
@@ -42,11 +40,6 @@ class EmbeddedLink:
         if self._log is None:
             self._log = SqliteLog(self._home)
             close_before_fork.add(self._close_log)
-        # SQLite goes on writing to a file that has been deleted.
-        inode = self._log.path.stat().st_ino
-        if self._inode not in (None, inode):
-            raise StropError(f"the store in {self._home} was replaced")
-        self._inode = inode
         return self._log
 
     def _close_log(self) -> None:

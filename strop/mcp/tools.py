@@ -22,10 +22,16 @@ class Access(IntEnum):
 
 # Few, because every tool costs each of the model's prompts its description. A line here makes an operation one.
 TOOLS = {
+    "list_agents": Access.read,
     "list_patterns": Access.read,
     "list_runs": Access.read,
     "get_run": Access.read,
+    "compare_sides": Access.read,
+    "list_flaky_tasks": Access.read,
+    "list_lessons": Access.read,
     "list_decisions": Access.read,
+    "suggest_lesson": Access.steer,
+    "approve_lesson": Access.approve,
 }
 
 

@@ -11,7 +11,6 @@ from pydantic import BaseModel, Field
 
 from strop.app.roles import Role
 from strop.client.assignment import Strategies
-from strop.client.recommendations import context_of
 from strop.server.access import Caller, Reporter
 from strop.server.bodies import media_type, parse_body
 from strop.server.decision_index import AGENT_CURSOR, FLEET_CURSOR
@@ -19,6 +18,7 @@ from strop.server.openapi import EVENTS_BODY
 from strop.server.posted_events import read_post
 from strop.server.services import TheServices
 from strop_schemas import limits
+from strop_schemas.contexts import context_of
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent

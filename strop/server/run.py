@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from strop.server.app import create_app
 from strop.server.listening import url_of
+from strop.server.notifications import notifying
 from strop_streams.store import Store
 
 logger = logging.getLogger(__name__)
@@ -53,12 +54,13 @@ def serve(store: Store, listener: socket.socket, trusts_loopback: bool, mcp_appr
     """Until SIGTERM or SIGINT."""
     sys.setswitchinterval(_SWITCH_SECONDS)
     app = create_app(store, trusts_loopback, mcp_approves)
-    if trusts_loopback:
-        # Not in the log, which others may read.
-        code = app.state.services.sign_ins.one_time_code()
-        print(f"To steer from a browser, open {url_of(listener)}/sign-in/once?code={code} (it works once)", flush=True)
     server = Server(app)
     # After draining, uvicorn raises the signal again. By default that would end the process before its snapshot.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
-    server.run([listener])
+    with notifying(store, url_of(listener)):
+        if trusts_loopback:
+            # Not in the log, which others may read.
+            link = f"{url_of(listener)}/sign-in/once?code={app.state.services.sign_ins.one_time_code()}"
+            print(f"To steer from a browser, open {link} (it works once)", flush=True)
+        server.run([listener])

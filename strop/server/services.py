@@ -62,6 +62,10 @@ class Services:
             from strop.server.otlp_topics import follow_otlp_topics
 
             jobs[Part("otlp_topics")] = partial(follow_otlp_topics, store.settings, self._traces, stop)
+        if store.settings.retention_days:
+            from strop_streams.deletion.retention import keep_pruning
+
+            jobs[Part("retention")] = partial(keep_pruning, store, stop)
         self.parts = list(dict.fromkeys([*self.vital_parts, *jobs]))
         for part in self.parts:
             part.publish()

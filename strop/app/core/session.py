@@ -52,10 +52,8 @@ class Session:
 
     def catch_up(self) -> int:
         """Learns a short backlog first, if the store is embedded. Returns how many events the tables still lack."""
-        from strop_streams.log import backlog
-
         try:
-            behind = backlog(self.store.log.learned(), self.store.log.ends())
+            behind = self.store.lag()
         except StropError:
             self.notify("the log cannot be reached, so the store may lag")
             return 0
