@@ -27,7 +27,7 @@ def start_win_approve_and_roll_back(strop):
     assert all(part in text for part in ("1.2 s", "$0.0200", "removes", f"strop approve {proposal['proposal_id']}"))
 
     applied, *others = strop.json("approve", proposal["proposal_id"][:8], "--note", "looks right")
-    assert [it["kind"] for it in others] == ["experiment_ended", "lesson_canary_started"]
+    assert [it["kind"] for it in others] == ["experiment_ended"]
     (serving,) = strop.sql("SELECT * FROM strategies")
     assert (serving["strategy"], json.loads(serving["config"])) == ("b", {"model": "large"})
     assert serving["applied_by"] == applied["decision_id"] and strop.json("proposals") == []

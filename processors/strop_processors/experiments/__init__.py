@@ -1,1 +1,1 @@
-"""Randomised comparisons of strategies."""
+"""Compares strategies on randomised runs, applies a winner through the gate, and guards it afterwards."""

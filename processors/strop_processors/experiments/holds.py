@@ -2,60 +2,57 @@
 
 from math import log
 
-from msgspec import Struct
+from strop_processors.experiments.experiment import Arm, Experiment, Hold
+from strop_processors.experiments.sums import JUDGED_SPLIT, MIX, SPLIT
 
-from strop_processors.experiments.arm import Arm
-from strop_processors.experiments.sample import Sample
-
-# A sound experiment is held for its split, or for its mix, with a chance below 1 in this many.
+# A sound experiment is held for its split, its mix or its scoring with a chance below 1 in this many, for each.
 FALSE_HOLD_ODDS = 1_000
 SILENT_RUNS = 12
-UNSCORED_SHARE = 0.05
+# Of the sticky keys. A few may cross for a harmless reason, such as a client that starts with no decisions.
+CROSSED_SHARE, _CROSSED_KEYS = 0.01, 2
 # A hold is lifted once its sign has fallen to this share of what raises it, so that it does not flicker.
 _RELEASE = 0.5
 
 
-class Hold(Struct, frozen=True):
-    cause: str
-    reason: str
-
-
-def find_hold(sample: Sample, challengers: list[Arm], held: bool) -> Hold | None:
-    """Also notes which arms have been heard from, so call it only at points that the events decide."""
-    bar = _RELEASE if held else 1.0
-    needed = bar * log(FALSE_HOLD_ODDS * len(sample.challengers))
-    baseline, silent = sample.baseline, None
-    for challenger in challengers:
-        silent = _silence(challenger, baseline) or silent
-    if silent:
-        return silent
-    for challenger in challengers:
-        if challenger.split.reaches(needed):
-            more, fewer = (challenger, baseline) if challenger.split.excess > 0 else (baseline, challenger)
-            return Hold(
-                "wrong_split",
-                f"{more.name} has {more.runs:,} runs and {fewer.name} has {fewer.runs:,}, which their weights cannot "
-                f"explain: runs of {fewer.name} are being lost, or the logged weights are wrong",
-            )
-        if challenger.mix.reaches(needed):
-            easier, harder = (challenger, baseline) if challenger.mix.excess > 0 else (baseline, challenger)
-            return Hold("task_mix", f"{easier.name} gets easier tasks than {harder.name}, so the draw is not random")
-    if sample.unscored > bar * UNSCORED_SHARE * max(100, sample.size + sample.unscored):
-        return Hold(
-            "unscored",
-            f"{sample.unscored:,} successful runs have no score yet: score every one, or use a longer settling window",
-        )
+def find_hold(experiment: Experiment) -> Hold | None:
+    """Also notes which arms have been heard from, so call it only at a review."""
+    bar = _RELEASE if experiment.hold else 1.0
+    silences = [hold for arm in (experiment.baseline, *experiment.challengers) if (hold := _silence(experiment, arm))]
+    if silences:
+        return silences[0]
+    if (keys := experiment.keys) and keys.crossed > bar * max(_CROSSED_KEYS, CROSSED_SHARE * len(keys.known)):
+        reason = f"{keys.crossed:,} of {len(keys.known):,} sticky keys got more than one strategy, so keys do not stick"
+        return Hold("crossed_keys", reason)
+    needed = bar * log(FALSE_HOLD_ODDS * (len(experiment.arms) - 1))
+    for challenger in experiment.challengers:
+        for sign in SPLIT, MIX, JUDGED_SPLIT:
+            if (imbalance := experiment.sums.imbalance(challenger.index, sign)).reaches(needed):
+                more, fewer = (challenger, experiment.baseline)[:: 1 if imbalance.excess > 0 else -1]
+                return _imbalance_hold(sign, more, fewer)
     return None
 
 
-def _silence(challenger: Arm, baseline: Arm) -> Hold | None:
-    excess, hold = challenger.split.excess, None
-    for index, arm in enumerate((challenger, baseline)):
-        runs, excess_then = challenger.last_heard[index]
-        if arm.runs != runs:
-            challenger.last_heard[index] = arm.runs, excess
-        # While one of the two is silent, the excess moves by exactly the runs that it was due.
-        elif (due := abs(excess - excess_then)) >= SILENT_RUNS:
-            lately = f"nothing since its run {runs:,}" if runs else "no runs"
-            hold = Hold("silent_arm", f"{arm.name} has reported {lately}, though about {due:,.0f} were due")
-    return hold
+def _imbalance_hold(sign: int, more: Arm, fewer: Arm) -> Hold:
+    if sign == SPLIT:
+        return Hold(
+            "wrong_split",
+            f"{more.name} has {more.runs:,} runs and {fewer.name} has {fewer.runs:,}, which their weights cannot "
+            f"explain: runs of {fewer.name} are being lost, or the logged weights are wrong",
+        )
+    if sign == MIX:
+        return Hold("task_mix", f"{more.name} gets easier tasks than {fewer.name}, so the draw is not random")
+    return Hold(
+        "unscored",
+        f"more of the runs of {more.name} are scored than of {fewer.name}: a judge may score a sample, but must pick "
+        "it without regard to the strategy",
+    )
+
+
+def _silence(experiment: Experiment, arm: Arm) -> Hold | None:
+    totals, (units, due_then) = experiment.totals(arm), arm.last_heard
+    if totals.units != units:
+        arm.last_heard = totals.units, totals.due
+    elif (due := totals.due - due_then) >= SILENT_RUNS:
+        lately = f"nothing since its run {arm.runs:,}" if arm.runs else "no runs"
+        return Hold("silent_arm", f"{arm.name} has reported {lately}, though about {due:,.0f} were due")
+    return None

@@ -1,189 +1,316 @@
-"""The learner that runs an agent's experiments."""
+"""The learner that runs an agent's experiments, and applies, guards and rolls back their winners."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from strop_processors.experiments.adoption import adopt_experiments
-from strop_processors.experiments.arbiter import Arbiter
-from strop_processors.experiments.expectations import Expectations, task_key
-from strop_processors.experiments.experiment import Experiment
+import numpy as np
+
+from strop_processors.experiments import allocation, requests, retrial, rows, trials
+from strop_processors.experiments.adoption import adopt
+from strop_processors.experiments.columns import drawn_in, scores_named, used_in
+from strop_processors.experiments.experiment import Experiment, Thresholds
+from strop_processors.experiments.gate import Gate
+from strop_processors.experiments.intake import take_runs
 from strop_processors.experiments.plan import Plan
-from strop_processors.experiments.report import experiment_row
-from strop_processors.experiments.slots import MAX_SLOTS, Cycle
-from strop_processors.learner import Findings, Learner, Report
-from strop_processors.outcomes.usual_amount import USUAL
-from strop_processors.recent_runs import newest
+from strop_processors.experiments.proposals import open_proposals
+from strop_processors.experiments.recorder import Recorder
+from strop_processors.experiments.review import announce_weights, review
+from strop_processors.experiments.state import ExperimentsState, Slot
+from strop_processors.experiments.tables import strategies_of
+from strop_processors.learner import Learner, Report
+from strop_processors.patterns.learner import Patterns
+from strop_processors.runs import Correction, Runs
 from strop_schemas.decision import Decision
-from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.corrections import RunMarked
 from strop_schemas.events.cycles import Tick
-from strop_schemas.events.experiments import ExperimentStarted, ExperimentStopped
+from strop_schemas.events.experiments import (
+    ExperimentSet,
+    ExperimentStarted,
+    ExperimentStopped,
+    ProposalApproved,
+    RollbackRequested,
+    Verdict,
+)
 from strop_schemas.events.policy import PolicySet
-from strop_schemas.run import Assignment, Run
+from strop_schemas.routing import describe, matches
+from strop_schemas.rows import Row
 
 if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
-# Of experiments that have ended, this many keep their evidence for marks, and this many keep their name.
-ENDED_EXPERIMENTS = 8
-USED_NAMES = 10_000
+_PATTERN_MERGES = 1_000
 
 
-class Experiments(Learner):
-    """Its models learn from every run, so an experiment starts out knowing which tasks are hard."""
+class Experiments(Learner[ExperimentsState]):
+    """It takes a batch in stretches, each of which ends at the next event that may decide something."""
 
-    def __init__(self, agent: "Agent") -> None:
-        super().__init__(agent)
-        self.expectations = Expectations()
-        self.arbiter = Arbiter(agent)
-        self.experiments: dict[str, Experiment] = {}
-        self.used_names: dict[str, None] = {}
-        self._live: dict[str, Experiment] = {}
-        self._weighs_cost = False
-        self._reported_place = self._deferred_place = 0
+    name = "experiments"
+    needs = (Patterns,)
+    hears = ("pattern_merged",)
 
-    def live(self) -> list[Experiment]:
-        return [slot.experiment for slot in self.arbiter.slots.values() if slot.experiment]
+    def __init__(self, agent: "Agent", state: ExperimentsState) -> None:
+        super().__init__(agent, state)
+        self._recorder = Recorder(agent, state)
+        self._gate = Gate(self._recorder)
 
-    def catch_up(self) -> None:
-        """Bring the expectations up to the present run."""
-        self.expectations.catch_up(self.agent.recent_runs, max(0, self._deferred_place - self.agent.place))
-
-    def skim(self, runs: Sequence[Run]) -> bool:
-        if not self._live:
-            self.expectations.defer(runs)
-            self._deferred_place = self.agent.place + len(runs)
-        return not self._live
-
-    def learn(self, run: Run, findings: Findings) -> None:
-        expectations = self.expectations
-        if not self._live:
-            expectations.defer([run])
+    def learn(self, runs: Runs) -> None:
+        if not self.state.slots or not (ends := _ends(runs)):
+            self.state.history.add(runs)
             return
-        task, successes = task_key(run.task), expectations.successes
-        mean = successes.mean
-        expected = successes.learn(task, 1.0 if run.success else 0.0)
-        speed = USUAL if run.duration_ms is None else expectations.durations.learn(task, run.duration_ms)
-        thrift = (
-            USUAL if not self._weighs_cost or run.cost_usd is None else expectations.costs.learn(task, run.cost_usd)
-        )
-        for drawn in (run,) if run.other_slots is None else _randomised(run):
-            experiment = self._live.get(drawn.experiment or "")
-            if experiment is None:
-                continue
-            sample, bonus = experiment.sample, experiment.plan.bonus(speed, thrift)
-            if sample.by_score:
-                draw = sample.add(run, drawn, expectations.scores.predict(task), expectations.scores.mean, bonus)
-            else:
-                draw = sample.add(run, drawn, expected, mean, bonus)
-            if sample.runs >= experiment.next_review or (draw is not None and experiment.has_new_winner(draw)):
-                self.arbiter.review(experiment)
-        if run.score is not None:
-            expectations.scores.learn(task, run.score)
-
-    def correct(self, before: Run, after: Run, event: RunMarked | RunScored) -> None:
-        # A first score is new evidence, not a correction: after the end it is as late as a new run.
-        first_score = isinstance(event, RunScored) and before.score is None
-        task, expectations = task_key(before.task), self.expectations
-        for drawn in _randomised(before):
-            experiment = (self._live if first_score else self.experiments).get(drawn.experiment or "")
-            if experiment is None or (isinstance(event, RunScored) and not experiment.sample.by_score):
-                continue
-            winners = [arm for arm in experiment.challengers if arm.status == "won" and not first_score]
-            evidence_before = [experiment.win_evidence(arm) for arm in winners]
-            model = expectations.scores if experiment.sample.by_score else expectations.successes
-            expected = model.predict(task) if self.agent.recent_runs.age(before.run_id) is None else None
-            if experiment.sample.correct(before, after, drawn, expected) is None:
-                continue
-            for arm, evidence in zip(winners, evidence_before, strict=True):
-                self.arbiter.reexamine(experiment, arm, evidence, before.run_id, event.by)
-            if experiment.result:
-                self.arbiter.report(experiment)
-            else:
-                self.arbiter.review(experiment)
-        if first_score and self._live and after.score is not None:
-            expectations.scores.learn(task, after.score)
+        start, last = ends
+        steps = _Steps(runs)
+        while start <= last:
+            stop = self._next_stop(runs, steps, start, last)
+            stretch = runs if (start, stop) == ends else runs.between(start, stop)
+            self._take(stretch, steps, start, stop)
+            self.agent.place = stop
+            self._act(stretch)
+            start = stop + 1
 
     def hear(self, decision: Decision) -> None:
-        if decision.kind in ("experiment_started", "experiment_ended"):
-            self._index_live()
+        merges, survivor = self.state.pattern_merges, decision.evidence["into"]
+        merges = {merged: survivor if into == decision.subject else into for merged, into in merges.items()}
+        self.state.pattern_merges = dict(islice(merges.items(), len(merges) == _PATTERN_MERGES, None))
+        self.state.pattern_merges[decision.subject] = survivor
 
     def check(self, event: Event) -> None:
         if isinstance(event, ExperimentStarted):
-            slot = self.arbiter.slots.get(event.slot)
-            if event.experiment in self.used_names:
-                raise BadEvent(f"the name {event.experiment!r} was already used for an experiment: choose a new one")
-            if slot and slot.experiment:
-                raise BadEvent(
-                    f"slot {event.slot!r} already runs the experiment {slot.experiment.name!r}: stop it first"
-                )
-            if not slot and len(self.arbiter.slots) == MAX_SLOTS:
-                raise BadEvent(f"an agent may have {MAX_SLOTS} slots")
-        elif isinstance(event, ExperimentStopped) and all(it.name != event.experiment for it in self.live()):
-            state = "has already ended" if event.experiment in self.used_names else "was never started"
-            raise BadEvent(f"the experiment {event.experiment!r} {state}")
+            requests.check_start(self.state, event)
+        elif isinstance(event, ExperimentStopped):
+            requests.slot_running(self.state, event.experiment)
+        elif isinstance(event, ExperimentSet):
+            requests.experiment_to_set(self.state, event)
+        elif isinstance(event, Verdict):
+            requests.candidate_for(self.state, event)
+        elif isinstance(event, RollbackRequested):
+            requests.slots_to_roll_back(self.state, event)
 
-    def handle(self, event: Event) -> None:
-        if isinstance(event, ExperimentStarted):
+    def handle(self, event: Event | Correction) -> None:
+        state, recorder = self.state, self._recorder
+        if isinstance(event, Correction):
+            self._mark(event)
+        elif isinstance(event, ExperimentStarted):
             self._start(event)
         elif isinstance(event, ExperimentStopped):
-            reason = "an operator stopped it" + (f" ({event.note})" if event.note else "")
-            self.arbiter.end(self.experiments[event.experiment], "stopped", reason, by=event.by)
-        elif isinstance(event, Tick):
-            self.arbiter.cycle = Cycle(self.arbiter.cycle.number + 1)
-        elif isinstance(event, PolicySet):
-            for experiment in self.live():
-                experiment.obey(self.agent.policy)
-                self.arbiter.review(experiment)
-
-    def adopt(self, decisions: Sequence[Decision]) -> None:
-        adopt_experiments(decisions, self.arbiter, self.experiments)
-        self.used_names = dict.fromkeys(it.subject for it in decisions if it.kind == "experiment_started")
-        self._forget_old_experiments()
-        self._index_live()
-        self._reported_place = 0
-
-    def standing(self) -> dict[str, Any]:
-        return {"experiments": {it.name: {"slot": it.plan.slot, "weights": it.weights} for it in self.live()}}
+            slot = requests.slot_running(state, event.experiment)
+            recorder.end_all(slot, "stopped", _with_note("an operator stopped it", event), by=event.by)
+        elif isinstance(event, ExperimentSet):
+            self._set(event)
+        elif isinstance(event, ProposalApproved):
+            self._gate.apply(requests.candidate_for(state, event), event)
+        elif isinstance(event, Verdict):
+            self._gate.reject(requests.candidate_for(state, event), event)
+        elif isinstance(event, RollbackRequested):
+            self._roll_back(event)
+        elif isinstance(event, Tick | PolicySet):
+            if isinstance(event, Tick):
+                state.cycle, state.automatic_applications = state.cycle + 1, 0
+            for experiment in self._live():
+                experiment.thresholds = Thresholds.of(experiment.plan, self.agent.policy)
+                self._review(experiment)
+        else:
+            return
+        self._follow_up()
+        self._gate.reconsider()
+        self._follow_up()
+        recorder.stale_slots = dict.fromkeys(state.slots)
 
     def reports(self) -> Iterable[Report]:
-        if self._reported_place == self.agent.place:
-            return ()
-        self._reported_place = self.agent.place
-        return [Report("experiment", it.name, experiment_row(it, self.arbiter.cycle)) for it in self.live()]
+        state, recorder, policy = self.state, self._recorder, self.agent.policy
+        found: list[tuple[str, Row]] = []
+        for slot in (state.slots[name] for name in recorder.stale_slots):
+            found.append((slot.name, rows.strategy_row(slot, state)))
+            if experiment := state.live(slot):
+                found.append((experiment.name, rows.experiment_row(experiment, state, policy)))
+            if slot.search:
+                found.append((slot.search.plan.name, rows.search_row(slot.search, slot.experiment)))
+            saving = [it.candidate for it in slot.applications if it.saving is not None]
+            moving = [state.proposals.get((it.plan.name, it.name)) for it in saving]
+            moving += [it for it in open_proposals(state) if it.candidate.plan.slot == slot.name]
+            recorder.stale_proposals |= {it.proposal_id: it for it in moving if it}
+        found += [(key, rows.proposal_row(it, state, policy)) for key, it in recorder.stale_proposals.items()]
+        recorder.stale_slots, recorder.stale_proposals = {}, {}
+        return [Report(row.KIND, key, row) for key, row in found]
 
-    def footprint(self) -> int:
-        samples = sum(experiment.sample.footprint() for experiment in self.experiments.values())
-        return samples + self.expectations.footprint() + 130 * len(self.used_names)
+    def standing(self) -> dict[str, Any]:
+        slots = [self.state.served(slot) for slot in self.state.slots.values()]
+        return {
+            "experiments": {
+                it.experiment.name: {"slot": it.slot, "weights": it.experiment.weights} for it in slots if it.experiment
+            },
+            "strategies": {it.slot: {"strategy": it.strategy, "config": it.config} for it in slots},
+            "proposals": [proposal.proposal_id for proposal in open_proposals(self.state)],
+        }
+
+    def adopt(self, decisions: Sequence[Decision]) -> None:
+        adopt(self._recorder, self._gate, decisions)
+
+    def _live(self) -> list[Experiment]:
+        return [experiment for slot in self.state.slots.values() if (experiment := self.state.live(slot))]
+
+    def _listening(self) -> list[Experiment]:
+        """Those that take runs, and the ended ones whose win a later score could still take away."""
+        experiments = self.state.experiments.values()
+        return [it for it in experiments if (it.plan.by_score and it.winners if it.result else not it.is_waiting)]
+
+    def _next_stop(self, runs: Runs, steps: "_Steps", start: int, last: int) -> int:
+        """The place of the next review or alarm, or else the batch's last."""
+        stop = min([last, *(_nth(steps.of(it), start, it.wait, last) for it in self._listening())])
+        for slot in self.state.slots.values():
+            if slot.search:
+                stop = min(stop, _nth(steps.naming(_names(slot)), start, max(1, slot.search.wait), last))
+            if (live := self.state.live(slot)) and live.waits_until:
+                stop = min(stop, _nth(runs.places, max(start, live.waits_until), 1, last))
+        for slot in self.state.slots.values():
+            if (guard := slot.guard) and guard.alarm is None and guard.place < stop:
+                # It may get ahead of another slot's alarm, on which nothing in this slot depends.
+                stretch, guard.place = runs.between(guard.place + 1, stop), stop
+                guard.watch(stretch, slot.name, slot.serving, self.agent.policy.guard_runs, self.state.pattern_merges)
+                self._recorder.stale_slots[slot.name] = None
+        return min([stop, *(it.guard.alarm.place for it in self.state.slots.values() if it.guard and it.guard.alarm)])
+
+    def _take(self, runs: Runs, steps: "_Steps", start: int, stop: int) -> None:
+        state, stale = self.state, self._recorder.stale_slots
+        state.history.add(runs)
+        for experiment in self._listening():
+            own = steps.of(experiment)
+            if not (count := bisect_left(own, stop + 1) - bisect_left(own, start)):
+                continue
+            experiment.wait -= count
+            stale[experiment.plan.slot] = None
+            if not experiment.result:
+                take_runs(experiment, runs, drawn_in(runs, (experiment.name,)), state.pattern_merges)
+            experiment.sample.scores |= {run: score for _, run, score in _scores_for(experiment, runs)}
+        for slot in state.slots.values():
+            if slot.search:
+                slot.search.take(runs, _names(slot))
+                stale[slot.name] = None
+            for application in slot.applications:
+                if application.saving is not None:
+                    where = application.candidate.plan.where
+                    application.runs += sum(
+                        not where or matches(where, run.context) for _, run, _ in used_in(runs, slot.name)
+                    )
+                    stale[slot.name] = None
+
+    def _act(self, runs: Runs) -> None:
+        for slot in self.state.slots.values():
+            if (guard := slot.guard) and guard.alarm and guard.alarm.place == self.agent.place:
+                self._gate.answer(slot, guard, guard.alarm)
+                self._follow_up()
+            elif (live := self.state.live(slot)) and len(runs) and runs.places[-1] >= live.waits_until > 0:
+                retrial.begin_drawing(self._recorder, live)
+        for experiment in self._listening():
+            if experiment.wait <= 0:
+                self._review(experiment)
+        for slot in self.state.slots.values():
+            if slot.search and slot.search.wait <= 0:
+                trials.review(self._recorder, slot, slot.search)
+        self._follow_up()
+
+    def _review(self, experiment: Experiment, *cause: str, **correction: Any) -> None:
+        review(self._recorder, experiment, *cause, **correction)
+        self._follow_up()
+        self._gate.reconsider(experiment)
+        self._follow_up()
+
+    def _follow_up(self) -> None:
+        while self._recorder.unheard:
+            decision = self._recorder.unheard.popleft()
+            self._gate.hear(decision)
+            trials.hear(self._recorder, decision)
 
     def _start(self, event: ExperimentStarted) -> None:
-        slot, policy = self.arbiter.slots.get(event.slot), self.agent.policy
-        inherited = {slot.strategy: slot.config} if slot and slot.strategy == event.baseline else {}
-        experiment = Experiment(Plan.of(event, policy), inherited | event.configs, policy)
-        self.experiments[experiment.name] = experiment
-        self.used_names[experiment.name] = None
-        self._forget_old_experiments()
-        self.arbiter.start(experiment, event.by)
+        plan, slot = Plan.of(event, self.agent.policy), self.state.slots.get(event.slot)
+        if slot:
+            self._recorder.end_all(slot, "superseded", f"an operator started {plan.name}")
+        challengers = ", ".join(name for name in plan.strategies if name != plan.baseline)
+        summary = f"{plan.name} started: {challengers} against {plan.baseline}"
+        summary += f", for each {' and '.join(plan.per)}" * bool(plan.per) + f", where {describe(plan.where)}" * bool(
+            plan.where
+        )
+        self._recorder.start(plan, strategies_of(event, slot.serving if slot else None), summary, by=event.by)
 
-    def _index_live(self) -> None:
-        self._live = {experiment.name: experiment for experiment in self.live()}
-        self._weighs_cost = any(experiment.plan.cost_weight for experiment in self._live.values())
-        if self._live:
-            self.catch_up()
+    def _set(self, event: ExperimentSet) -> None:
+        experiment = requests.experiment_to_set(self.state, event)
+        before = experiment.weights
+        experiment.allocation, experiment.declared, experiment.ramp, experiment.is_waiting = "fixed", None, None, False
+        if event.weights:
+            experiment.weights = allocation.normalised(event.weights)
+        else:
+            experiment.start_ramp(list(event.ramp))
+        why = _with_note("an operator set it", event)
+        announce_weights(self._recorder, experiment, "weights_set", before, why, by=event.by, ramp=event.ramp)
 
-    def _forget_old_experiments(self) -> None:
-        ended = sorted((it for it in self.experiments.values() if it.result), key=lambda it: it.ended_seq)
-        for experiment in ended[:-ENDED_EXPERIMENTS]:
-            del self.experiments[experiment.name]
-        if len(self.used_names) > 2 * USED_NAMES:
-            self.used_names = newest(self.used_names, USED_NAMES) | dict.fromkeys(self.experiments)
+    def _roll_back(self, event: RollbackRequested) -> None:
+        if experiment := requests.retrial_of(self.state, event):
+            self._recorder.end(
+                experiment, "stopped", _with_note("an operator made the rollback final", event), by=event.by
+            )
+            return
+        for slot in requests.slots_to_roll_back(self.state, event):
+            self._gate.roll_back(
+                slot, "operator", _with_note("an operator asked for it", event), by=event.by, note=event.note
+            )
+
+    def _mark(self, correction: Correction) -> None:
+        mark = correction.event
+        if not isinstance(mark, RunMarked) or correction.run_place is None:
+            return
+        for experiment in list(self.state.experiments.values()):
+            if len(experiment.sample.log.find([correction.run_place])[0]):
+                experiment.sample.marks[correction.run_place] = mark.success
+                self._review(experiment, f"run {mark.run_id} corrected", corrected_run=mark.run_id, by=mark.by)
 
 
-def _randomised(run: Run) -> Iterable[Run | Assignment]:
-    """One draw for each experiment that the run names: naming one twice must not count the run twice."""
-    draws: dict[str, Run | Assignment] = {}
-    for drawn in (run, *(run.other_slots or ())):
-        if drawn.experiment is not None:
-            draws.setdefault(drawn.experiment, drawn)
-    return draws.values()
+class _Steps:
+    """For one batch: the places of the runs and scores that bring each experiment's next review nearer."""
+
+    def __init__(self, runs: Runs) -> None:
+        self._runs = runs
+        self._found: dict[object, list[int]] = {}
+
+    def naming(self, experiments: tuple[str, ...]) -> list[int]:
+        if experiments not in self._found:
+            self._found[experiments] = [self._runs.places[row] for row, _ in drawn_in(self._runs, experiments)]
+        return self._found[experiments]
+
+    def of(self, experiment: Experiment) -> list[int]:
+        if (key := (experiment.name, experiment.ended_place)) not in self._found:
+            runs = [] if experiment.result else self.naming((experiment.name,))
+            self._found[key] = sorted(runs + [place for place, _, _ in _scores_for(experiment, self._runs)])
+        return self._found[key]
+
+
+def _scores_for(experiment: Experiment, runs: Runs) -> list[tuple[int, int, float]]:
+    """Once it has ended, only a run's second score counts: a first is as late as a new run would be."""
+    if not experiment.plan.by_score:
+        return []
+    scores = scores_named(runs, experiment.plan.score_name, since=experiment.started_place)
+    if experiment.result and scores:
+        log = experiment.sample.log
+        at, found = log.find([run for _, run, _ in scores])
+        found[found] = ~np.isnan(log.rows["score"][at])
+        return [score for score, is_second in zip(scores, found.tolist(), strict=True) if is_second]
+    return scores
+
+
+def _ends(runs: Runs) -> tuple[int, int] | None:
+    places = [*runs.places[:1], *runs.places[-1:], *(it.place for it in runs.scores[:1] + runs.scores[-1:])]
+    return (min(places), max(places)) if places else None
+
+
+def _nth(places: Sequence[int], start: int, count: int, default: int) -> int:
+    at = bisect_left(places, start) + count - 1
+    return places[at] if at < len(places) else default
+
+
+def _names(slot: Slot) -> tuple[str, ...]:
+    return tuple(name for name in (slot.live_name, slot.experiment) if name)
+
+
+def _with_note(words: str, event: Event) -> str:
+    return f"{words} ({event.note})" if event.note else words

@@ -1,183 +1,211 @@
-"""An experiment's runs, turned into evidence."""
+"""An experiment's runs, turned into evidence.
 
-from collections import deque
-from collections.abc import Mapping
+Runs, scores and marks are only noted as they come. They enter the sums at a review, a block at a time, and reviews
+fall where the events put them. So the sums do not depend on how batches are cut.
 
-from strop_processors.experiments.arm import Arm
-from strop_processors.experiments.draws import Draw, draws_of
-from strop_processors.experiments.plan import Plan
-from strop_processors.experiments.units import SeenKeys, Unit
-from strop_processors.outcomes.bet import Bet
-from strop_processors.recent_runs import WHOLE_RUNS, newest
-from strop_schemas.run import CI_SOURCE, Assignment, Run
-from strop_schemas.strategies import Config
+A judge may score a sample of the successes, and much later. A failure needs no judge, but counting every one at once
+would make the strategy that crashes more look worse than it is. So a failure waits for the score of its anchor, the
+success before it. Failures then enter at the same rate and with the same delay as successes, whatever those are.
+"""
 
-# A sticky key gathers its runs until at least this many more runs of the experiment have arrived.
-KEY_WINDOW = 100
-# As many as the agent ever remembers whole: a run that it remembers and a sample does not was never counted.
-UNITS = 2 * WHOLE_RUNS
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct, field
+from numpy.typing import NDArray
+
+from strop_processors.experiments.columns import Rows
+from strop_processors.experiments.draws import DrawTable
+from strop_processors.experiments.plan import USUAL, Plan
+from strop_processors.experiments.run_log import Records, RunLog
+from strop_processors.experiments.sums import Stakes, Sums
+from strop_processors.outcomes.task_means import Floats, TaskMeans
+from strop_schemas.guardrails import COST, DURATION
+
+Mask = NDArray[np.bool_]
+
+# Added to an amount, so that zero has a logarithm.
+_SMALLEST = {DURATION: 1.0, COST: 1e-7}
 
 
-class Sample:
-    """Feeds each arm's counts and bets, and keeps the recent units so that a correction can swap their terms."""
+class Settlement(NamedTuple):
+    """What the pending runs and corrections come to."""
 
-    def __init__(self, plan: Plan, configs: Mapping[str, Config]) -> None:
-        self.plan = plan
-        self.arms = {
-            name: Arm(name, configs.get(name, {}), "baseline" if name == plan.baseline else "testing")
-            for name in plan.strategies
-        }
-        self.baseline = self.arms[plan.baseline]
-        self.challengers = [arm for arm in self.arms.values() if arm is not self.baseline]
-        self.usual_bonus = plan.bonus()
-        self.by_score = plan.outcome == "score"
-        self.runs = self.ci_runs = self.unusable_runs = 0
-        # Units that are evidence, and settled ones that still wait for a score.
-        self.size = self.unscored = 0
-        self.window = plan.settle_runs
-        self.settling: deque[tuple[int, str | None, Unit]] = deque()
-        self.open_keys: dict[str, Unit] = {}
-        self.seen_keys: SeenKeys | None = None
-        self.units: dict[str, Unit] = {}
-        self.forgot_units = False
-        self.reset_draws()
+    sums: Sums
+    rows: Rows
+    before: Records
+    after: Records
+    # Which rows enter now, and their amounts.
+    fresh: Mask
+    amounts: Floats
 
-    def reset_draws(self) -> None:
-        """Call it when an arm leaves play."""
-        declared = self.plan.split if self.plan.allocation == "fixed" else {}
-        self._declared_draws = draws_of(declared, self.baseline, self.challengers)
-        self._logged_weights: dict[str, float] = {}
-        self._logged_draws: dict[str, Draw] = {}
 
-    def add(self, run: Run, drawn: Run | Assignment, expected: float, mean: float, bonus: float) -> Draw | None:
-        """Count a run; None if it is no evidence. `expected` is for its task, and `mean` for any task."""
-        draw = self._draw(drawn)
-        if draw is None:
-            self.unusable_runs += 1
+class Sample(Struct):
+    sums: Sums
+    # Predicts the outcome.
+    model: TaskMeans
+    # A run settles once this many later ones have come.
+    window: int
+    # The logarithm of the usual duration and cost, if the score weighs them.
+    usual: dict[str, TaskMeans] = {}
+    log: RunLog = field(default_factory=RunLog)
+    draws: DrawTable = field(default_factory=DrawTable)
+    has_keys: bool = False
+    anchor: int = 0
+    # The units that began before this run are in the sums. `amounts` has the measures of each run from it on.
+    settled: int = 0
+    amounts: bytearray = field(default_factory=bytearray)
+    # By the place of their run.
+    marks: dict[int, bool] = {}
+    scores: dict[int, float] = {}
+
+    def add(self, records: Records, amounts: Floats) -> None:
+        numbers = np.arange(self.log.end + 1, self.log.end + 1 + len(records))
+        records["anchor"] = np.maximum.accumulate(np.where(records["success"], numbers, self.anchor))
+        self.anchor = int(records["anchor"][-1])
+        self.log.append(records)
+        self.amounts += amounts.tobytes()
+
+    @property
+    def due(self) -> int:
+        return max(self.settled, self.log.end - self.window)
+
+    @property
+    def settling(self) -> int:
+        """The units that are still in the window."""
+        return int((self.log.rows["unit"][self.due - self.log.first :] == 0).sum())
+
+    def pending(self, plan: Plan, in_play: Floats, scale: float) -> Settlement | None:
+        """Changes nothing, so a report may ask at any time."""
+        if (self.due == self.settled and not self.marks and not self.scores) or not self.log.packed:
             return None
-        self.runs += 1
-        arm = draw.arm
-        arm.runs += 1
-        if run.duration_ms is not None:
-            arm.duration_ms.update(run.duration_ms)
-        if run.cost_usd is not None:
-            arm.cost_usd.update(run.cost_usd)
-        elif run.tokens is not None:
-            arm.tokens.update(run.tokens)
-        if run.source is not None and run.source == CI_SOURCE:
-            self.ci_runs += 1
+        log, start, stop = self.log, self.settled - self.log.first, self.due - self.log.first
+        rows, before, after = self._touched(start, stop)
+        leaders = log.leaders(rows) if self.has_keys else rows
+        old, fresh = (leaders >= 0) & (leaders < start), (leaders >= start) & (leaders < stop)
+        amounts = np.frombuffer(self.amounts).reshape(-1, len(plan.measures))[rows[fresh] - start]
+        after["bonus"][fresh] = self._bonuses(plan, after["task"][fresh], amounts)
+        after["judged"] = (old | fresh) & self._has_outcome(plan, rows, after)
 
-        if drawn.sticky_key is not None and not self._is_new_key(drawn.sticky_key):
-            self._join_key(run, drawn.sticky_key, arm, bonus)
-        else:
-            success = 1.0 if run.success else 0.0
-            outcome = self.outcome_of(run) if self.by_score else success
-            if outcome is None:
-                unit = Unit(draw, expected, bonus, success, 0, 0.0, 0.0)
-            else:
-                unit = Unit(draw, expected, bonus, success, 1, outcome, outcome * bonus)
-            self.units[run.run_id] = unit
-            ease = expected - mean
-            for side in draw.sides:
-                split, mix = side.challenger.split, side.challenger.mix
-                split.excess += side.excess
-                split.variance += side.variance
-                mix.excess += side.excess * ease
-                mix.variance += side.variance * ease * ease
-            if not self.window:
-                self._settle(unit)
-                return draw
-            self.settling.append((self.runs + self.window, drawn.sticky_key, unit))
-            if drawn.sticky_key is not None:
-                self.open_keys[drawn.sticky_key] = unit
-        return self._settle_oldest()
+        sums, counted = self.sums.copy(), old | fresh
+        units = _Units(leaders[counted], rows[counted], self.has_keys)
+        earlier, later = before[counted], after[counted]
+        # A unit is predicted when it first has an outcome.
+        unjudged = units.firsts[units.total(earlier["judged"]) == 0]
+        later["expected"][unjudged] = self.model.predict(later["task"][unjudged]).clip(0.0, 1.0)
+        later["scale"][unjudged] = scale
+        after[counted] = later
+        if len(units.firsts):
+            chances, credits = self.draws.look_up(later["draw"][units.firsts], len(in_play))
+            _enter(sums, plan, Stakes(chances, credits, in_play), units, later, 1)
+            is_new = fresh[counted][units.firsts]
+            if not is_new.all():
+                _enter(sums, plan, Stakes(chances, credits * ~is_new[:, None], in_play), units, earlier, -1)
+            if is_new.any():
+                new = _Units(leaders[fresh], rows[fresh], self.has_keys)
+                ease = later["expected"][units.firsts[is_new]].astype(float) - self.model.mean
+                unit_amounts = np.stack([new.mean(it) for it in amounts.T], axis=1) if self.has_keys else amounts
+                sums.add_draws(Stakes(chances[is_new], credits[is_new], in_play), ease, unit_amounts)
+        return Settlement(sums, rows, before, after, fresh, amounts)
 
-    def outcome_of(self, run: Run) -> float | None:
-        """None while a success waits for its score. A failure without one counts as 0, so crashes are never lost."""
-        if not self.by_score:
-            return float(run.success)
-        return run.score if run.score is not None or run.success else 0.0
+    def settle(self, plan: Plan, in_play: Floats, scale: float) -> bool:
+        """Whether a run that was already evidence has changed."""
+        settlement = self.pending(plan, in_play, scale)
+        self.marks, self.scores = {}, {}
+        if settlement is None:
+            return False
+        self.sums, rows, before, after, fresh, amounts = settlement
+        self.log.rows[rows] = after
+        del self.amounts[: (self.due - self.settled) * amounts.itemsize * len(plan.measures)]
+        self.settled = self.due
+        entered = after[after["judged"] & ~before["judged"]]
+        self.model.learn(entered["task"], _outcomes(plan, entered))
+        for measure, model in self.usual.items():
+            logs = np.log(amounts[:, plan.measures.index(measure)] + _SMALLEST[measure])
+            known = ~np.isnan(logs)
+            model.learn(after["task"][fresh][known], logs[known])
+        if self.log.forget_old():
+            self.log.rows["draw"] = self.draws.keep_only(self.log.rows["draw"], len(in_play))
+        was = before["judged"]
+        return bool(was.any() and (_outcomes(plan, before[was]) != _outcomes(plan, after[was])).any())
 
-    def correct(self, before: Run, after: Run, drawn: Run | Assignment, expected: float | None) -> Draw | None:
-        """Swap a run's terms; None if no evidence rests on it. `expected` is given for an old run."""
-        unit = self.units.get(before.run_id)
-        if unit is None and expected is not None and self.forgot_units and drawn.sticky_key is None:
-            unit = self._rebuilt_unit(before, drawn, expected)
-        if unit is None:
-            return None
-        settled, bonus = unit.settled, unit.bonus_of(before.run_id)
-        if settled:
-            self._settle(unit, -1)
-        unit.change(before.success, self.outcome_of(before), bonus, -1)
-        unit.change(after.success, self.outcome_of(after), bonus, 1)
-        if not settled:
-            return None
-        self._settle(unit)
-        return unit.draw
+    def close(self) -> None:
+        """No correction can matter any more, so only the sums are kept."""
+        self.log, self.draws, self.amounts = RunLog(first=self.log.end), DrawTable(), bytearray()
+        self.model, self.usual, self.settled = TaskMeans(), {}, self.log.end
 
-    def forget_old_units(self) -> None:
-        if len(self.units) > UNITS + UNITS // 2:
-            self.units, self.forgot_units = newest(self.units, UNITS), True
+    def _touched(self, start: int, stop: int) -> tuple[Rows, Records, Records]:
+        """The rows that are due or corrected, with all that share their fate: as they are, and corrected."""
+        log, rows = self.log, np.arange(start, stop)
+        corrections = []
+        for column, by_place in (("success", self.marks), ("score", self.scores)):
+            if by_place:
+                at, found = log.find(list(by_place))
+                corrections.append((column, at, np.array(list(by_place.values()))[found]))
+                rows = np.unique(np.concatenate([rows, at, log.followers(at)]))
+        if self.has_keys and len(leaders := np.setdiff1d(log.leaders(rows), -1)):
+            near = np.arange(max(0, leaders[0]), min(leaders[-1] + self.window + 1, log.end - log.first))
+            rows = np.union1d(rows, near[np.isin(log.leaders(near), leaders)])
+        before = log.rows[rows]
+        after = before.copy()
+        for column, at, values in corrections:
+            after[column][rows.searchsorted(at)] = values
+        return rows, before, after
 
-    def close_to_corrections(self) -> None:
-        self.units, self.forgot_units = {}, False
+    def _has_outcome(self, plan: Plan, rows: Rows, after: Records) -> Mask | bool:
+        if not plan.by_score or not len(rows):
+            return True
+        anchors = after["anchor"].astype(np.intp) - 1 - self.log.first
+        at = rows.searchsorted(anchors)
+        scores = np.where(rows[at] == anchors, after["score"][at], self.log.rows["score"][np.maximum(anchors, 0)])
+        has_outcome: Mask = ((anchors < 0) | ~np.isnan(scores)) & ~np.isnan(_outcomes(plan, after))
+        return has_outcome
 
-    def footprint(self) -> int:
-        return 2_000 * len(self.arms) + 260 * len(self.units) + (len(self.seen_keys.bits) if self.seen_keys else 0)
+    def _bonuses(self, plan: Plan, tasks: NDArray[np.uint32], amounts: Floats) -> Floats:
+        """An amount x is rated r / (r + x), where r is usual for the task."""
+        bonuses = np.full(len(tasks), plan.usual_bonus)
+        for measure, model in self.usual.items():
+            if model.runs:
+                amount = amounts[:, plan.measures.index(measure)] + _SMALLEST[measure]
+                rating = 1.0 / (1.0 + amount * np.exp(-model.predict(tasks)))
+                weight = plan.speed_weight if measure == DURATION else plan.cost_weight
+                bonuses += weight * np.where(np.isnan(rating), 0.0, rating - USUAL)
+        return bonuses
 
-    def _draw(self, drawn: Run | Assignment) -> Draw | None:
-        weights = drawn.weights
-        if weights is None:
-            return self._declared_draws.get(drawn.strategy or "")
-        if weights != self._logged_weights:
-            self._logged_weights, self._logged_draws = weights, draws_of(weights, self.baseline, self.challengers)
-        return self._logged_draws.get(drawn.strategy or "")
 
-    def _is_new_key(self, key: str) -> bool:
-        if self.seen_keys is None:
-            self.seen_keys, self.window = SeenKeys(), max(self.window, KEY_WINDOW)
-        return self.seen_keys.add(key)
+class _Units:
+    """Groups rows by unit. Without sticky keys each row is its own."""
 
-    def _join_key(self, run: Run, key: str, arm: Arm, bonus: float) -> None:
-        unit = self.open_keys.get(key)
-        if unit is not None and unit.draw.arm is arm:
-            self.units[run.run_id] = unit
-            unit.runs += 1
-            unit.change(run.success, self.outcome_of(run), bonus, 1)
-            unit.later_bonuses = unit.later_bonuses or {}
-            unit.later_bonuses[run.run_id] = bonus
+    def __init__(self, leaders: Rows, rows: Rows, has_keys: bool) -> None:
+        self.firsts = np.flatnonzero(leaders == rows)
+        self._group = rows[self.firsts].searchsorted(leaders) if has_keys else None
 
-    def _settle_oldest(self) -> Draw | None:
-        if not self.settling or self.settling[0][0] > self.runs:
-            return None
-        _, key, unit = self.settling.popleft()
-        if key is not None:
-            del self.open_keys[key]
-        self._settle(unit)
-        return unit.draw
+    def total(self, values: NDArray[np.generic]) -> Floats:
+        floats = values.astype(float)
+        return floats if self._group is None else np.bincount(self._group, floats, len(self.firsts)).astype(float)
 
-    def _settle(self, unit: Unit, sign: int = 1) -> None:
-        """Make the unit evidence, or with sign -1 take it back."""
-        unit.settled = True
-        arm, judged = unit.draw.arm, unit.judged
-        arm.settled += sign
-        arm.successes += sign * unit.successes / unit.runs
-        if not judged:
-            self.unscored += sign
-            return
-        self.size += sign
-        outcome = unit.outcomes / judged - unit.expected
-        score = unit.scores / judged - unit.expected * self.usual_bonus
-        enter = Bet.add if sign > 0 else Bet.remove
-        for side in unit.draw.sides:
-            enter(side.challenger.outcome, side.stake * outcome, side.exposure)
-            enter(side.challenger.score, side.stake * score, side.exposure)
+    def mean(self, values: Floats) -> Floats:
+        """Of those that are not NaN."""
+        if self._group is None:
+            return values
+        known = ~np.isnan(values)
+        counts = self.total(known)
+        return self.total(np.where(known, values, 0.0)) / np.where(counts > 0, counts, np.nan)
 
-    def _rebuilt_unit(self, run: Run, drawn: Run | Assignment, expected: float) -> Unit | None:
-        """The change in the outcome is exact. The prediction is today's, and the bonus the usual one."""
-        draw = self._draw(drawn)
-        if draw is None:
-            return None
-        unit = Unit(draw, expected, self.usual_bonus, 0.0, 0, 0.0, 0.0, settled=True)
-        unit.change(run.success, self.outcome_of(run), unit.bonus, 1)
-        return unit
+
+def _outcomes(plan: Plan, records: Records) -> Floats:
+    """NaN while a success waits for its score. A failure without one counts as 0, so crashes are never lost."""
+    if not plan.by_score:
+        return records["success"].astype(float)
+    return np.where(np.isnan(records["score"]) & ~records["success"], 0.0, records["score"].astype(float))
+
+
+def _enter(sums: Sums, plan: Plan, stakes: Stakes, units: _Units, records: Records, sign: int) -> None:
+    outcomes = np.where(records["judged"], _outcomes(plan, records), np.nan)
+    expected, scales = (records[name][units.firsts].astype(float) for name in ("expected", "scale"))
+    residuals = np.stack(
+        [units.mean(outcomes * records["bonus"]) - expected * plan.usual_bonus, units.mean(outcomes) - expected]
+    )
+    judged = ~np.isnan(residuals[0])
+    successes = units.mean(records["success"].astype(float))
+    sums.add_outcomes(stakes, successes, judged.astype(float), np.where(judged, residuals, 0.0), scales, sign)

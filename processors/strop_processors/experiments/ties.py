@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from strop_processors.experiments.arm import Arm
+from strop_processors.experiments.experiment import Experiment
+from strop_schemas.guardrails import COST, DURATION, TOKENS
 
-_MEASURES = {"cost_usd": "cost", "tokens": "tokens", "duration_ms": "duration"}
+_MEASURES = {COST: "cost", TOKENS: "tokens", DURATION: "duration"}
 
 
 class Cheapest(NamedTuple):
@@ -15,11 +16,13 @@ class Cheapest(NamedTuple):
     words: str
 
 
-def cheapest(baseline: Arm, challengers: list[Arm]) -> Cheapest:
+def cheapest(experiment: Experiment) -> Cheapest:
     """By cost, else tokens, else duration: the first that all of them report and that tells them apart."""
+    baseline, arms = experiment.baseline, [experiment.baseline, *experiment.challengers]
     for measure, noun in _MEASURES.items():
-        means = {arm.name: mean for arm in (baseline, *challengers) if (mean := arm.mean(measure)) is not None}
-        if len(means) > len(challengers) and max(means.values()) > min(means.values()):
+        at = experiment.plan.measures.index(measure)
+        means = {arm.name: mean for arm in arms if (mean := experiment.sums.mean(arm.index, at)[0].value) is not None}
+        if len(means) == len(arms) and max(means.values()) > min(means.values()) * (1 + 1e-9):
             name, next_best = sorted(means, key=means.__getitem__)[:2]
             other = next_best if name == baseline.name else baseline.name
             less = 1.0 - means[name] / means[other] if means[other] else 0.0

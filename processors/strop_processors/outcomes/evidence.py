@@ -11,6 +11,7 @@ from math import exp, expm1, log
 BET_SIZES = (0.01, 0.025, 0.05, 0.08, 0.12, 0.17, 0.245, 0.45, 0.8)
 # The logarithm of each size's share of the wealth. FOCUSED suits gains of 3 to 10 points in a noisy outcome; BROAD
 # also suits an outcome that hardly varies, such as the success of an agent that rarely fails.
+FOCUS = 0.245
 FOCUSED = tuple(map(log, (0.005, 0.01, 0.02, 0.03, 0.05, 0.1, 0.7, 0.07, 0.015)))
 BROAD = tuple(map(log, (0.02, 0.03, 0.04, 0.06, 0.09, 0.15, 0.21, 0.22, 0.18)))
 

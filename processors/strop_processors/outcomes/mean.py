@@ -31,11 +31,11 @@ class Mean(NamedTuple):
     def value(self) -> float | None:
         return self.total / self.weight if self.weight > 1e-9 else None
 
-    def variance(self, jump: float = 0.0) -> float:
-        """Of the mean, as if one more run had been `jump` away from it: rare events may not have been seen yet."""
+    def variance(self) -> float:
+        """Of the mean."""
         mean = self.total / self.weight
         spread = self.squares - 2 * mean * self.cross + mean * mean * self.squared_weight
-        return max(0.0, spread) / self.weight**2 + (jump / self.runs) ** 2
+        return max(0.0, spread) / self.weight**2
 
 
 def evidence_of(lead: float, variance: float, runs: float) -> float:

@@ -1,17 +1,14 @@
 """`strop experiment`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
+from strop.cli.calling import call, call_all, print_decisions
 from strop.cli.commands import AgentFilter, AgentName, AsJson, Note
-from strop.cli.steering import submit
 from strop.cli.terminal import print_json, say
-from strop.experiments import display, lookup
 from strop.formats import one_line, quoted
-from strop.lookup import the_agent
-from strop.stores import current_store, store_to_add_to
 from strop_schemas.errors import BadEvent, StropError
 
 app = typer.Typer()
@@ -19,6 +16,15 @@ experiment = typer.Typer(help="Compare strategies on randomised traffic.", no_ar
 app.add_typer(experiment, name="experiment")
 
 Name = Annotated[str, typer.Argument(help="The experiment's name.")]
+Weights = Annotated[
+    list[str] | None,
+    typer.Option("--weight", metavar="STRATEGY=NUMBER", help="A fixed split. Give one for every strategy."),
+]
+Ramp = Annotated[
+    str | None,
+    typer.Option(metavar="PERCENTS", help="The challengers' share at each stage, such as 5,25,50. It rises once safe."),
+]
+Many = list[str] | None
 
 
 @experiment.command()
@@ -28,42 +34,65 @@ def start(
     agent: AgentName = None,
     slot: Annotated[str | None, typer.Option(help="Which of the agent's slots to fill.")] = None,
     config: Annotated[
-        list[str] | None, typer.Option(metavar="STRATEGY=JSON", help="A JSON object, or @FILE. Once for each strategy.")
+        Many, typer.Option(metavar="STRATEGY=JSON", help="A JSON object, or @FILE. Once for each strategy.")
     ] = None,
-    weight: Annotated[
-        list[str] | None, typer.Option(metavar="STRATEGY=NUMBER", help="A fixed split. Give one for every strategy.")
-    ] = None,
+    goal: Annotated[
+        Literal["score", "cost", "speed"], typer.Option(help="Win by being better, or as good and cheaper or quicker.")
+    ] = "score",
+    weight: Weights = None,
+    ramp: Ramp = None,
     adaptive: Annotated[bool, typer.Option("--adaptive", help="Send more runs to the promising challengers.")] = False,
     sticky: Annotated[bool, typer.Option("--sticky", help="Keep each key, such as a user, on one strategy.")] = False,
     by_score: Annotated[bool, typer.Option("--by-score", help="Judge runs by their score, not by success.")] = False,
+    score: Annotated[str | None, typer.Option(metavar="NAME", help="Judge runs by this one of their scores.")] = None,
+    limit: Annotated[
+        Many,
+        typer.Option(metavar="BOUND", help="Drop a challenger past it: 'refund<=5', 'cost_usd<=3x', 'pattern.ID<=1%'."),
+    ] = None,
+    where: Annotated[
+        Many, typer.Option(metavar="KEY=VALUE", help="Only runs with this context. Repeat a key for more values.")
+    ] = None,
+    per: Annotated[
+        Many, typer.Option(metavar="KEY", help="Learn a strategy for each value of this context key.")
+    ] = None,
+    table: Annotated[
+        Many, typer.Option(metavar="STRATEGY=JSON", help="A challenger that is a routing table, or @FILE.")
+    ] = None,
     min_sample: Annotated[int | None, typer.Option(help="Runs before any decision. [default: the policy's]")] = None,
     max_sample: Annotated[int | None, typer.Option(help="Runs at which it ends. [default: the policy's]")] = None,
     settle_runs: Annotated[
         int | None, typer.Option(help="Later runs to wait for corrections before a run counts. [default: the policy's]")
     ] = None,
+    note: Note = None,
     as_json: AsJson = False,
 ) -> None:
     """Start drawing the agent's strategy at random."""
-    configs, weights = _by_strategy("--config", config), _by_strategy("--weight", weight)
-    with store_to_add_to(agent) as store:
-        submit(
-            store,
-            as_json,
-            type="experiment_started",
-            agent=the_agent(store, agent),
-            experiment=name,
-            baseline=strategies[0],
-            strategies=strategies,
-            slot=slot,
-            configs=configs,
-            weights=weights,
-            allocation="adaptive" if adaptive else "fixed",
-            sticky=sticky,
-            outcome="score" if by_score else "success",
-            min_sample=min_sample,
-            max_sample=max_sample,
-            settle_runs=settle_runs,
-        )
+    from strop.app.experiments import start_experiment
+
+    outcome = call(
+        start_experiment,
+        agent=agent,
+        experiment=name,
+        strategies=strategies,
+        slot=slot,
+        configs=_by_strategy("--config", config),
+        goal=goal,
+        weights=_by_strategy("--weight", weight),
+        ramp=_shares(ramp),
+        allocation="adaptive" if adaptive else "fixed",
+        sticky=sticky,
+        outcome="score" if by_score else "success",
+        score_name=score,
+        limits=limit,
+        where=_condition(where),
+        per=per,
+        tables=_by_strategy("--table", table),
+        min_sample=min_sample,
+        max_sample=max_sample,
+        settle_runs=settle_runs,
+        note=note,
+    )
+    print_decisions(outcome, as_json)
 
 
 @experiment.command("list")
@@ -73,12 +102,14 @@ def list_experiments(
     as_json: AsJson = False,
 ) -> None:
     """List experiments, live ones first."""
-    with current_store(agent) as store:
-        rows = lookup.experiments(store, agent, live)
+    from strop.app import experiments
+    from strop.cli.experiments_output import print_experiments
+
+    found = call_all(experiments.list_experiments, agent=agent, live=live)
     if as_json:
-        print_json(rows)
-    elif rows:
-        display.print_experiments(rows)
+        print_json(found)
+    elif found:
+        print_experiments(found)
     else:
         say("No experiments. Start one: strop experiment start NAME BASELINE CHALLENGER")
 
@@ -86,19 +117,58 @@ def list_experiments(
 @experiment.command()
 def show(name: Name, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show each strategy's figures, and what blocks a decision."""
-    with current_store(agent) as store:
-        row = lookup.experiment_in_detail(store, name, agent)
-    (print_json if as_json else display.print_experiment)(row)
+    from strop.app.experiments import get_experiment
+    from strop.cli.experiments_output import print_experiment
+
+    (print_json if as_json else print_experiment)(call(get_experiment, experiment=name, agent=agent))
+
+
+@experiment.command("set")
+def set_shares(
+    name: Name,
+    weight: Weights = None,
+    ramp: Ramp = None,
+    agent: AgentFilter = None,
+    note: Note = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the shares of a live experiment, to a fixed split or to a new ramp."""
+    from strop.app.experiments import set_experiment
+
+    shares = {"weights": _by_strategy("--weight", weight), "ramp": _shares(ramp)}
+    print_decisions(call(set_experiment, experiment=name, agent=agent, note=note, **shares), as_json)
 
 
 @experiment.command()
 def stop(name: Name, agent: AgentFilter = None, note: Note = None, as_json: AsJson = False) -> None:
     """End an experiment. Its slot goes back to the baseline."""
-    with current_store(agent) as store:
-        row = lookup.find_experiment(store, name, agent)
-        if row["result"]:
-            raise StropError(f"{one_line(name)} has already ended: {row['summary']}")
-        submit(store, as_json, type="experiment_stopped", agent=row["agent"], experiment=name, note=note)
+    from strop.app.experiments import stop_experiment
+
+    print_decisions(call(stop_experiment, experiment=name, agent=agent, note=note), as_json)
+
+
+def _shares(percents: str | None) -> list[float] | None:
+    if percents is None:
+        return None
+    try:
+        shares = [round(float(it.strip().removesuffix("%")) / 100, 6) for it in percents.split(",")]
+    except ValueError:
+        shares = []
+    # Applying the winner is what gives it all runs.
+    shares = shares[:-1] if shares[1:] and shares[-1] == 1 else shares
+    if not shares or not all(0.001 <= share <= 0.99 for share in shares):
+        raise StropError(f"--ramp takes rising percentages from 0.1 to 99, such as 5,25,50: got {quoted(percents)}")
+    return shares
+
+
+def _condition(pairs: list[str] | None) -> dict[str, list[str]]:
+    condition: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise StropError(f"--where takes KEY=VALUE: got {quoted(pair)}")
+        condition.setdefault(key, []).append(value)
+    return condition
 
 
 def _by_strategy(option: str, pairs: list[str] | None) -> dict[str, Any] | None:

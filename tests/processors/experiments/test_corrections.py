@@ -1,6 +1,5 @@
 import pytest
 
-from strop_processors.experiments.sample import UNITS
 from tests.support.trials import AUTO_APPLY, Trial, started, verdict
 
 CLEAR_WIN = {"a": 0.6, "b": 0.92}
@@ -58,9 +57,9 @@ def test_marks_on_runs_that_came_after_the_end_touch_no_win():
 
 
 def test_a_mark_counts_even_when_its_run_is_long_forgotten():
-    trial = Trial({"type": "policy_set", "tie_margin": 0}, started()).run(2 * UNITS, {"a": 0.6, "b": 0.65})
+    trial = Trial({"type": "policy_set", "tie_margin": 0}, started()).run(8_000, {"a": 0.6, "b": 0.65})
     assert trial.row()["status"] == "won"
-    assert trial.feed(marks(passes_of(trial, "b")[:200], "false-pass", with_run=True)).decided("win_withdrawn")
+    assert trial.feed(marks(passes_of(trial, "b")[:200], "false-pass", with_run=False)).decided("win_withdrawn")
 
 
 @pytest.mark.parametrize(("settle_runs", "wins"), [(0, True), (150, False)])
@@ -89,7 +88,7 @@ def test_scores_decide_whenever_they_arrive(delay):
         waiting.append(score)
     trial.feed(events)
     if delay == "much later":
-        assert (trial.row()["hold"], trial.row()["sample"]) == ("unscored", 0)
+        assert (trial.row()["hold"], trial.row()["blockers"][-1]) == (None, "450 runs wait for a score")
         trial.feed(waiting)
     assert trial.decided("experiment_won") and trial.arm("b")["gain"] == pytest.approx(0.25, abs=0.05)
 

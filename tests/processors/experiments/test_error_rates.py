@@ -5,7 +5,6 @@ import pytest
 
 from strop_processors import registry
 from strop_processors.experiments.learner import Experiments
-from strop_processors.gate.learner import Gate
 from tests.support import peers
 from tests.support.trials import AUTO_APPLY, Trial, started
 
@@ -15,7 +14,7 @@ STREAMS, ALLOWED = 120, 19
 
 @pytest.fixture(autouse=True)
 def only_experiments(monkeypatch):
-    monkeypatch.setattr(registry, "LEARNERS", (Experiments, Gate))
+    monkeypatch.setattr(registry, "LEARNERS", (Experiments,))
 
 
 def columns(trial):

@@ -1,8 +1,9 @@
 import pytest
 
-from strop_processors.experiments.learner import ENDED_EXPERIMENTS, Experiments
-from strop_processors.experiments.sample import UNITS
-from strop_processors.experiments.slots import MAX_SLOTS
+from strop_processors.experiments import run_log
+from strop_processors.experiments.learner import Experiments
+from strop_processors.experiments.recorder import ENDED_EXPERIMENTS
+from strop_processors.experiments.state import MAX_SLOTS
 from strop_schemas.errors import BadEvent
 from strop_schemas.strategies import slot_state_of
 from tests.support.folding import assert_pure_fold
@@ -38,7 +39,8 @@ def test_a_win_carries_its_checklist_and_waits_for_the_minimum_sample():
     assert trial.row()["runs_needed"] == 1
     (won,) = trial.run(50, CLEAR_WIN).decided("experiment_won")
     assert (won.strategy, won.run_id) == ("b", "r400") and won.confidence > 0.9
-    assert {"name": "min_sample", "value": 400, "threshold": 400, "passed": True} in won.evidence["checks"]
+    check = next(it for it in won.evidence["checks"] if it["name"] == "min_sample")
+    assert (check["value"], check["relation"], check["threshold"], check["passed"]) == (400, "at least", 400, True)
 
 
 def test_the_estimate_of_runs_needed_is_near_what_it_takes():
@@ -129,7 +131,7 @@ def test_three_equal_arms_with_0_500_and_500_runs_are_held(silent):
 
 
 def test_a_challenger_that_falls_silent_holds_the_experiment():
-    trial = Trial(started()).run(2000, EQUAL).run(80, {"a": 0.9})
+    trial = Trial(started()).run(600, EQUAL).run(200, {"a": 0.9})
     assert "b has reported nothing since its run" in trial.row()["blockers"][0]
 
 
@@ -213,10 +215,11 @@ def test_the_order_of_keys_in_weights_changes_nothing():
     assert decisions({"a": 0.3, "b": 0.6, "c": 0.1}) == decisions({"c": 0.1, "b": 0.6, "a": 0.3})
 
 
-def test_state_and_history_are_bounded():
-    trial = Trial(policy(tie_margin=0, min_confidence=0.9999), started()).run(3 * UNITS, EQUAL)
-    learner = trial.fleet["a"].learner(Experiments)
-    assert len(learner.experiments["e"].sample.units) < 2 * UNITS
+def test_state_and_history_are_bounded(monkeypatch):
+    monkeypatch.setattr(run_log, "KEPT_RUNS", 3_000)
+    trial = Trial(policy(tie_margin=0, min_confidence=0.9999), started()).run(12_000, EQUAL)
+    learner = trial.fleet["a"].learner(Experiments).state
+    assert len(learner.experiments["e"].sample.log.rows) < 5_000
     assert 20 < len(trial.reports("experiment_history")) < 35
     for number in range(20):
         trial.send(started(experiment=f"e{number}", slot="other"), STOP | {"experiment": f"e{number}"})

@@ -2,16 +2,18 @@ import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from strop_processors.experiments.guardrails import Reading
+from strop_processors.experiments.plan import Guardrail
 from strop_processors.outcomes.bet import BETTER, WORSE, Bet, stake_and_exposure
 from strop_processors.outcomes.evidence import BET_SIZES, FOCUSED, confidence_of, evidence_needed
+from strop_processors.outcomes.mean import Mean
 from strop_processors.outcomes.rate import evidence_above, rate_interval
-from strop_processors.outcomes.task_model import TaskModel
-from strop_processors.outcomes.task_table import TASKS
-from strop_processors.outcomes.usual_amount import UsualAmount
+from strop_processors.outcomes.task_means import TASKS, TaskMeans
 
 terms = st.lists(st.floats(-1, 1), min_size=1, max_size=60)
 
@@ -99,34 +101,28 @@ def test_a_rate_at_the_floor_rarely_passes_it_under_peeking():
     assert 0 < passed <= 20
 
 
-def test_the_task_model_returns_what_it_predicted_before_it_learned():
-    model, rng = TaskModel(), random.Random(1)
-    for _ in range(9000):
-        task = rng.choice([None, *range(9)])
-        predicted = model.predict(task)
-        assert model.learn(task, rng.random() < (task or 5) / 9) == predicted and 0 <= predicted <= 1
-
-
 def test_the_task_model_ignores_tasks_that_tell_nothing():
-    model, rng = TaskModel(), random.Random(1)
-    for _ in range(3000):
-        model.learn(rng.randrange(300), rng.random() < 0.6)
-    assert all(abs(model.predict(task) - 0.6) < 0.08 for task in range(300))
+    model, rng = TaskMeans(), np.random.default_rng(1)
+    for _ in range(60):
+        model.learn(rng.integers(1, 300, 50, np.uint32), 1.0 * (rng.random(50) < 0.6))
+    assert abs(model.predict(np.arange(300, dtype=np.uint32)) - 0.6).max() < 0.08
 
 
 def test_the_task_model_is_bounded_and_keeps_the_tasks_in_use():
-    model = TaskModel()
-    for task in range(5 * TASKS):
-        model.learn(task, 1)
-        if task % 1000 == 0:
-            model.learn("hard", 0)
-    assert len(model.tasks) + len(model.older) <= 2 * TASKS
-    assert model.predict("hard") < 0.1
+    model, hard = TaskMeans(), np.array([1], np.uint32)
+    for start in range(2, 5 * TASKS, 1000):
+        model.learn(np.arange(start, start + 1000, dtype=np.uint32), np.ones(1000))
+        model.learn(hard, np.zeros(1))
+    assert len(model.keys) <= 2 * TASKS
+    assert model.predict(hard) < 0.1
 
 
-def test_an_amount_is_rated_against_its_own_task():
-    durations = UsualAmount(smallest=1.0)
-    for _ in range(50):
-        durations.learn("long", 60_000), durations.learn("short", 100)
-    assert durations.learn("long", 20_000) > 0.7 > 0.3 > durations.learn("short", 400)
-    assert 0 <= durations.learn("short", 1e15) < durations.learn("long", 0) <= 1
+@pytest.mark.parametrize("spread", [0.3, 1.2])
+def test_a_skewed_mean_at_its_limit_is_rarely_shown_below_it_under_peeking(spread):
+    rng, shown, limit = np.random.default_rng(1), 0, Guardrail("cost_usd", 1.0, relative=False)
+    for _ in range(200):
+        costs = rng.lognormal(-(spread**2) / 2, spread, 2000)
+        totals, squares = costs.cumsum().tolist(), (costs**2).cumsum().tolist()
+        means = (Mean(n, totals[n - 1], n, totals[n - 1], squares[n - 1]) for n in range(20, 2001, 20))
+        shown += any(Reading(limit, it, it).evidence() > evidence_needed(0.9) for it in means)
+    assert shown <= 26

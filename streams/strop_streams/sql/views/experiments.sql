@@ -1,43 +1,30 @@
--- Every experiment, live or ended. `confidence`, `checks` and `blockers` are about `leader`, its best challenger.
+-- Every experiment, live or ended. `confidence`, `checks` and `blockers` are about `leader`: the challenger that was
+-- applied, or else the best. `serving` is what its slot serves now, outside any draw.
 SELECT
-    e.agent AS agent,
-    e.key AS experiment,
-    JSONExtractString(e.body, 'slot') AS slot,
-    JSONExtractString(e.body, 'status') AS status,
-    JSONExtract(e.body, 'result', 'Nullable(String)') AS result,
-    JSONExtractString(e.body, 'summary') AS summary,
-    JSONExtractString(e.body, 'baseline') AS baseline,
-    JSONExtract(e.body, 'strategies', 'Array(String)') AS strategies,
-    JSONExtractString(e.body, 'leader') AS leader,
-    JSONExtractFloat(e.body, 'confidence') AS confidence,
-    JSONExtract(e.body, 'cheaper', 'Nullable(String)') AS cheaper,
-    JSONExtractUInt(e.body, 'runs') AS runs,
-    JSONExtractUInt(e.body, 'sample') AS sample,
-    JSONExtract(e.body, 'runs_needed', 'Nullable(UInt64)') AS runs_needed,
-    JSONExtract(e.body, 'hold', 'Nullable(String)') AS hold,
-    JSONExtract(e.body, 'blockers', 'Array(String)') AS blockers,
-    JSONExtractRaw(e.body, 'checks') AS checks,
-    JSONExtractString(e.body, 'allocation') AS allocation,
-    JSONExtract(e.body, 'sticky', 'Bool') AS sticky,
-    JSONExtractString(e.body, 'outcome') AS outcome,
-    JSONExtractUInt(e.body, 'min_sample') AS min_sample,
-    JSONExtract(e.body, 'max_sample', 'Nullable(UInt64)') AS max_sample,
-    JSONExtractUInt(e.body, 'settle_runs') AS settle_runs,
-    JSONExtractUInt(e.body, 'settling') AS settling,
-    JSONExtractUInt(e.body, 'unscored') AS unscored,
-    JSONExtractUInt(e.body, 'unusable_runs') AS unusable_runs,
-    JSONExtractUInt(e.body, 'ci_runs') AS ci_runs,
+    e.* EXCEPT (key, place, arms, details, guardrails, routes),
+    e.arms[indexOf(e.arms.strategy, ifNull(e.leader, ''))].gain AS gain,
+    e.arms[indexOf(e.arms.strategy, ifNull(e.leader, ''))].gain_low AS gain_low,
+    e.arms[indexOf(e.arms.strategy, ifNull(e.leader, ''))].gain_high AS gain_high,
+    e.arms[indexOf(e.arms.strategy, ifNull(e.leader, ''))].cost_ratio AS cost_ratio,
+    s.serves AS serving,
+    toBool(has(undone.names, ifNull(e.applied, ''))) AS rolled_back,
     span.first_seq AS seq,
     span.started AS started_at,
     span.ended AS ended_at
-FROM reports AS e
+FROM report_experiment AS e
+LEFT ANY JOIN (
+    SELECT agent AS owner, key AS name, strategy AS serves FROM report_strategy
+) AS s ON s.owner = e.agent AND s.name = e.slot
+LEFT ANY JOIN (
+    SELECT agent AS owner, arrayJoin([experiment, ifNull(parent, '')]) AS name, groupArray(strategy) AS names
+    FROM report_proposal WHERE status IN ('rolled_back', 'rejected') GROUP BY owner, name
+) AS undone ON undone.owner = e.agent AND undone.name = e.experiment
 LEFT ANY JOIN (
     SELECT
-        agent,
+        agent AS owner,
         subject,
         maxIf(seq, kind = 'experiment_started') AS first_seq,
         maxIfOrNull(time, kind = 'experiment_started') AS started,
         maxIfOrNull(time, kind = 'experiment_ended') AS ended
-    FROM decisions WHERE kind IN ('experiment_started', 'experiment_ended') GROUP BY agent, subject
-) AS span ON span.agent = e.agent AND span.subject = e.key
-WHERE e.kind = 'experiment'
+    FROM decisions WHERE kind IN ('experiment_started', 'experiment_ended') GROUP BY owner, subject
+) AS span ON span.owner = e.agent AND span.subject = e.experiment

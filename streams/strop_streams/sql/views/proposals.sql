@@ -2,23 +2,12 @@
 SELECT
     p.agent AS agent,
     p.key AS proposal_id,
-    JSONExtractUInt(p.body, 'seq') AS seq,
-    JSONExtractString(p.body, 'status') AS status,
-    JSONExtractString(p.body, 'slot') AS slot,
-    JSONExtractString(p.body, 'experiment') AS experiment,
-    JSONExtractString(p.body, 'strategy') AS strategy,
-    JSONExtractString(p.body, 'baseline') AS baseline,
-    JSONExtractRaw(p.body, 'config') AS config,
-    JSONExtractString(p.body, 'grounds') AS grounds,
-    JSONExtract(p.body, 'confidence', 'Nullable(Float64)') AS confidence,
-    JSONExtract(p.body, 'blockers', 'Array(String)') AS blockers,
-    JSONExtractRaw(p.body, 'checks') AS checks,
-    JSONExtractString(p.body, 'summary') AS summary,
-    JSONExtractString(p.body, 'decision_id') AS decision_id,
+    d.seq AS seq,
+    p.* EXCEPT (agent, key, place),
+    p.saved_per_1000_usd * p.runs_served / 1000 AS saved_usd,
     d.proposed AS proposed_at
-FROM reports AS p
+FROM report_proposal AS p
 LEFT ANY JOIN (
-    SELECT agent, decision_id, toNullable(time) AS proposed
+    SELECT agent AS owner, decision_id AS id, seq, toNullable(time) AS proposed
     FROM decisions WHERE kind IN ('strategy_proposed', 'strategy_applied')
-) AS d ON d.agent = p.agent AND d.decision_id = p.key
-WHERE p.kind = 'proposal'
+) AS d ON d.owner = p.agent AND d.id = p.key

@@ -1,7 +1,6 @@
 import pytest
 
 from strop_processors.experiments.learner import Experiments
-from strop_processors.gate.learner import Gate
 from tests.support.trials import AUTO_APPLY, TICK, Trial, started, verdict
 
 CLEAR_WIN = {"a": 0.6, "b": 0.93}
@@ -165,7 +164,7 @@ def test_the_guard_stands_down_after_its_runs():
 
 def adopted(recorded, refolded):
     """`refolded` plays the part of the same history under other rules."""
-    agent, learners = refolded.fleet["a"], (Experiments, Gate)
+    agent, learners = refolded.fleet["a"], (Experiments,)
     for kind in 2 * learners:
         agent.learner(kind).adopt(recorded.decisions)
     assert [agent.learner(it).standing() for it in learners] == [

@@ -1,1 +1,0 @@
-"""What is proposed, applied, watched and rolled back."""

@@ -1,0 +1,360 @@
+"""Experiments: their figures, and starting, changing and stopping them."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue
+from pydantic_core import from_json
+
+from strop.app.core import (
+    Action,
+    Filter,
+    Listing,
+    Outcome,
+    Page,
+    Request,
+    Result,
+    Session,
+    action,
+    paged,
+    question,
+    the_agent,
+    the_only,
+)
+from strop.app.proposals import Checks, ListProposals, Proposal, list_proposals
+from strop.formats import counted, one_line, quoted
+from strop_schemas.errors import Refused
+from strop_schemas.events.experiments import Design, Ramp, Weights
+from strop_schemas.fields import Name
+from strop_schemas.guardrails import PATTERN, Limit
+from strop_schemas.rows import experiments as rows
+
+Json = Annotated[JsonValue, BeforeValidator(lambda it: from_json(it or "null") if isinstance(it, str) else it)]
+
+_ONE = "agent = {agent:String} AND experiment = {experiment:String}"
+_LIVE_FIRST = "indexOf(['held', 'won', 'running', 'ended'], status), agent, started_place DESC, experiment"
+
+
+class Experiment(Result):
+    """A row of the `experiments` view."""
+
+    agent: str
+    experiment: str
+    slot: str
+    status: rows.Status
+    result: rows.Result | None
+    summary: str = Field(description="Why it ended.")
+    baseline: str
+    strategies: list[str]
+    serving: str = Field(description="What its slot serves now, outside any draw.")
+    applied: str | None = Field(description="The challenger that was applied.")
+    rolled_back: bool = Field(description="Whether that has been undone since.")
+    leader: str | None = Field(description="The challenger that was applied, or else the best.")
+    confidence: float | None
+    gain: float | None
+    gain_low: float | None
+    gain_high: float | None
+    cost_ratio: float | None
+    checks: Checks
+    blockers: list[str]
+    hold: rows.HoldCause | None
+    goal: str
+    outcome: str
+    score_name: str | None
+    allocation: str
+    sticky: bool
+    confined_to: str | None
+    per: list[str] = Field(description="The context keys for which it learns a table.")
+    parent: str | None = Field(description="For the trial of a learned table, the experiment that learned it.")
+    retrial_of: str | None = Field(description="For a retrial after a rollback, the experiment that first won.")
+    ramp: list[float]
+    stage: int | None
+    stage_needs: list[str] = Field(description="What the next stage of its ramp waits for.")
+    runs: int
+    sample: int
+    settling: int
+    unscored: int
+    runs_needed: int | None
+    started_place: int
+    ended_place: int | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class Point(Result):
+    """One strategy's figures. The intervals hold however often they are looked at."""
+
+    strategy: str
+    status: rows.ArmStatus
+    weight: float
+    runs: int
+    success_rate: float | None
+    success_low: float
+    success_high: float
+    gain: float | None
+    gain_low: float | None
+    gain_high: float | None
+    confidence: float | None
+    cost_ratio: float | None
+
+
+class Arm(Point):
+    serving: bool
+    runs_needed: int | None
+    duration_ms: float | None
+    cost_usd: float | None
+    tokens: float | None
+    duration_ratio: float | None
+    config: Json
+
+
+class HistoryPoint(Point):
+    experiment_runs: int
+    timestamp: datetime | None
+
+
+class Guardrail(Result):
+    strategy: str
+    measure: str
+    bound: str
+    value: float | None
+    baseline_value: float | None
+    ratio: float | None
+    verdict: str
+
+
+class Route(Result):
+    """A row of the `routes` view: one route of a table, with the figures of the table's trial."""
+
+    agent: str
+    slot: str
+    experiment: str
+    table_name: str
+    serving: bool
+    route: int
+    context: str
+    strategy: str
+    share: float | None
+    runs: int
+    success_rate: float | None
+    cost_usd: float | None
+    baseline: str
+    baseline_runs: int
+    baseline_success_rate: float | None
+    baseline_cost_usd: float | None
+    saved_per_1000_usd: float | None
+    saved_usd: float | None
+
+
+class PatternEffect(Result):
+    strategy: str
+    pattern_id: str
+    template: str
+    effect: str
+    confidence: float
+    rate: float | None
+    baseline_rate: float | None
+
+
+class SlotStrategy(Result):
+    """A row of the `strategies` view."""
+
+    agent: str
+    slot: str
+    strategy: str
+    config: Json
+    routing: Json = Field(description="If the strategy is a table: the table, and the configs of what it names.")
+    experiment: str | None
+    weights: dict[str, float]
+    previous: str | None
+    applied_by: str | None = Field(description="The decision that applied it, by which to roll it back.")
+    applied_at: datetime | None
+    automatic: bool | None
+    guard_runs: int | None
+    guard_level: float | None = Field(description="The guard rolls back at 1.")
+    saved_usd: float | None = Field(description="Estimated, by all the applications in force.")
+    saved_per_1000_usd: float | None
+
+
+class ExperimentDetail(Experiment):
+    arms: list[Arm]
+    guardrails: list[Guardrail]
+    proposals: list[Proposal]
+    patterns: list[PatternEffect] = Field(description="The failures that a challenger removes or brings.")
+    trials: list[Experiment] = Field(description="Of the tables that it learned, or its retrials; oldest first.")
+    routes: list[Route] = Field(description="Of its tables, or of the learned ones that serve or are on trial.")
+    slot_state: SlotStrategy
+
+
+class ListExperiments(Listing):
+    status: rows.Status | None = None
+    live: bool = Field(False, description="Leave out those that have ended.")
+    slot: Name | None = None
+
+
+@question()
+def list_experiments(session: Session, request: ListExperiments) -> Page[Experiment]:
+    """Experiments: the held and the won first, then the running, then the newest that ended."""
+    where = Filter(request).equal("status", "slot").search("experiment", "baseline", "leader")
+    if request.live:
+        where.add("status != 'ended'")
+    return paged(session, Experiment, "SELECT * FROM experiments", where, _LIVE_FIRST)
+
+
+class Named(Request):
+    experiment: Name
+    agent: Name | None = Field(None, description="Needed if several agents have an experiment of this name.")
+
+
+class GetExperiment(Named):
+    patterns: bool = Field(True, description="False leaves `patterns` empty, which spares reading its runs.")
+
+
+@question()
+def get_experiment(session: Session, request: GetExperiment) -> ExperimentDetail:
+    """One experiment: each strategy's figures, what blocks a decision, its guardrails, proposals and tables."""
+    found = _find(session, request)
+    which = {"agent": found.agent, "experiment": found.experiment}
+
+    def part(view: str, rest: str = "") -> str:
+        return f"SELECT * EXCEPT (agent, experiment) FROM {view} WHERE {_ONE} {rest}"
+
+    related = "agent = {agent:String} AND {experiment:String} IN (parent, retrial_of)"
+    trials = session.rows(Experiment, f"SELECT * FROM experiments WHERE {related} ORDER BY started_place", **which)
+    is_learned = "parent = {experiment:String} AND (serving OR experiment = {last:String})"
+    tables = f"agent = {{agent:String}} AND (experiment = {{experiment:String}} OR {is_learned})"
+    last = trials[-1].experiment if trials and not trials[-1].result else ""
+    in_order = "ORDER BY indexOf({strategies:Array(String)}, strategy)"
+    effects = "AND effect != 'unclear' ORDER BY strategy, confidence DESC, pattern_id"
+    proposals = ListProposals(everything=True, limit=1_000, **which)
+    if found.outcome == "score":
+        _mention_unjoined_scores(session, found.agent)
+    return ExperimentDetail(
+        **dict(found),
+        arms=session.rows(Arm, part("experiment_arms", in_order), strategies=found.strategies, **which),
+        guardrails=session.rows(
+            Guardrail, part("experiment_guardrails", in_order), strategies=found.strategies, **which
+        ),
+        proposals=list_proposals.function(session, proposals).items,
+        patterns=session.rows(PatternEffect, part("pattern_effects", effects), **which)
+        if request.patterns and not found.per
+        else [],
+        trials=trials,
+        routes=session.rows(
+            Route, f"SELECT * FROM routes WHERE {tables} ORDER BY table_name, route", last=last, **which
+        ),
+        slot_state=list_strategies.function(session, ListStrategies(agent=found.agent, slot=found.slot)).items[0],
+    )
+
+
+@question()
+def get_experiment_history(session: Session, request: Named) -> list[HistoryPoint]:
+    """Each strategy's figures as the experiment grew, oldest first."""
+    sql = f"SELECT * EXCEPT (agent, experiment) FROM experiment_history WHERE {_ONE} ORDER BY experiment_runs, strategy"
+    return session.rows(HistoryPoint, sql, agent=_find(session, request).agent, experiment=request.experiment)
+
+
+class ListStrategies(Listing):
+    slot: Name | None = None
+
+
+@question()
+def list_strategies(session: Session, request: ListStrategies) -> Page[SlotStrategy]:
+    """What each slot serves, how its guard stands, and the money that its applications have saved."""
+    where = Filter(request).equal("slot").search("slot", "strategy")
+    return paged(session, SlotStrategy, "SELECT * FROM strategies", where, "agent, slot")
+
+
+class ListRoutes(Listing):
+    slot: Name | None = None
+    experiment: Name | None = None
+    serving: bool | None = Field(None, description="Only the tables that serve now, or only the others.")
+
+
+@question()
+def list_routes(session: Session, request: ListRoutes) -> Page[Route]:
+    """The routes of routing tables, each with its share of traffic, its evidence and the money that it saves."""
+    where = Filter(request).equal("slot", "experiment", "serving").search("context", "strategy")
+    return paged(
+        session, Route, "SELECT * FROM routes", where, "agent, slot, serving DESC, experiment, table_name, route"
+    )
+
+
+class StartExperiment(Design, Action):
+    experiment: Name = Field(description="A new name.")
+    agent: Name | None = Field(None, description="Needless if there is only one.")
+    baseline: Name | None = Field(None, description="The first of `strategies` unless given.")
+
+
+@action(new_agents=True)
+def start_experiment(session: Session, request: StartExperiment) -> Outcome:
+    """Start drawing an agent's strategy at random, to compare challengers with the baseline."""
+    agent, baseline = the_agent(session, request.agent), request.baseline or request.strategies[0]
+    design: dict[str, Any] = request.model_dump(include=set(Design.model_fields), exclude_defaults=True)
+    design["limits"] = [_with_whole_id(session, agent, limit).model_dump() for limit in request.limits]
+    for slot in list_strategies.function(session, ListStrategies(agent=agent, slot=request.slot)).items:
+        # A table has a name of its own, which people need not spell: the strategy that it falls back on will do.
+        table = slot.routing["table"] if isinstance(slot.routing, dict) else None
+        if isinstance(table, dict) and baseline == table["otherwise"] and slot.strategy not in request.strategies:
+            session.notify(f"the baseline is the table that serves now, {quoted(slot.strategy)}")
+            design["strategies"] = [slot.strategy if it == baseline else it for it in request.strategies]
+            if request.weights and baseline in request.weights:
+                design["weights"][slot.strategy] = design["weights"].pop(baseline)
+            baseline = slot.strategy
+    event = {"type": "experiment_started", "agent": agent, "experiment": request.experiment, "baseline": baseline}
+    return session.submit(request, event | design)
+
+
+class SetExperiment(Named, Action):
+    weights: Weights | None = Field(None, description="For each strategy still in play, in proportion.")
+    ramp: Ramp = Field([], description="Or else a new ramp: the challengers' share at each stage, such as 0.25, 0.5.")
+
+
+@action()
+def set_experiment(session: Session, request: SetExperiment) -> Outcome:
+    """Change the shares of a live experiment. Its evidence and its guarantee carry on."""
+    event = {"type": "experiment_set", "agent": _find_live(session, request).agent, "experiment": request.experiment}
+    return session.submit(request, event | {"weights": request.weights, "ramp": request.ramp})
+
+
+class StopExperiment(Named, Action):
+    pass
+
+
+@action()
+def stop_experiment(session: Session, request: StopExperiment) -> Outcome:
+    """End an experiment. Its slot goes back to what served before, and an open proposal can still be approved."""
+    agent = _find_live(session, request).agent
+    return session.submit(request, {"type": "experiment_stopped", "agent": agent, "experiment": request.experiment})
+
+
+def _find(session: Session, request: Named) -> Experiment:
+    of_agent = "{agent:String} IN ('', agent) AND experiment = {name:String}"
+    sql = f"SELECT * FROM experiments WHERE {of_agent} ORDER BY agent LIMIT 6"
+    found = session.rows(Experiment, sql, agent=request.agent or "", name=request.experiment)
+    missing = f"no experiment is named {quoted(request.experiment)}"
+    return the_only(found, missing, "name the agent with --agent", lambda it: it.agent)
+
+
+def _find_live(session: Session, request: Named) -> Experiment:
+    if (found := _find(session, request)).result:
+        raise Refused(f"{one_line(found.experiment)} has already ended: {found.summary}")
+    return found
+
+
+def _with_whole_id(session: Session, agent: str, limit: Limit) -> Limit:
+    """A limit on a pattern that does not exist could never be broken."""
+    if not limit.measure.startswith(PATTERN):
+        return limit
+    start = limit.measure.removeprefix(PATTERN)
+    sql = "SELECT pattern_id FROM patterns WHERE agent = {agent:String} AND startsWith(pattern_id, {start:String})"
+    ids = [str(row["pattern_id"]) for row in session.query(f"{sql} LIMIT 6", agent=agent, start=start)]
+    found = the_only(ids, f"no pattern has the id {quoted(start)}: see strop patterns", "give more of the id", str)
+    return limit.model_copy(update={"measure": PATTERN + found})
+
+
+def _mention_unjoined_scores(session: Session, agent: str) -> None:
+    sql = "SELECT waiting_scores + dropped_scores AS scores, run_ids FROM report_unjoined WHERE agent = {agent:String}"
+    for row in session.query(f"{sql} AND scores > 0", agent=agent):
+        examples = ", ".join(map(quoted, row["run_ids"][:3]))
+        session.notify(f"{counted(row['scores'], 'score')} of this agent found no run, such as {examples}")
