@@ -98,8 +98,15 @@ services:
     environment:
       <<: *strop-environment
       STROP_OPERATOR_KEY: ${STROP_OPERATOR_KEY:?put the output of 'strop keys create' in .env}
+      # Optional: each is passed on if .env sets it.
+      STROP_RETENTION_DAYS:
+      STROP_OTLP_TOPICS:
+      STROP_WEBHOOK_URL:
+      STROP_WEBHOOK_SECRET:
+      STROP_NOTIFY:
+      STROP_PUBLIC_URL:
     volumes:
-      - server:/var/lib/strop # Hashed access tokens.
+      - server:/var/lib/strop # Hashed access tokens, unfinished traces, and how far notifications have been sent.
     healthcheck:
       <<: *checks
       test: [CMD, python, -c, "from urllib.request import urlopen; urlopen('http://127.0.0.1:8000/healthz')"]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from strop_schemas.errors import StropError
+from strop_streams.audit.tables import compare_tables
+from strop_streams.base_store import Store
 from strop_streams.embedded.log import LOG_VERSION
 from strop_streams.kafka.store import KafkaStore
-from strop_streams.log import backlog
-from strop_streams.store import Store
 
 _OLDEST_CLICKHOUSE = (26, 3)
 _LOW_DISK_BYTES = 2**30
@@ -106,11 +106,15 @@ def _tables(store: Store) -> str:
 
         with store.database() as database:
             require_continuity(store.log, database)
+    if (findings := compare_tables(store)) is None:
+        return "they are being made again, and cannot be compared yet"
+    if findings:
+        raise StropError(findings[0].text + f" ({len(findings) - 1} more like it)" * (len(findings) > 1))
     return "they agree with the log"
 
 
 def _lag(store: Store) -> str:
-    lag = backlog(store.log.learned(), store.log.ends())
+    lag = store.lag()
     if lag > _LAG_EVENTS:
         raise StropError(f"{lag:,} events are not learned yet")
     return f"{lag:,} events are not learned yet"

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from prometheus_client import Gauge
 
 from strop_schemas.errors import StropError
+from strop_streams.base_store import Store
 from strop_streams.log import Positions, backlog
 from strop_streams.metrics import DECISIONS, DecisionCounts
-from strop_streams.store import Store
 
 logger = logging.getLogger(__name__)
 

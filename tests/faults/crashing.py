@@ -1,8 +1,4 @@
-"""`python -m tests.faults.crashing STEP before|after COUNT ARGUMENTS...`: strop, killed at a step of its work.
-
-It commits after every batch, so that the steps come round quickly. With the step `none` it runs as usual. Either way a
-dead worker is noticed sooner than in production.
-"""
+"""Runs a command, and kills it at a chosen step of its work."""
 
 import os
 import signal
@@ -15,6 +11,7 @@ from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.embedded.log import SqliteLog
 from strop_streams.kafka import faust_driver
 from strop_streams.kafka.log import KafkaLog
+from strop_streams.kafka.transport import Transport
 
 SESSION_SECONDS = 4
 
@@ -27,29 +24,44 @@ STEPS = {
     "states": ([(Database, "insert")], "snapshot_rows"),
     "manifest": ([(Snapshots, "save_manifest")], None),
 }
+# The step "any write", for commands that are no commit.
+_WRITES = {
+    Database: ["execute", "insert"],
+    SqliteLog: ["append", "append_decisions", "seal"],
+    Transport: ["send", "delete_before"],
+    os: ["fsync", "rename", "replace"],
+}
 
 
 def arm(step, moment, count):
-    methods, table = STEPS[step]
+    methods, table = STEPS.get(step) or ([(owner, name) for owner in _WRITES for name in _WRITES[owner]], None)
     calls = iter(range(1, sys.maxsize))
 
     def fatal(method):
-        def call(self, first, *rest):
-            if table not in (None, first) or next(calls) < count:
-                return method(self, first, *rest)
+        def call(*arguments, **named):
+            if (table and arguments[1] != table) or next(calls) < count:
+                return method(*arguments, **named)
             if moment == "after":
-                method(self, first, *rest)
+                method(*arguments, **named)
             return os.kill(os.getpid(), signal.SIGKILL)
 
         return call
 
     for owner, name in methods:
         setattr(owner, name, fatal(getattr(owner, name)))
+    # It commits after every batch, so that the steps come round quickly.
     pipeline._Cadence.is_due = lambda *_: True
 
 
-if __name__ == "__main__":
+def run(crash, arguments):
+    """`crash` is empty, or the step, before or after, and at which call."""
+    # A dead worker is noticed sooner than in production.
     faust_driver.SESSION_SECONDS = SESSION_SECONDS
-    if sys.argv[1] != "none":
-        arm(sys.argv[1], sys.argv[2], int(sys.argv[3]))
-    main(sys.argv[4:])
+    if arguments[0] == "serve":
+        from strop.server import scheduler
+
+        # Its ticks would close cycles, which the clean run lacks.
+        scheduler.watch = lambda *_: None
+    if crash:
+        arm(*crash)
+    main(arguments)

@@ -3,18 +3,25 @@
 import os
 import resource
 import signal
+import sqlite3
+import string
 import subprocess
 import time
+from contextlib import closing
+from pathlib import Path
 
+import httpx
 import pytest
 
 from strop_schemas.errors import StropError
 from strop_schemas.json_codec import parse_fields
+from strop_streams.embedded.log_file import LOG_NAME
 from strop_streams.kafka.topics import MAX_BATCH_BYTES
 from strop_streams.store import open_store
 from tests.faults.crashing import SESSION_SECONDS, STEPS
-from tests.faults.scenes import AGENTS
+from tests.faults.scenes import AGENTS, COUNT_RUNS, ERASED
 from tests.support.cluster import produce, set_on_topic, wait_until
+from tests.support.stores import contents
 
 MOMENTS = [(step, moment) for step in STEPS for moment in ("before", "after")]
 # A rebuild sends no decision.
@@ -31,7 +38,7 @@ def ingest_killed_in_commit(scene, moment=None):
 def ingest_killed_at_any_time(scene):
     path = scene.write([event for _ in range(4) for event in scene.next_piece()])
     process = scene.ingest(path)
-    time.sleep(scene.rng.uniform(0.2, 1.5))
+    time.sleep(scene.rng.uniform(0.05, 1))
     process.kill()
     process.wait()
     assert scene.ingest(path).wait() == 0
@@ -74,6 +81,83 @@ def old_runs_sent_again(scene):
     scene.feed()
 
 
+def rebuild_killed(scene):
+    scene.feed()
+    scene.interrupt("rebuild", most_writes=100)
+
+
+def retention_killed(scene):
+    scene.wait_for_workers()
+    scene.interrupt("prune", "--days", 0, most_writes=8)
+    scene.pruned = len(scene.events)
+    scene.feed()
+
+
+def erasure_killed(scene):
+    """On Kafka, a worker is killed too. The name must leave the disk, and sending the runs again must not show it."""
+    name = "".join(scene.rng.choices(string.ascii_lowercase, k=16))
+    run = {"agent": ERASED, "success": False, "error": f"LookupError: {name} is unknown", "context": {"customer": name}}
+    scene.send(runs := [run | {"run_id": f"{len(scene.events)}-{number}"} for number in range(30)])
+    scene.wait_for_workers()
+    if hasattr(scene, "workers"):
+        worker_killed(scene)
+    scene.interrupt("erase", "--context", f"customer={name}", "--yes", most_writes=25)
+    wait_until(lambda: not scene.stores(name), seconds=30)
+    scene.send(runs)
+    scene.wait_for_workers()
+    with open_store(scene.settings) as store:
+        assert name not in str(contents(store.query))
+
+
+def bit_flipped_in_the_log(scene):
+    """It is noticed, and the backup mends it."""
+    scene.feed()
+    backup = scene.folder / f"backup-{len(scene.events)}"
+    assert scene.run("backup", backup)[0] == 0
+    with closing(sqlite3.connect(scene.settings.home / LOG_NAME)) as log, log:
+        row, lines = scene.rng.choice(log.execute("SELECT rowid, lines FROM segments WHERE length(lines)").fetchall())
+        lines = bytearray(lines)
+        lines[scene.rng.randrange(len(lines))] ^= 1 << scene.rng.randrange(8)
+        log.execute("UPDATE segments SET lines = ? WHERE rowid = ?", (lines, row))
+    assert scene.run("replay", "--verify")[0] == 1
+    scene.interrupt("restore", "--replace", backup, most_writes=6)
+
+
+def table_file_truncated(scene):
+    """Either the next command makes the tables again by itself, or `doctor` says to."""
+    scene.feed()
+    with open_store(scene.settings) as store:
+        parts = store.query("SELECT path FROM system.parts WHERE table = 'run_rows' AND active AND rows ORDER BY name")
+    largest = max(Path(scene.rng.choice(parts)["path"]).glob("*.bin"), key=lambda path: path.stat().st_size)
+    os.truncate(largest, largest.stat().st_size // 2)
+    if (code := scene.run("doctor")[0]) != 0:
+        assert (code, scene.run("rebuild")[0]) == (1, 0)
+    scene.feed()
+
+
+def log_deleted_under_the_server(scene):
+    scene.feed()
+    backup, runs = scene.folder / f"backup-{len(scene.events)}", scene.next_piece()
+    server, url = scene.serve()
+    assert scene.run("backup", backup)[0] == 0
+    (scene.settings.home / LOG_NAME).unlink()
+    assert httpx.post(f"{url}/v1/events", json=runs, timeout=60).status_code == 503
+    server.kill()
+    server.wait()
+    assert scene.run("restore", "--replace", backup)[0] == 0
+    scene.send(runs)
+
+
+def reader_stalled(scene):
+    """Nobody reads an endless query's output, and the fold goes on."""
+    scene.feed()
+    reader = scene.start("sql", "SELECT * FROM system.numbers", "--format", "jsonl", stdout=subprocess.PIPE)
+    time.sleep(2)
+    scene.feed()
+    reader.kill()
+    reader.communicate()
+
+
 def worker_killed(scene):
     scene.feed()
     time.sleep(scene.rng.uniform(0, 1.5))
@@ -88,7 +172,7 @@ def worker_killed_in_commit(scene, moment=None):
     while doomed.poll() is None:
         scene.feed()
         time.sleep(1)
-    assert doomed.returncode == -signal.SIGKILL
+    assert doomed.poll() == -signal.SIGKILL
     scene.add_worker()
 
 
@@ -196,9 +280,8 @@ def rebuild_killed_on_kafka(scene):
     scene.stop_workers()
     assert scene.run("rebuild", crash=(*scene.rng.choice(REBUILD_MOMENTS), 1))[0] == -signal.SIGKILL
     with open_store(scene.settings) as store:
-        assert store.query("SELECT count() AS n FROM runs") == [{"n": sum("type" not in it for it in scene.events)}]
-    if scene.rng.random() < 0.5:
-        assert scene.run("rebuild")[0] == 0
+        assert store.query(COUNT_RUNS) == [{"n": sum("type" not in it for it in scene.events[scene.pruned :])}]
+    scene.interrupt("rebuild", most_writes=200)
     scene.add_worker()
 
 
@@ -232,6 +315,13 @@ EMBEDDED_FAULTS = (
     embedded_snapshot_corrupted,
     eight_processes_at_once,
     old_runs_sent_again,
+    rebuild_killed,
+    retention_killed,
+    erasure_killed,
+    bit_flipped_in_the_log,
+    table_file_truncated,
+    log_deleted_under_the_server,
+    reader_stalled,
 )
 KAFKA_FAULTS = (
     worker_killed,
@@ -247,4 +337,6 @@ KAFKA_FAULTS = (
     batch_refused,
     topic_cut,
     rebuild_killed_on_kafka,
+    retention_killed,
+    erasure_killed,
 )

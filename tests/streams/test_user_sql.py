@@ -127,7 +127,8 @@ def test_a_bad_query_is_one_line(strop, query):
     assert (result.code, result.err.count("\n")) == (2, 1)
 
 
-def test_a_reader_that_stops_early_ends_an_endless_query_quietly():
+def test_a_reader_that_stops_early_ends_an_endless_query_quietly(strop):
+    strop.ingest([{"success": True}])
     query = "SELECT number, repeat('x', 200) AS text FROM system.numbers"
     command = [sys.executable, "-m", "strop", "sql", query, "--format", "jsonl"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -7,11 +7,12 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from aiokafka import AIOKafkaProducer
+from aiokafka.record.memory_records import MemoryRecords
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support.commands import Strop
@@ -82,6 +83,15 @@ def produce(settings, records):
             await asyncio.gather(*[await producer.send(topic, value, key, at) for key, value, at in records])
 
     asyncio.run(send())
+
+
+def segment_records(folder):
+    """The values in a partition's files on the broker, decompressed."""
+    for path in folder.glob("*.log*"):
+        with suppress(FileNotFoundError):
+            batches = MemoryRecords(path.read_bytes())
+            while batches.has_next():
+                yield from (record.value or b"" for record in batches.next_batch())
 
 
 def as_records(events, partition=None):

@@ -31,6 +31,8 @@ class Seal(msgspec.Struct):
     # In each partition, the first event that 0.2.1 cannot have folded. Earlier ones keep that release's redaction.
     redact_from: Positions
     cut: Positions = {}
+    # In the other partitions of this topic, the offsets before which all is of earlier seals.
+    parts_from: Positions = {}
     # For a partition of this topic and one of the events topic, the offsets between which its parts lie.
     spans: dict[tuple[int, int], tuple[int, int]] = {}
     # For a partition of the decisions topic, the offsets between which its rewritten copy lies.
@@ -102,8 +104,8 @@ class CheckpointTopic:
                 if part.seal_id == seal.id and partition in (None, part.partition) and is_of_kind:
                     yield part.sealed
 
-    def delete_older(self, parts_before: Positions) -> None:
-        self._transport.delete_before(self.name, parts_before | {SEALS: self._seal_offset})
+    def delete_older(self, seal: Seal) -> None:
+        self._transport.delete_before(self.name, seal.parts_from | {SEALS: self._seal_offset})
 
     def _send_parts(self, seal: Seal, parts: list[tuple[int, Outgoing]]) -> None:
         starts = self._transport.ends(self.name, PARTITIONS)

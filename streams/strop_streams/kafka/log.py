@@ -176,8 +176,8 @@ class KafkaLog:
         self.pin_redaction()
         checkpoints, old = self._checkpoints, self._seal()
         cut = {it: max(cut.get(it, 0), old.cut.get(it, 0)) for it in range(self.partitions)}
-        seal = Seal(uuid.uuid4().hex, old.id, old.redact_from, cut, copies=dict(old.copies))
-        before = self.transport.ends(checkpoints.name, (ALL_PARTS, SMALL_PARTS))
+        parts_from = self.transport.ends(checkpoints.name, (ALL_PARTS, SMALL_PARTS))
+        seal = Seal(uuid.uuid4().hex, old.id, old.redact_from, cut, parts_from, copies=dict(old.copies))
         placed = ((self.partition_of(part.agent), part) for part in parts)
         checkpoints.write_parts(seal, chain(placed, self._reader_parts(cut)))
         if rewrite:
@@ -186,11 +186,16 @@ class KafkaLog:
             seal.copies |= {partition: span for partition, span in copies.items() if span}
         if not checkpoints.commit(seal):
             raise history_moved()
-        self.transport.delete_before(self.events_topic, cut)
-        self.transport.delete_before(self._decisions.name, {it: start for it, (start, _) in seal.copies.items()})
-        checkpoints.delete_older(before)
+        self.delete_sealed()
         # Retention cuts in mid-segment, and that segment goes with a later cut.
         return datetime.now(UTC) + UNTIL_FREED + timedelta(milliseconds=0 if rewrite else int(topics.SEGMENT_MS))
+
+    def delete_sealed(self) -> None:
+        """Delete the records that the checkpoints have replaced."""
+        if (seal := self._seal()).cut:
+            self.transport.delete_before(self.events_topic, seal.cut)
+            self.transport.delete_before(self._decisions.name, {it: start for it, (start, _) in seal.copies.items()})
+            self._checkpoints.delete_older(seal)
 
     # Checks
 

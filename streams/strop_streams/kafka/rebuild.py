@@ -5,13 +5,13 @@ from contextlib import closing
 from clickhouse_connect.driver.binding import quote_identifier
 
 from strop_schemas.errors import StropError
+from strop_streams.base_store import OnProgress
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate, table_names
 from strop_streams.kafka.continuity import LostRecords, require_continuity
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.log import Positions, backlog
 from strop_streams.pipeline import Pipeline
-from strop_streams.store import OnProgress
 
 
 def rebuild_on_kafka(log: KafkaLog, database: Database, memory_mb: int, on_progress: OnProgress | None) -> None:

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 
 from strop_schemas.errors import Unreachable
 from strop_schemas.events import AnyEvent
+from strop_streams.base_store import OnProgress, Store
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
-from strop_streams.log import backlog
 from strop_streams.settings import Settings
-from strop_streams.store import OnProgress, Store
 
 if TYPE_CHECKING:
     from strop_streams.kafka.log import KafkaLog
@@ -68,7 +67,7 @@ class KafkaStore(Store):
             time.sleep(0.1)
 
     def lag(self) -> int:
-        """How many events are not learned yet. It gives up early, since queries work while Kafka is away."""
+        """It gives up early, since queries work while Kafka is away."""
         with self._measuring:
             if not self._lag or self._lag.done():
                 self._lag = Future()
@@ -84,6 +83,10 @@ class KafkaStore(Store):
 
         rebuild_on_kafka(self.log, self._database, self.settings.state_memory_mb, on_progress)
 
+    def purge(self) -> None:
+        # An erasure that was killed after writing its checkpoints finds nothing left to seal when it is run again.
+        self.log.delete_sealed()
+
     def refresh(self) -> None:
         pass
 
@@ -94,6 +97,6 @@ class KafkaStore(Store):
 
     def _measure_lag(self, measurement: Future[int]) -> None:
         try:
-            measurement.set_result(backlog(self.log.learned(), self.log.ends()))
+            measurement.set_result(super().lag())
         except Exception as error:
             measurement.set_exception(error)
