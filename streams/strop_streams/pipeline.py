@@ -33,6 +33,7 @@ from strop_streams.clickhouse.projections import Projections
 from strop_streams.log import CROWDED_BATCHES, Batch, Log, Positions, joined
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
+from strop_streams.shards import only_agents
 from strop_streams.shares import shares_of
 from strop_streams.snapshots import BadSnapshot
 from strop_streams.writes import Write, Writes
@@ -147,12 +148,15 @@ class Pipeline:
             self._refolds.pop(partition.number, None)
         return True
 
-    def fold_next(self, number: int, end: int) -> bool:
-        """Read the partition's next batch from the log, and fold it. False if there is none before `end`."""
+    def fold_next(self, number: int, end: int, covers: Callable[[str], bool] | None = None) -> bool:
+        """Read the partition's next batch from the log, and fold it, or some agents' part of it.
+
+        False if there is none before `end`.
+        """
         partition = self.resume(number)
         unread = self._log.read({number: partition.offset}, {number: end})
         if batches := list(islice(unread, CROWDED_BATCHES if partition.is_crowded else 1)):
-            self.fold(joined(batches))
+            self.fold(only_agents(joined(batches), covers) if covers else joined(batches))
         return bool(batches)
 
     def commit(self, idle: bool = False, in_bulk: bool = False) -> None:

@@ -1,6 +1,7 @@
 """Questions that are answered by folding the log again, and the export."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import Field
@@ -32,7 +33,7 @@ class ReplayRequest(Request):
     def _prepared(self, audit: "Audit") -> tuple["Audit", "Moment"]:
         moment = _moment(self.until, audit)
         if not self.agent:
-            return audit, moment
+            return audit.only(moment.decision.agent) if moment.decision else audit, moment
         history, agent = audit.history, self.agent
         # Or a misspelt name would get an answer such as "Nothing changed".
         is_known = agent in history.decisions.last_seq or agent in history.checkpoints
@@ -50,17 +51,17 @@ class VerifyLog(ReplayRequest):
         return self.with_places(audit)[0]
 
     def with_places(self, audit: "Audit") -> tuple[Verification, dict[str, int]]:
-        from strop_streams.audit.verify import verify
+        from strop_streams.audit.parallel import verify_in_parallel
 
-        audit, moment = self._prepared(audit)
-        return verify(audit.only(moment.decision.agent) if moment.decision else audit, moment)
+        return verify_in_parallel(*self._prepared(audit))
 
 
 class ReplayStates(ReplayRequest):
     def answer(self, audit: "Audit") -> Replayed[State]:
         from strop_streams.audit.states import states
 
-        return _replayed(audit, states(*self._prepared(audit)))
+        own, moment = self._prepared(audit)
+        return _replayed(own, partial(states, until=moment))
 
 
 class DiffStates(ReplayRequest):
@@ -69,8 +70,9 @@ class DiffStates(ReplayRequest):
     def answer(self, audit: "Audit") -> Replayed[Change]:
         from strop_streams.audit.states import changes
 
-        start, (own, end) = _moment(self.since, audit), self._prepared(audit)
-        return _replayed(audit, changes(own, start, end, self.agent))
+        start, end = _moment(self.since, audit), _moment(self.until, audit)
+        own = self._prepared(audit)[0] if self.agent else audit
+        return _replayed(own, partial(changes, start=start, end=end, agent=self.agent))
 
 
 class TryPolicy(ReplayRequest):
@@ -86,7 +88,7 @@ class TryPolicy(ReplayRequest):
         except ValueError as error:
             raise StropError(str(error)) from None
         own, moment = self._prepared(audit)
-        return _replayed(audit, what_if(own, settings, moment))
+        return _replayed(own, partial(what_if, settings=settings, until=moment))
 
 
 @question(reads_log=True)
@@ -144,9 +146,10 @@ def export_log(session: Session, request: ExportLog) -> Iterator[bytes]:
 
 def _audit_of(session: Session) -> "Audit":
     from strop_streams.audit.history import StoredHistory
-    from strop_streams.audit.replay import Audit
+    from strop_streams.audit.replay import Audit, every_agent
 
-    return Audit(StoredHistory(session.store.log), session.store.settings.state_memory_mb, session.caller.covers)
+    settings, covers = session.store.settings, every_agent if session.caller.agents is None else session.caller.covers
+    return Audit(StoredHistory(session.store.log), settings.state_memory_mb, covers, source=settings)
 
 
 def _moment(text: str, audit: "Audit") -> "Moment":
@@ -155,7 +158,9 @@ def _moment(text: str, audit: "Audit") -> "Moment":
     return parse_moment(text, audit.history, audit.covers)
 
 
-def _replayed(audit: "Audit", items: Iterator[Item]) -> Replayed[Item]:
-    found, history = list(items), audit.history
+def _replayed(audit: "Audit", items: Callable[["Audit"], Iterator[Item]]) -> Replayed[Item]:
+    from strop_streams.audit.parallel import by_agent_in_parallel
+
+    found, history = by_agent_in_parallel(audit, items), audit.history
     damage = (it.text for it in history.damage if it.agent is None or audit.covers(it.agent))
     return Replayed.model_construct(items=found, damage=next(damage, history.miscount))

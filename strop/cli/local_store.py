@@ -64,5 +64,6 @@ def replayed(operation: "Operation[Any, Out]", export: Path | None, **fields: An
         request = operation.request(fields)
         history = ExportedHistory(export) if export else StoredHistory(cast("Log", log))
         with progress("Replaying", history.size) as advance:
-            audit = Audit(history, Settings.from_environment().state_memory_mb, on_progress=advance)
+            settings = Settings.from_environment()
+            audit = Audit(history, settings.state_memory_mb, on_progress=advance, source=export or settings)
             return cast(Out, request.answer(audit))

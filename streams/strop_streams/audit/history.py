@@ -1,7 +1,7 @@
 """What an audit reads: the checkpoints, events and recorded decisions of a store or of an export."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from strop_schemas.audit import Finding
 from strop_schemas.decision import Decision
@@ -63,9 +63,9 @@ class History(ABC):
 
 
 class StoredHistory(History):
-    """A store as it is now, while others go on writing to it. With a `cut`, only the events before that."""
+    """A store as it is now, while others go on writing to it. A `cut` or `partitions` limit its events."""
 
-    def __init__(self, log: Log, cut: Positions | None = None) -> None:
+    def __init__(self, log: Log, cut: Positions | None = None, partitions: Collection[int] | None = None) -> None:
         super().__init__()
         self._log, self._is_cut = log, cut is not None
         self._read_checkpoints()
@@ -73,7 +73,8 @@ class StoredHistory(History):
         self.learned = log.learned() if cut is None else cut
         for decisions, _ in log.read_decisions({}, on_damage=self._not_a_decision):
             self._record(decisions)
-        self._ends = log.ends() if cut is None else cut
+        ends = log.ends() if cut is None else cut
+        self._ends = {number: end for number, end in ends.items() if partitions is None or number in partitions}
         self.size = sum(max(0, end - log.beginning(partition)[0]) for partition, end in self._ends.items())
 
     def batches(self) -> Iterator[tuple[Batch, bool]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
+from pathlib import Path
 from typing import Self
 
 from strop_processors.adoption import Adoption
@@ -17,10 +18,16 @@ from strop_streams.audit.scratch import ScratchSnapshots
 from strop_streams.checkpoints.checkpoint import STATE, DamagedCheckpoint, states_in
 from strop_streams.log import CROWDED_BATCHES, Batch, joined
 from strop_streams.partition import Earlier, OnFolded, Partition
+from strop_streams.settings import Settings
+from strop_streams.shards import only_agents
 from strop_streams.shares import shares_of
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
+
+
+def every_agent(_: str) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -30,12 +37,14 @@ class Audit:
     history: History
     memory_mb: int
     # Whether to fold an agent.
-    covers: Callable[[str], bool] = lambda _: True
+    covers: Callable[[str], bool] = every_agent
     # Told how many events the present pass has read.
     on_progress: Callable[[int], None] = lambda _: None
+    # Where other processes can open the same history, to share the work: the store, or an export.
+    source: Settings | Path | None = None
 
     def only(self, agent: str) -> Self:
-        return replace(self, covers=lambda name: name == agent and self.covers(name))
+        return replace(self, covers=lambda name: name == agent and self.covers(name), source=None)
 
 
 class Replay:
@@ -83,12 +92,10 @@ class Replay:
         self._scratch.close()
 
     def _run(self, until: Moment) -> Iterator[tuple[list[Decision], bool]]:
-        read = 0
         self._require_unsealed(until)
         last = last_offsets(self._audit.history, until.time) if until.time else None
         for batch, is_learned in self._batches():
             events = batch.events
-            self._audit.on_progress(read := read + len(events))
             if last is not None:
                 events = [it for it, at in zip(events, batch.offsets, strict=True) if at <= last.get(it.agent, -1)]
             if not (goal := until.decision):
@@ -109,14 +116,17 @@ class Replay:
                 )
 
     def _batches(self) -> Iterator[tuple[Batch, bool]]:
-        for (is_learned, _), alike in groupby(self._audit.history.batches(), lambda it: (it[1], it[0].partition)):
+        audit, read = self._audit, 0
+        for (is_learned, _), alike in groupby(audit.history.batches(), lambda it: (it[1], it[0].partition)):
             rest = (batch for batch, _ in alike)
             while batches := list(islice(rest, CROWDED_BATCHES if self._partition.is_crowded else 1)):
-                yield joined(batches), is_learned
+                batch = joined(batches)
+                audit.on_progress(read := read + len(batch.events))
+                yield batch if audit.covers is every_agent else only_agents(batch, audit.covers), is_learned
 
     def _fold(self, events: Sequence[AnyEvent], is_learned: bool, on_folded: OnFolded | None = None) -> list[Decision]:
         partition, decisions = self._partition, []
-        shares = {name: share for name, share in shares_of(events).items() if self._audit.covers(name)}
+        shares = shares_of(events)
         # All of the log's partitions are folded as one.
         offsets = range(partition.offset, partition.offset + len(events))
         batch = Batch(0, events, offsets, offsets, offsets.stop)

@@ -12,9 +12,7 @@ from strop_streams.audit.replay import Audit, Replay
 
 
 def states(audit: Audit, until: Moment) -> Iterator[State]:
-    """By agent's name. Until a decision, only its agent."""
-    if until.decision:
-        audit = audit.only(until.decision.agent)
+    """By agent's name."""
     with Replay(audit) as replay:
         for _ in replay.run(until):
             pass

@@ -52,7 +52,7 @@ class _PinnedFleet(Fleet):
 def what_if(audit: Audit, settings: Mapping[str, Any], until: Moment) -> Iterator[PolicyEffect]:
     """By agent's name. The whole log is judged by this release's rules, as far as it has been learned."""
     replayed, history = RecordedDecisions(), audit.history
-    with Replay(audit.only(until.decision.agent) if until.decision else audit, _PinnedFleet(settings), {}) as replay:
+    with Replay(audit, _PinnedFleet(settings), {}) as replay:
         for decisions, is_learned in replay.run(until):
             replayed.add(decisions if is_learned else ())
         for name, place in sorted(replay.places.items()):

@@ -18,7 +18,7 @@ from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events.erasure import ErasureStarted
 from strop_streams.audit.history import StoredHistory
-from strop_streams.audit.replay import Audit, Replay
+from strop_streams.audit.replay import Audit, Replay, every_agent
 from strop_streams.audit.verify import Comparison
 from strop_streams.base_store import Store
 from strop_streams.batch_rows import BatchRows
@@ -50,7 +50,7 @@ def seal_history(
     """
     log = store.log
     agents = agents if log.seals_by_agent else None
-    covers = (lambda _: True) if agents is None else set(agents).__contains__
+    covers = every_agent if agents is None else set(agents).__contains__
     audit = Audit(StoredHistory(log, cut), store.settings.state_memory_mb, covers)
     with _Sealing(log, audit, row_filter) as sealing, TemporaryFile() as spool:
         # All parts are made first, since only the replay tells whether any decision is to be rewritten.

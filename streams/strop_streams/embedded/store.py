@@ -19,6 +19,7 @@ from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import migrate
 from strop_streams.clickhouse.parts import delete_replaced_parts, tables_with_broken_parts
 from strop_streams.embedded import tables
+from strop_streams.embedded.building import build_tables
 from strop_streams.embedded.lease import Lease
 from strop_streams.embedded.log import PARTITION, SqliteLog
 from strop_streams.encoded_events import EncodedEvents, Segment, encoded
@@ -156,7 +157,7 @@ class EmbeddedStore(Store):
         """Other processes go on with the present tables meanwhile."""
         with self.maintenance():
             self._lease.release()
-            tables.build(self._log, new := self._tables.with_suffix(".new"), self.settings.state_memory_mb, on_progress)
+            build_tables(self._log, new := self._tables.with_suffix(".new"), self.settings.state_memory_mb, on_progress)
             self._rebuilt = new
             self.refresh()
 
@@ -216,7 +217,7 @@ class EmbeddedStore(Store):
             if broken := tables_with_broken_parts(self._database):
                 logger.warning("files of %s are damaged; making the tables again from the log", ", ".join(broken))
                 self._database.close()
-                tables.build(self._log, mended := self._tables.with_suffix(".mended"), self.settings.state_memory_mb)
+                build_tables(self._log, mended := self._tables.with_suffix(".mended"), self.settings.state_memory_mb)
                 self._swap_tables(mended)
                 saved = self._saved_offset()
             if saved > self._log.ends()[PARTITION]:

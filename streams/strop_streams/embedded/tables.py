@@ -3,39 +3,14 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import mkdtemp
 
 from filelock import FileLock, Timeout
 
-from strop_streams.base_store import OnProgress
-from strop_streams.clickhouse.database import Database
-from strop_streams.clickhouse.migrations import migrate
-from strop_streams.embedded.log import PARTITION, SqliteLog
-
 TABLES_FOLDER = "clickhouse"
 _COPIES_FOLDER = "readers"
-
-
-def build(log: SqliteLog, folder: Path, memory_mb: int, on_progress: OnProgress | None = None) -> None:
-    """Fold the log into a new folder. If that fails, nothing is left of it."""
-    from strop_streams.pipeline import Pipeline  # River and Arrow, which a query does without
-
-    remove(folder)
-    try:
-        with closing(Database.embedded(folder)) as database:
-            migrate(database)
-            pipeline, end = Pipeline(log, database, lambda _: None, memory_mb), log.ends()[PARTITION]
-            while (offset := pipeline.resume(PARTITION).offset) < end:
-                if on_progress:
-                    on_progress(end - offset)
-                pipeline.fold_next(PARTITION, end)
-                pipeline.commit(in_bulk=True)
-            pipeline.checkpoint()
-    except BaseException:
-        remove(folder)
-        raise
 
 
 def remove(folder: Path) -> None:
