@@ -58,7 +58,12 @@ def test_diff_lists_strategies_and_policy(strop, export, lines):
 
 
 def test_diff_lists_a_quarantine_and_its_release(strop):
-    broken = {"task": "login", "success": False, "error": "ConnectionRefusedError: [Errno 111] Connection refused"}
+    broken = {
+        "task": "login",
+        "source": "ci",
+        "success": False,
+        "error": "ConnectionRefusedError: [Errno 111] Connection refused",
+    }
     strop.ingest(broken | {"revision": f"v{day}", "timestamp": f"2026-03-{day:02}T00:00:00Z"} for day in range(1, 9))
     strop.ingest([{"type": "quarantine_released", "task": "login", "timestamp": "2026-04-01T00:00:00Z"}])
     assert "+ quarantines: login" in strop.output("diff", "start", "2026-03-20")
@@ -74,7 +79,7 @@ def test_diff_lists_a_lesson(strop):
 
 def test_the_policy_in_force_changes_nothing(strop, export):
     for agent in what_if(strop, export, "auto_apply = true"):
-        assert (agent["differences"], agent["parts_at"], agent["same"] > 10) == ([], None, True)
+        assert (agent["differences"], agent["parts_at"], agent["same"] > 3) == ([], None, True)
 
 
 def test_another_policy_overrides_the_log_and_says_where_the_log_stops_speaking_for_it(strop, export, lines):

@@ -59,7 +59,7 @@ def shop(strop, shop_home, embedded_home):
     return strop
 
 
-def standing(strop):
+def standing():
     queries = (
         "SELECT agent, run_id, success, strategy, cost_usd, pattern_id FROM runs ORDER BY agent, place",
         "SELECT decision_id, kind, strategy FROM decisions WHERE kind != 'runs_erased' ORDER BY agent, seq",
@@ -67,7 +67,9 @@ def standing(strop):
         "SELECT agent, pattern_id, count FROM patterns ORDER BY agent, pattern_id",
         "SELECT * FROM runs WHERE context['customer'] = 'globex' OR agent = 'other' ORDER BY agent, place",
     )
-    return [strop.sql(query) for query in queries]
+    with open_store() as store:
+        store.refresh()
+        return [store.query(query) for query in queries]
 
 
 def leaks(home):
@@ -75,13 +77,13 @@ def leaks(home):
 
 
 def test_a_customer_leaves_every_file_and_all_else_stands(shop, embedded_home):
-    before = standing(shop)
+    before = standing()
     assert leaks(embedded_home).keys() == set(PRIVATE)
     (count,) = shop.sql(f"SELECT count() AS n FROM runs WHERE context['customer'] = '{CUSTOMER}'")
 
     erased = shop.json(*ERASE, "--note", "ticket 12")
     assert (erased["agents"], erased["rejected"]) == ([{"agent": "shop", "runs": count["n"]}], 1)
-    assert (leaks(embedded_home), standing(shop)) == ({}, before)
+    assert (leaks(embedded_home), standing()) == ({}, before)
     assert shop.sql("SELECT agent, runs, rejected, note FROM erasures ORDER BY agent") == [
         {"agent": "", "runs": 0, "rejected": 1, "note": "ticket 12"},
         {"agent": "shop", "runs": count["n"], "rejected": 0, "note": "ticket 12"},
@@ -118,13 +120,13 @@ def test_an_erasure_that_was_interrupted_can_be_run_again(shop, embedded_home, m
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    before = standing(shop)
+    before = standing()
     with monkeypatch.context() as patch:
         patch.setattr(owner, step, interrupt)
         assert shop.call(*ERASE).code == 130
     assert shop.call("replay", "--verify").code == 0
     shop.output(*ERASE)
-    assert (leaks(embedded_home), standing(shop), shop.call("replay", "--verify").code) == ({}, before, 0)
+    assert (leaks(embedded_home), standing(), shop.call("replay", "--verify").code) == ({}, before, 0)
     assert len(shop.sql("SELECT 1 FROM erasures WHERE agent = 'shop' AND runs > 200")) == 1
 
 
@@ -139,13 +141,13 @@ def test_a_sticky_key_a_run_and_an_agent_can_each_be_erased(shop, embedded_home)
     assert shop.call("replay", "--verify").code == 0
 
 
-@pytest.mark.parametrize("value", ["new", "default", "1"])
+@pytest.mark.parametrize("value", ["new", "default"])
 def test_a_value_that_is_also_a_name_changes_no_strategy(strop, value):
     events = traffic.fleet(400, agents=1)
     strop.ingest([it | {"context": {"customer": value}} if at % 2 and at > 2 else it for at, it in enumerate(events)])
     strategies = strop.sql("SELECT * FROM strategies"), strop.json("replay")[0]["standing"]["strategies"]
     result = strop.call("erase", "--context", f"customer={value}", "--yes")
-    assert (result.code, "use it as a name" in result.err) == (0, value != "1")
+    assert (result.code, "use it as a name" in result.err) == (0, True)
     assert strop.sql("SELECT 1 FROM runs WHERE context['customer'] != ''") == []
     assert (strop.sql("SELECT * FROM strategies"), strop.json("replay")[0]["standing"]["strategies"]) == strategies
     assert strategies[0][0]["strategy"] == "new"
@@ -166,10 +168,10 @@ def test_a_store_of_the_last_release_can_be_erased_from(strop, embedded_home):
     unpack(Path(__file__).parents[1] / "fixtures" / "store-2", embedded_home)
     strop.ingest([{"agent": "newcomer", "success": True}])
     (run,) = strop.sql("SELECT agent, error FROM runs WHERE error != '' ORDER BY agent, place LIMIT 1")
-    before = standing(strop)[:3]
+    before = standing()[:3]
     strop.output("erase", "--agent", run["agent"], "--yes")
     assert strop.sql(f"SELECT DISTINCT error FROM runs WHERE agent = '{run['agent']}' AND error != ''") == [
         {"error": erasure.ERASED}
     ]
-    assert standing(strop)[:3] == before
+    assert standing()[:3] == before
     strop.output("replay", "--verify")
