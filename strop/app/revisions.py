@@ -60,8 +60,8 @@ _STEPS = """
     ) ORDER BY number
 """
 _KINDS = """
-    SELECT change_kind, count() AS revisions, sum(c.fixes) AS fixes, sum(c.regressions) AS regressions,
-        countIf(reading = 'improving') AS improving
+    SELECT change_kind, count() AS revisions, sum(c.better) AS better, sum(c.worse) AS worse,
+        sum(c.fixes) AS fixes, sum(c.regressions) AS regressions, countIf(reading = 'improving') AS improving
     FROM convergence AS c WHERE agent = {agent:String} AND change_kind IS NOT NULL
     GROUP BY change_kind ORDER BY fixes - regressions DESC, change_kind
 """
@@ -86,7 +86,9 @@ class Change(Result):
     z: float
     reading: Reading
     advice: str
-    fixes: int
+    better: int = Field(description="Tasks whose pass rate rose. The reading weighs all of them.")
+    worse: int
+    fixes: int = Field(description="Those of them that rose beyond the noise of reruns.")
     regressions: int
     fixed: list[str]
     regressed: list[str]
@@ -189,6 +191,8 @@ class Baseline(Result):
 class KindOfChange(Result):
     change_kind: str
     revisions: int
+    better: int
+    worse: int
     fixes: int
     regressions: int
     improving: int

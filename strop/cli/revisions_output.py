@@ -29,10 +29,10 @@ def _print_loop(loop: Loop) -> None:
         say(f"Runs have gone back to {loop.returned_to}, so the next revision will be compared with that.")
     say()
     print_table(
-        ("Revision", "Against", "Tasks", "Fixed", "Regressed", "Interference", "Before", "After", "Change", "Reading"),
+        ("Revision", "Against", "Tasks", "Better", "Worse", "Interference", "Before", "After", "Change", "Reading"),
         (
             (
-                *(one_line(step.revision, 20), one_line(step.previous, 20), step.tasks, step.fixes, step.regressions),
+                *(one_line(step.revision, 20), one_line(step.previous, 20), step.tasks, step.better, step.worse),
                 None if step.interference is None else len(step.interference),
                 *(percent(step.success_before), percent(step.success_after)),
                 *(step.change_kind and one_line(step.change_kind, 30), step.reading),
@@ -44,18 +44,18 @@ def _print_loop(loop: Loop) -> None:
         say(f"{earlier:,} earlier: raise --limit to see them.")
     if loop.kinds:
         say()
-        columns = "Kind of change", "Revisions", "Fixed", "Regressed", "Improving"
-        print_table(columns, (list(it.model_dump().values()) for it in loop.kinds))
+        columns = "Kind of change", "Revisions", "Better", "Worse", "Improving"
+        print_table(columns, ((it.change_kind, it.revisions, it.better, it.worse, it.improving) for it in loop.kinds))
     _print_residual(loop.residual)
 
 
 def print_comparison(result: SideComparison, is_check: bool) -> None:
     sides = f"{result.by} {one_line(result.before, 40)} to {one_line(result.after, 40)}"
     if result.tasks:
-        say(f"From {sides}: {result.fixes:,} fixed, {result.regressions:,} regressed ({result.reading}).")
-        say(result.advice)
-        unshared = f"; {result.unshared_tasks:,} more ran on one only" if result.unshared_tasks else ""
-        say(f"{counted(result.tasks, 'task')} ran on both{unshared}. p = {result.p_value:.2g}.")
+        say(f"From {sides}: {result.reading} (p = {result.p_value:.2g}). {result.advice}")
+        unshared = f" {result.unshared_tasks:,} more ran on one only." if result.unshared_tasks else ""
+        moved = f"{result.better:,} did better and {result.worse:,} worse"
+        say(f"Of {counted(result.tasks, 'task')} that ran on both, {moved}.{unshared}")
     else:
         say(f"From {sides}: no task ran on both.")
     if result.noise is not None:

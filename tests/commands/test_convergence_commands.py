@@ -33,7 +33,7 @@ def test_a_loop_and_two_of_its_revisions(strop):
     assert "a: unknown. Not known yet: new has not run 99 of the 100 tasks of v3" in strop.output("convergence")
     barely_run = strop.call("compare", "v3", "new", "--check")
     assert (barely_run.code, "fewer than half" in barely_run.out) == (1, True)
-    assert "26 fixed, 15 regressed" in strop.output("compare", "v0", "v3")
+    assert "26 did better and 15 worse" in strop.output("compare", "v0", "v3")
     assert len(strop.json("compare", "v0", "v3", "--target", "task-9*")["interference"]) == 5
     for target in "category:assertion", f"pattern:{residual['pattern_id'][:6]}":
         assert strop.json("compare", "v0", "v3", "--target", target)["interference"] == []

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from strop.app.rejects import list_rejection_problems
+from strop.cli.calling import call
 from strop_schemas import limits
 from tests.support import traffic
 
@@ -134,3 +136,21 @@ def test_what_cannot_be_read_exits_2_with_one_line(strop, tmp_path, monkeypatch,
         (tmp_path / "bad").write_bytes(content)
     code, out, err = strop.call("ingest", "--dry-run", *flags, tmp_path / "bad")
     assert (code, out, err.count("\n")) == (2, "", 1) and cause in err
+
+
+def test_rejected_rows_group_by_their_problem_whatever_values_they_held(strop):
+    rows = [
+        line
+        for n in range(1, 4)
+        for line in (
+            json.dumps(GOOD | {"success": f"it's {n}"}),
+            json.dumps(GOOD | {"score": n + 1, "tokens": -n}),
+            json.dumps({"agent": "a", "type": f"kind {n}"}),
+            json.dumps(GOOD)[: -n * 2],
+        )
+    ]
+    (strop.folder / "bad.jsonl").write_text("\n".join([json.dumps(GOOD), *rows[:-1], "{}"]))
+    strop.call("ingest", strop.folder / "bad.jsonl")
+    problems = call(list_rejection_problems, agent="a")
+    assert [it.count for it in problems.items][:3] == [3, 3, 3]
+    assert sum(it.count for it in problems.items) == 11

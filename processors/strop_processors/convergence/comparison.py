@@ -26,6 +26,9 @@ class Comparison(NamedTuple):
     """Only tasks that ran on both sides count, and each counts once however often it ran."""
 
     tasks: int
+    # Tasks whose pass rate rose and fell at all. The next two are those that did so beyond the noise.
+    better: int
+    worse: int
     fixed: list[str]
     regressed: list[str]
     # Tasks whose pass rate differs, but by no more than the noise explains.
@@ -63,6 +66,8 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     changed = [(task, _terms(table).gain) for task, table in tables.items() if table in real] if real else []
     return Comparison(
         tasks=tasks,
+        better=sum(count for it, count in terms if it.gain > 0),
+        worse=sum(count for it, count in terms if it.gain < 0),
         fixed=sorted(task for task, gain in changed if gain > 0),
         regressed=sorted(task for task, gain in changed if gain < 0),
         within_noise=sum(count for it, count in terms if it.gain) - len(changed),

@@ -171,6 +171,8 @@ class Convergence(Learner[ConvergenceState]):
             previous=before,
             returned_to=None,
             tasks=found.tasks,
+            better=found.better,
+            worse=found.worse,
             fixes=len(found.fixed),
             regressions=len(found.regressed),
             fixed=found.fixed[:_NAMED_TASKS],
@@ -195,6 +197,6 @@ class Convergence(Learner[ConvergenceState]):
             return
         facts = structs.asdict(row) | {"reading_before": self.state.decided}
         self.state.decided = row.reading
-        counts = f"{row.fixes} fixed, {row.regressions} regressed"
+        counts = f"of {row.tasks:,} tasks, {row.better:,} did better and {row.worse:,} worse"
         summary = f"Revision {row.revision} reads as {row.reading}: {counts}. {row.advice}"
         self.agent.decide("convergence_changed", row.revision, summary, facts)

@@ -1,5 +1,6 @@
 """What is kept of input that could not be accepted."""
 
+import re
 from typing import ClassVar, Literal, Self
 
 import msgspec
@@ -19,8 +20,12 @@ class _Named(msgspec.Struct):
 def _agent_in(raw: bytes) -> str:
     try:
         return msgspec.json.decode(raw, type=_Named).agent
-    except (ValueError, RecursionError):
+    except msgspec.ValidationError:
         return ""
+    except (ValueError, RecursionError):
+        # Such as a line that was cut off.
+        found = re.search(rb'"agent"\s*:\s*"([^"\\]*)"', raw) if raw.lstrip().startswith(b"{") else None
+        return found[1].decode() if found and found[1].isascii() else ""
 
 
 class Rejection(Event):

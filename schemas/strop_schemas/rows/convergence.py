@@ -17,6 +17,8 @@ class ConvergenceRow(Row):
     # Set on the latest revision while an earlier one is running instead.
     returned_to: str | None
     tasks: int
+    better: int
+    worse: int
     fixes: int
     regressions: int
     # The first few names of each.

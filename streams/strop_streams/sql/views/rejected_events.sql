@@ -4,7 +4,10 @@ SELECT
     origin,
     cause,
     replaceRegexpAll(
-        replaceRegexpOne(cause, '(?s)(, got |^\\w+: )(?:[\'"\\[{].*[\'"\\]}…]|[-\\d.e+]+|True|False)( |$)', '\\1…\\2'),
+        replaceRegexpOne(
+            replaceRegexpAll(cause, ', got .*?(; [\\w.]+(?::| is )|$)', '\\1'),
+            '(\\w): (?:[\'"\\[{].*[\'"\\]}…]|[-\\d.e+]+|True|False) (is|may|has|does) ', '\\1: … \\2 '
+        ),
         '(column|line|has|so) [\\d,]+', '\\1 …'
     ) AS problem,
     raw,
