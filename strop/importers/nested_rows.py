@@ -27,8 +27,11 @@ def lists_of_objects(document: Fields, prefix: str = "") -> Iterator[str]:
 
 
 def _share(value: Any) -> float | None:
-    value = _INSPECT_GRADES.get(value.lower()) if isinstance(value, str) else value
-    return float(value) if isinstance(value, int | float) and 0 <= value <= 1 else None
+    try:
+        share = float(_INSPECT_GRADES.get(str(value).lower(), value))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return share if 0 <= share <= 1 else None
 
 
 def _items(value: Any) -> list[tuple[str, Any]]:
