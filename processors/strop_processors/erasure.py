@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from strop_processors.agent import Agent
 
 RUNS_ERASED = "runs_erased"
+PSEUDONYM = re.compile(r"erased-[0-9a-f]{10}")
 WORD = re.compile(r"[^\W_]+")
 
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)?")

@@ -7,7 +7,9 @@ import msgspec
 
 from strop_processors import versions
 from strop_schemas.json_codec import encode_lines
-from strop_streams.log import CHECKPOINT, Batch, Log, Positions, Sealed, history_moved
+from strop_streams.event_keys import event_keys
+from strop_streams.log import CHECKPOINT, ERASED_KEYS, Batch, Log, Positions, Sealed, history_moved
+from strop_streams.shards import only_agents
 
 EXPORT_VERSION = 2
 # Of the file's own lines: the first, the last, those of checkpoints, and those that say whether the events after them
@@ -31,14 +33,18 @@ def export_lines(log: Log, covers: Callable[[str], bool] | None = None) -> Itera
     for part in log.read_sealed() if checkpoints else ():
         if not covers or covers(part.agent):
             yield _sealed_lines(part)
+    # On Kafka, an erased run that is sent again lies in the topic, though it is never learned.
+    erased = {int(key) for part in log.read_sealed(ERASED_KEYS) for key in part.data.split()}
     were_learned = True
     for batch, are_learned in split_at(log.read({}, log.ends()), learned):
         if are_learned != were_learned:
             were_learned = are_learned
             yield _line(type=HEADER_TYPE, learned=are_learned)
-        events = [event for event in batch.events if covers(event.agent)] if covers else batch.events
+        events = list((only_agents(batch, covers) if covers else batch).events)
+        if erased:
+            events = [event for event, key in zip(events, event_keys(events), strict=True) if key not in erased]
         counts["events"] += len(events)
-        yield encode_lines(list(events))
+        yield encode_lines(events)
     if checkpoints != list(log.read_sealed(CHECKPOINT)):
         raise history_moved()
     yield _line(type=HEADER_TYPE, **counts)

@@ -62,7 +62,8 @@ def shop(strop, shop_home, embedded_home):
 def standing():
     queries = (
         "SELECT agent, run_id, success, strategy, cost_usd, pattern_id FROM runs ORDER BY agent, place",
-        "SELECT decision_id, kind, strategy FROM decisions WHERE kind != 'runs_erased' ORDER BY agent, seq",
+        "SELECT decision_id, kind, strategy FROM decisions"
+        " WHERE kind NOT IN ('runs_erased', 'lesson_retired') ORDER BY agent, seq",
         "SELECT * FROM strategies ORDER BY agent",
         "SELECT agent, pattern_id, count FROM patterns ORDER BY agent, pattern_id",
         "SELECT * FROM runs WHERE context['customer'] = 'globex' OR agent = 'other' ORDER BY agent, place",
@@ -90,8 +91,8 @@ def test_a_customer_leaves_every_file_and_all_else_stands(shop, embedded_home):
     ]
     assert len(shop.sql("SELECT 1 FROM rejected_events WHERE raw LIKE '%globex%'")) == 1
     verdict = shop.json("replay", "--verify")
-    others = len(shop.sql("SELECT 1 FROM decisions WHERE agent = 'other'"))
-    assert (verdict["decisions"] - verdict["sealed"], verdict["tables_checked"]) == (others + 1, True)
+    derived = len(shop.sql("SELECT 1 FROM decisions WHERE agent = 'other'")) + len(erased["decisions"])
+    assert (verdict["decisions"] - verdict["sealed"], verdict["tables_checked"]) == (derived, True)
 
 
 def test_nothing_brings_it_back_and_learning_goes_on(shop, embedded_home, monkeypatch, tmp_path):
