@@ -29,8 +29,13 @@ TOOLS = {
     "compare_sides": Access.read,
     "list_flaky_tasks": Access.read,
     "list_lessons": Access.read,
+    "list_experiments": Access.read,
+    "get_experiment": Access.read,
     "list_decisions": Access.read,
     "suggest_lesson": Access.steer,
+    "start_experiment": Access.steer,
+    "stop_experiment": Access.steer,
+    "approve_proposal": Access.approve,
     "approve_lesson": Access.approve,
 }
 
