@@ -1,5 +1,6 @@
 """How numbers read, in the terminal and on the dashboard."""
 
+import re
 from collections.abc import Sequence
 from math import floor, log10
 from typing import Any
@@ -9,6 +10,12 @@ Row = dict[str, Any]
 
 _ITEMS_SHOWN = 8
 _CHOICES_SHOWN = 5
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """With control characters escaped, apart from tabs and line breaks."""
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], str(text))
 
 
 def percent(share: float | None) -> str:

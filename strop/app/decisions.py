@@ -25,6 +25,7 @@ class StoredDecision(Decision):
 
 class ListDecisions(TimedListing):
     kind: Name | None = Field(None, description="Without it, all but the routine `weights_refreshed`.")
+    kinds: list[Name] = Field([], max_length=100, description="Or any of these.")
     subject: Text | None = None
     experiment: Name | None = None
     strategy: Name | None = None
@@ -36,11 +37,19 @@ def list_decisions(session: Session, request: ListDecisions) -> Page[StoredDecis
     """Decisions with their evidence, newest first. `search` looks in the summary, the subject and the id."""
     where = Filter(request).between("time").search("summary", "subject", "decision_id")
     where.equal("kind", "subject", "experiment", "strategy", "task")
-    if not request.kind:
+    if request.kinds:
+        where.add("kind IN {kinds:Array(String)}", kinds=request.kinds)
+    elif not request.kind:
         where.add("kind != 'weights_refreshed'")
     # Not by `time`: runs bring their own, so a rollback could come before what it undid.
     order = "seq DESC" if request.agent else "logged_at DESC, agent, seq DESC"
     return paged(session, StoredDecision, "SELECT * FROM decisions", where, order)
+
+
+@question()
+def list_decision_kinds(session: Session, request: Request) -> list[str]:
+    """The kinds of decision that have been made."""
+    return [row["kind"] for row in session.query("SELECT DISTINCT kind FROM decisions ORDER BY kind")]
 
 
 class GetDecision(Request):

@@ -6,16 +6,21 @@ from typing import Any
 from pydantic import Field
 
 from strop.app.core import Filter, Page, Request, Result, Session, TimedListing, paged, question, the_only
+from strop.app.core.paging import as_page, rows_of_page
+from strop.app.traces import trace_url
 from strop.formats import quoted
 from strop_schemas.fields import Name, Text
 
 _NEWEST_FIRST = "time DESC, log_offset DESC, log_partition"
+_IN_FULL = """
+    SELECT * FROM runs WHERE log_partition IN {partitions:Array(UInt16)} AND log_offset IN {offsets:Array(UInt64)}
+"""
+# A ClickHouse server limits the length of a parameter.
+_POSITIONS_A_QUERY = 2_000
 _REJECTED_CHARS = 4_000
 
 
-class StoredRun(Result):
-    """A row of the `runs` view: the run with its latest mark, score and pattern."""
-
+class _RunRow(Result):
     agent: str
     run_id: str
     time: datetime = Field(description="Its timestamp, or else when it was logged.")
@@ -27,6 +32,7 @@ class StoredRun(Result):
     scores: dict[str, float]
     duration_ms: float | None
     cost_usd: float | None
+    cost_estimated: bool
     tokens: int | None
     error: str | None
     failed_steps: list[dict[str, Any]]
@@ -44,10 +50,17 @@ class StoredRun(Result):
     place: int = Field(description="How many of the agent's events had been accepted.")
 
 
+class StoredRun(_RunRow):
+    """A row of the `runs` view: the run with its latest mark, score and pattern."""
+
+    trace_url: str | None = Field(description="The run in the team's tracing tool.")
+
+
 class ListRuns(TimedListing):
     success: bool | None = None
     run_id: Text | None = None
     task: Text | None = None
+    slot: Name | None = None
     experiment: Name | None = Field(None, description="In any slot.")
     strategy: Name | None = Field(None, description="In any slot; with `experiment`, in that one's.")
     revision: Name | None = None
@@ -55,6 +68,9 @@ class ListRuns(TimedListing):
     pattern_id: Name | None = None
     cause: Name | None = None
     trace_id: Name | None = None
+    failed_tool: Text | None = Field(None, description="Only runs in which a step with this tool failed.")
+    first_place: int | None = Field(None, ge=0, le=2**63 - 1, description="With `agent`: from this place on.")
+    last_place: int | None = Field(None, ge=0, le=2**63 - 1)
 
 
 @question()
@@ -62,10 +78,25 @@ def list_runs(session: Session, request: ListRuns) -> Page[StoredRun]:
     """Runs, newest first. `search` looks in the error, the task and the id."""
     where = Filter(request).between("time").search("error", "task", "run_id")
     where.equal("success", "run_id", "task", "revision", "source", "pattern_id", "cause", "trace_id")
-    if drawn := {name: it for name in ("experiment", "strategy") if (it := getattr(request, name))}:
+    if drawn := {name: it for name in ("slot", "experiment", "strategy") if (it := getattr(request, name))}:
         own, other = (" AND ".join(f"{it}{name} = {{{name}:String}}" for name in drawn) for it in ("", "other."))
         where.add(f"({own}) OR arrayExists(other -> ifNull({other}, false), other_slots)", **drawn)
-    return paged(session, StoredRun, "SELECT * FROM runs", where, _NEWEST_FIRST)
+    if request.failed_tool:
+        where.add("arrayExists(step -> step.tool = {tool:String}, failed_steps)", tool=request.failed_tool)
+    if request.first_place is not None:
+        where.add("place >= {first:UInt64}", first=request.first_place)
+    if request.last_place is not None:
+        where.add("place <= {last:UInt64}", last=request.last_place)
+    # The page's runs are found on few columns, and then read in full by the table's key.
+    found, total = rows_of_page(session, _RunRow, "SELECT log_partition, log_offset FROM runs", where, _NEWEST_FIRST)
+    positions = [(row["log_partition"], row["log_offset"]) for row in found]
+    rows = {}
+    for start in range(0, len(positions), _POSITIONS_A_QUERY):
+        partitions, offsets = zip(*positions[start : start + _POSITIONS_A_QUERY], strict=True)
+        for row in session.query(_IN_FULL, partitions=list(set(partitions)), offsets=list(offsets)):
+            rows[row["log_partition"], row["log_offset"]] = row
+    runs = [StoredRun(**row, trace_url=trace_url(row["trace_id"])) for row in map(rows.get, positions) if row]
+    return as_page(runs, total, request)
 
 
 class GetRun(Request):
@@ -99,7 +130,7 @@ class ListRejected(TimedListing):
     problem: Text | None = None
 
 
-@question()
+@question(new_agents=True)
 def list_rejected(session: Session, request: ListRejected) -> Page[RejectedEvent]:
     """Events that were not accepted, newest first, each with the cause."""
     where = Filter(request).between("time").equal("cause", "problem").search("cause", "origin", "r.raw")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,12 +9,7 @@ from shutil import get_terminal_size
 from typing import Any
 
 from strop.cli.tables import table_lines
-
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def printable(text: object) -> str:
-    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], str(text))
+from strop.formats import printable as printable
 
 
 @contextmanager

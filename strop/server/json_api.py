@@ -17,7 +17,7 @@ from strop.connections.remote import NOTICES_HEADER, PREFIX
 from strop.formats import quoted
 from strop.server.access import TheSession
 from strop.server.bodies import parse_body
-from strop.server.json_api_schema import takes_get
+from strop.server.json_api_schema import query_fields
 from strop_schemas.errors import NotFound, StropError
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
@@ -32,10 +32,8 @@ async def call_operation(name: str, request: Request, session: TheSession) -> Re
     operation = operations().get(name)
     if operation is None:
         raise NotFound(f"this server has no operation {quoted(name)}: /docs lists them")
-    if request.method == "GET" and not takes_get(operation):
-        raise HTTPException(405, f"{name} takes POST", {"Allow": "POST"})
     operation.check_role(session.caller)
-    fields = _fields_in_query(request) if request.method == "GET" else await _fields_in_body(request)
+    fields = _fields_in_query(request, operation) if request.method == "GET" else await _fields_in_body(request)
     if (key := request.headers.get("idempotency-key")) and issubclass(operation.request_type, Action):
         fields.setdefault("idempotency_key", key)
     asked = operation.request(fields)
@@ -51,11 +49,16 @@ async def answer(operation: Operation[Any, Any], session: Session, request: core
     return await asyncio.get_running_loop().run_in_executor(threads, operation.answer, session, request)
 
 
-def _fields_in_query(request: Request) -> dict[str, Any]:
+def _fields_in_query(request: Request, operation: Operation[Any, Any]) -> dict[str, Any]:
+    if (is_list := query_fields(operation)) is None:
+        raise HTTPException(405, f"{operation.name} takes POST", {"Allow": "POST"})
+    fields: dict[str, Any] = {}
     for name in request.query_params:
-        if len(request.query_params.getlist(name)) > 1:
+        values = request.query_params.getlist(name)
+        if len(values) > 1 and not is_list.get(name):
             raise StropError(f"{quoted(name)} is given more than once")
-    return dict(request.query_params)
+        fields[name] = values if is_list.get(name) else values[0]
+    return fields
 
 
 async def _fields_in_body(request: Request) -> dict[str, Any]:

@@ -21,12 +21,20 @@ class Problem(BaseModel):
 
 
 @cache
-def takes_get(operation: Operation[Any, Any]) -> bool:
-    """Whether it is a question whose fields all fit in a query string."""
+def query_fields(operation: Operation[Any, Any]) -> dict[str, bool] | None:
+    """If it is a question whose fields all fit in a query string: whether each is a list, given once for each item."""
     schema = operation.request_type.model_json_schema()
-    kinds = [it for field in schema["properties"].values() for it in field.get("anyOf", [field])]
-    kinds = [schema["$defs"][it["$ref"].rpartition("/")[2]] if "$ref" in it else it for it in kinds]
-    return not operation.is_action and all(it.get("type") in _SCALARS for it in kinds)
+
+    def types(field: Schema) -> set[str | None]:
+        if "$ref" in field:
+            return {schema["$defs"][field["$ref"].rpartition("/")[2]].get("type")}
+        parts = [*field.get("anyOf", ()), *([field["items"]] if "items" in field else ())]
+        return ({field.get("type")} if "anyOf" not in field else set()).union(*map(types, parts))
+
+    by_name = {name: types(field) for name, field in schema["properties"].items()}
+    if operation.is_action or any(it - {*_SCALARS, "array"} for it in by_name.values()):
+        return None
+    return {name: "array" in it for name, it in by_name.items()}
 
 
 def describe_operations() -> tuple[Schema, Schema]:
@@ -53,7 +61,7 @@ def describe_operations() -> tuple[Schema, Schema]:
                 "503": {"description": "The store is away: send the same again.", **problem},
             },
         }
-        if takes_get(operation):
+        if query_fields(operation) is not None:
             method = {"get": entry | {"parameters": _parameters(definitions[request["$ref"].rpartition("/")[2]])}}
         else:
             method = {"post": entry | {"requestBody": _json(request)}}

@@ -5,7 +5,7 @@ import sys
 
 from pythonjsonlogger.json import JsonFormatter
 
-from strop.cli.terminal import printable
+from strop.formats import printable
 
 
 class _TerminalFormatter(logging.Formatter):

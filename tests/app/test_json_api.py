@@ -29,6 +29,11 @@ def test_lists_are_filtered_ordered_and_paged_with_totals(server):
     assert runs(**hour, order="place", limit=1)["items"][0]["run_id"] == "shop-60"
     assert [it["run_id"] for it in runs(search=" PAYROLL is ", success=False)["items"]] == ["payroll-failed"]
     assert runs(experiment="shop-trial")["total"] == 400
+    assert runs(slot="default", agent="shop", first_place=5, last_place=7, failed_tool="x")["total"] == 0
+    assert runs(slot="default", agent="shop", first_place=5, last_place=7)["total"] == 3
+    kinds = ["experiment_won", "task_quarantined"]
+    decisions = server.get("/api/list_decisions", params={"kinds": kinds}, auth=("", server.operator)).json()["data"]
+    assert sorted(it["kind"] for it in decisions["items"]) == sorted(kinds * 2)
     assert runs(search="' OR 1 --")["total"] == 0
 
 

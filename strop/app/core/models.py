@@ -7,8 +7,7 @@ from strop_schemas.fields import Name, Text
 
 
 class Request(BaseModel):
-    """A field named `agent` is checked against the caller's agents and the store's before the function runs."""
-
+    # A field named `agent` is checked against the caller's agents and the store's before the function runs.
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 

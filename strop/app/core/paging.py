@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from strop.app.core.models import Request, Result
 from strop.app.core.session import Session
-from strop.formats import quoted
+from strop.formats import Row, quoted
 from strop_schemas.errors import StropError
 from strop_schemas.fields import Name, Text, Timestamp
 
@@ -79,14 +79,21 @@ class Filter:
 
 def paged(session: Session, item: type[Item], select: str, where: Filter, order: str) -> Page[Item]:
     """`select` stops before WHERE. `order` is the default and breaks ties, so it must leave none."""
+    rows, total = rows_of_page(session, item, select, where, order)
+    return as_page([item.model_validate(row) for row in rows], total, where.request)
+
+
+def rows_of_page(
+    session: Session, item: type[BaseModel], select: str, where: Filter, order: str
+) -> tuple[list[Row], int]:
+    """With the total. The request may order by any plain field of `item`."""
     request = where.request
     if request.order:
         column, is_descending = _sort_field(item, request.order)
         order = f"{column} {'DESC' if is_descending else 'ASC'}, {order}"
     sql = f"{select} WHERE {where} ORDER BY {order} LIMIT {request.limit} OFFSET {request.offset}"
     with session.database() as database:
-        rows, total = database.query_with_total(sql, **where.parameters)
-    return _page([item.model_validate(row) for row in rows], total, request)
+        return database.query_with_total(sql, **where.parameters)
 
 
 def page_of(items: Sequence[Item], request: Listing) -> Page[Item]:
@@ -96,10 +103,10 @@ def page_of(items: Sequence[Item], request: Listing) -> Page[Item]:
         known = [it for it in items if getattr(it, name) is not None]
         known.sort(key=lambda it: getattr(it, name), reverse=is_descending)
         items = known + [it for it in items if getattr(it, name) is None]
-    return _page(list(items[request.offset : request.offset + request.limit]), len(items), request)
+    return as_page(list(items[request.offset : request.offset + request.limit]), len(items), request)
 
 
-def _page(items: list[Item], total: int, request: Listing) -> Page[Item]:
+def as_page(items: list[Item], total: int, request: Listing) -> Page[Item]:
     end = request.offset + request.limit
     return Page.model_construct(items=items, total=total, next_offset=end if end < total else None)
 
