@@ -14,7 +14,7 @@ class RejectionProblem(Result):
     last_seen: datetime
 
 
-@question()
+@question(new_agents=True)
 def list_rejection_problems(session: Session, request: TimedListing) -> Page[RejectionProblem]:
     """Rejected events grouped by what is wrong with them, commonest first. `list_rejected` gives the events."""
     matching = Filter(request).between("time").search("cause", "origin", "raw")
