@@ -1,1 +1,1 @@
-"""The dashboard: pages that are rendered on the server from the public views, and only read."""
+"""The dashboard: pages rendered on the server from `strop.app`, and forms for an operator's actions."""

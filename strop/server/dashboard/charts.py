@@ -2,9 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from typing import Any, Literal
 
+from strop.app.decisions import StoredDecision
+from strop.app.history import Stretch
 from strop.formats import dollars, duration, percent
+from strop.server.dashboard.tones import tone_of
 
 Unit = Literal["percent", "points", "duration", "dollars", "count"]
 Values = Sequence[float | None]
@@ -51,8 +55,8 @@ class Chart:
     names: Sequence[str]
     series: list[Series]
     marks: Sequence[Marker] = field(default=())
-    # Whether the axis shows `names` rather than numbers.
-    is_named: bool = False
+    # With dates, x is seconds since 1970.
+    axis: Literal["numbers", "names", "dates"] = "numbers"
 
     def rule(self, label: str, value: float | None) -> "Chart":
         """Adds a level to compare with, if there is one."""
@@ -76,3 +80,19 @@ class Chart:
 
     def spec(self) -> dict[str, Any]:
         return asdict(self) | {"texts": self.texts()}
+
+
+def over_history(
+    title: str, unit: Unit, history: Sequence[Stretch], series: Series, flagged: Sequence[StoredDecision] = ()
+) -> Chart:
+    """By date if the stretches have times in order, as they do not when a file without any arrived at once."""
+    names = [f"{it.runs:,} runs, to {it.last_time:%d %b %Y, %H:%M}" for it in history]
+    has_dates = len(history) > 1 and all(one.last_time < other.last_time for one, other in pairwise(history))
+    x = [it.last_time.timestamp() if has_dates else it.last_place for it in history]
+
+    def position(decision: StoredDecision) -> float:
+        # By its place among the runs, since an operator's clock need not be theirs.
+        return next((at for at, it in zip(x, history, strict=True) if it.last_place >= decision.place), x[-1])
+
+    marks = [Marker(position(it), str(number), tone_of(it.kind)) for number, it in enumerate(flagged, 1) if x]
+    return Chart(title, unit, "Date" if has_dates else "Event", x, names, [series], marks, "dates" if has_dates else "numbers")

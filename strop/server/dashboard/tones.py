@@ -3,15 +3,17 @@
 _WORDS = {
     "good": """
         improving converged won applied active passed removes falling stopped experiment_won strategy_applied
-        strategy_confirmed flaky_cleared task_released lesson_promoted
+        strategy_confirmed flaky_cleared task_released lesson_promoted regression_recovered improvement_detected kept
+        serving
     """,
     "bad": """
         declining regressing failed broken critical brings rising rolled_back rollback cycle rejected
-        strategy_rolled_back pattern_spiked pattern_returned win_withdrawn lesson_rolled_back
+        strategy_rolled_back pattern_spiked pattern_returned win_withdrawn lesson_rolled_back regression
+        regression_detected
     """,
     "warn": """
         held hold stalling flaky high failing quarantined new pattern experiment_held pattern_detected
-        flaky_detected task_quarantined drift_detected
+        flaky_detected task_quarantined unjoined suspect
     """,
     "info": """
         running testing open proposal proposed canary lesson experiment_started experiment_resumed strategy_proposed

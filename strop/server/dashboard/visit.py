@@ -1,34 +1,41 @@
 """One request for a page: its filters, which live in the URL, and its lists, which come a page at a time."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, Generic, TypeVar
 from urllib.parse import urlencode
 
-from strop.formats import Row
-from strop_streams.store import Store
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from strop.app.core import Operation, Page, Role, Session
+from strop.formats import Row, quoted
+from strop_schemas.errors import NotFound
+
+Item = TypeVar("Item", bound=BaseModel)
+Out = TypeVar("Out")
 
 PAGE_ROWS = 25
+RANGES = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(days=7), "month": timedelta(days=30)}
 
-_MOST_DIGITS = 9
-_NOT_FILTERS = ("page", "sort", "history", "attention")
-
-
-class Missing(Exception):
-    """The URL names something that the store does not hold."""
+_MOST_DIGITS = 7
+_NOT_FILTERS = ("page", "sort", "attention")
+# The URL's shorter names for fields of a request.
+_FIELDS = {"q": "search", "sort": "order"}
 
 
 @dataclass
-class Listing:
-    rows: list[Row]
+class Listing(Generic[Item]):
+    rows: list[Item]
     total: int
     page: int
     size: int
     # The parameter of the URL that holds `page`.
     parameter: str
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Item]:
         return iter(self.rows)
 
     def __len__(self) -> int:
@@ -40,25 +47,19 @@ def url(path: str, /, **parameters: object) -> str:
     return f"{path}?{query}" if query else path
 
 
-def first_of(rows: list[Row], missing: str) -> Row:
-    if not rows:
-        raise Missing(missing)
-    return rows[0]
-
-
-def together(*readers: Callable[[], Row]) -> Row:
-    """Runs the parts of a page side by side, since planning a query takes one core, and joins what they return."""
-    with ThreadPoolExecutor(len(readers), "strop-page") as pool:
-        return {name: value for part in pool.map(lambda read: read(), readers) for name, value in part.items()}
+def together(**parts: Callable[[], object]) -> Row:
+    """Asks for the parts of a page side by side, since planning a query takes one core."""
+    with ThreadPoolExecutor(len(parts), "strop-page") as pool:
+        return dict(zip(parts, pool.map(lambda ask: ask(), parts.values()), strict=True))
 
 
 @dataclass
-class Visit:
-    """A filter that makes no sense counts as not set, so that an old or mangled link still shows its page."""
+class Address:
+    """All that the frame of a page needs, so that it can be shown to a caller who is not known."""
 
     path: str
     parameters: Mapping[str, str]
-    store: Store
+    server: str
 
     @property
     def agent(self) -> str:
@@ -66,13 +67,11 @@ class Visit:
 
     @property
     def is_filtered(self) -> bool:
-        return any(value for name, value in self.parameters.items() if name not in _NOT_FILTERS)
+        """The agent only says whose list it is."""
+        return any(value for name, value in self.parameters.items() if name not in (*_NOT_FILTERS, "agent"))
 
     def text(self, name: str) -> str:
         return self.parameters.get(name, "")
-
-    def choice(self, name: str, choices: Collection[str]) -> str:
-        return self.text(name) if self.text(name) in choices else ""
 
     def number(self, name: str) -> int:
         text = self.text(name)
@@ -82,24 +81,53 @@ class Visit:
         """To this page with other filters. Unless they say otherwise, its main list starts again."""
         return url(self.path, **{**self.parameters, "page": None, **changes})
 
-    def where(self, *columns: str, searched: str = "") -> tuple[str, dict[str, str]]:
-        """A condition, and its parameters: each column equals its filter, and `searched` holds the filter `q`."""
-        values = {column: self.text(column) for column in columns if self.text(column)}
-        conditions = [f"{column} = {{{column}:String}}" for column in values]
-        if searched and (words := self.text("q").strip()):
-            values["q"] = words
-            search = "positionCaseInsensitive" if words.isascii() else "positionCaseInsensitiveUTF8"
-            conditions.append(f"({' OR '.join(f'{search}({it}, {{q:String}}) > 0' for it in searched.split())})")
-        return " AND ".join(conditions) or "true", values
+
+@dataclass
+class Visit(Address):
+    session: Session
+
+    @property
+    def may_act(self) -> bool:
+        return Role.operator in self.session.caller.roles
+
+    def ask(self, operation: Operation[Any, Out], **fields: Any) -> Out:
+        return operation(self.session, operation.request(fields))
+
+    def filters(self, operation: Operation[Any, Any], *names: str) -> Row:
+        """Those of the URL's parameters, as fields. One that makes no sense is left out, so that old links open."""
+        fields: Row = {}
+        for name in filter(self.text, names):
+            if name == "range":
+                with suppress(KeyError):
+                    fields.setdefault("since", datetime.now(UTC) - RANGES[self.text(name)])
+                continue
+            field = _FIELDS.get(name, name)
+            annotation = operation.request_type.model_fields[field].rebuild_annotation()
+            try:
+                fields[field] = TypeAdapter(annotation).validate_python(self.text(name))
+            except ValidationError:
+                self.session.notify(f"the filter {name} cannot be {quoted(self.text(name))}, so it is left out")
+        return fields
+
+    def sort(self, orders: Mapping[str, str]) -> Row:
+        """The order that the URL's `sort` names, as a field."""
+        return {"order": orders.get(self.text("sort"))}
 
     def listing(
-        self, sql: str, values: Mapping[str, Any], order: str, parameter: str = "page", size: int = PAGE_ROWS
-    ) -> Listing:
-        """The page of a query's rows that the URL asks for, or the first if there is no such page."""
-        query = f"SELECT * FROM ({sql}) ORDER BY {order} LIMIT {size}"
-        page = self.number(parameter) or 1
-        with self.store.database() as database:
-            rows, total = database.query_with_total(f"{query} OFFSET {(page - 1) * size}", **values)
-            if not rows and page > 1:
-                page, (rows, total) = 1, database.query_with_total(query, **values)
-        return Listing(rows, total, page, size, parameter)
+        self, operation: Operation[Any, Page[Item]], fields: Row, parameter: str = "page", size: int = PAGE_ROWS
+    ) -> Listing[Item]:
+        """The page that the URL asks for, or the first if there is no such page."""
+        # A name may end in a space, but more often one was pasted with it.
+        trimmed = {name: it.strip() or None if isinstance(it, str) and it else it for name, it in fields.items()}
+        if trimmed != fields:
+            with suppress(NotFound):
+                if listing := self._listing(operation, fields, parameter, size):
+                    return listing
+        return self._listing(operation, trimmed, parameter, size)
+
+    def _listing(self, operation: Operation[Any, Page[Item]], fields: Row, parameter: str, size: int) -> Listing[Item]:
+        number = self.number(parameter) or 1
+        page = self.ask(operation, **fields, limit=size, offset=(number - 1) * size)
+        if not page.items and number > 1:
+            number, page = 1, self.ask(operation, **fields, limit=size)
+        return Listing(page.items, page.total, number, size, parameter)

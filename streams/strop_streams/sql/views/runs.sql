@@ -56,6 +56,6 @@ LEFT ANY JOIN (
     GROUP BY run_key
 ) AS named ON named.run_key = r.run_key
 LEFT ANY JOIN (
-    SELECT bitXor(cityHash64(agent), xxh3(key)) AS pattern_key, JSONExtractString(body, 'into') AS survivor
-    FROM reports WHERE kind = 'pattern_merge'
+    SELECT bitXor(cityHash64(agent), xxh3(key)) AS pattern_key, `into` AS survivor
+    FROM report_pattern_merge
 ) AS merged ON merged.pattern_key = bitXor(cityHash64(r.agent), xxh3(ifNull(r.pattern_id, '')))

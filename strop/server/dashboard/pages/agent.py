@@ -1,81 +1,60 @@
-"""One agent: its trends with decisions marked on them, what it serves, and what it could try."""
+"""One agent: its regressions, its trends with decisions marked on them, what it serves, and what it could try."""
 
+from typing import Any
+
+from strop.app.agents import get_agent
+from strop.app.attention import list_attention
+from strop.app.core import Operation
+from strop.app.cycles import list_cycles
+from strop.app.decisions import StoredDecision, list_decisions
+from strop.app.experiments import list_routes, list_strategies
+from strop.app.history import Stretch, get_history
+from strop.app.lessons import list_lessons
+from strop.app.recommendations import list_opportunities, list_rankings
+from strop.app.regressions import list_regressions
 from strop.formats import Row
-from strop.server.dashboard.attention import attention
-from strop.server.dashboard.charts import Chart, Marker, Series, Unit
-from strop.server.dashboard.stretches import stretches
-from strop.server.dashboard.tones import tone_of
-from strop.server.dashboard.visit import Visit, first_of, together
-from strop.server.dashboard.window import window_of
+from strop.server.dashboard.charts import Chart, Series, Unit, over_history
+from strop.server.dashboard.visit import Listing, Visit, together
 
-_POINTS = 60
-_ROWS = 8
+_POINTS, _ROWS, _FLAGS = 60, 8, 9
 _MEASURES: dict[str, tuple[str, Unit]] = {
     "success_rate": ("Success", "percent"),
-    "duration_ms": ("Duration", "duration"),
-    "cost_usd": ("Cost", "dollars"),
+    "mean_duration_ms": ("Duration", "duration"),
+    "mean_cost_usd": ("Cost", "dollars"),
+    "mean_score": ("Score", "percent"),
 }
-_MEANS = """
-    avg(success) AS mean_success_rate, avg(duration_ms) AS mean_duration_ms, avg(cost_usd) AS mean_cost_usd,
-    max(time) AS last_time
-"""
-_MINE = "agent = {agent:String}"
 # The decisions that change what the agent does, or say that it has changed.
-_MARKED = f"""
-SELECT decision_id, kind, summary, place, time FROM decisions
-WHERE {_MINE} AND place >= {{first:UInt64}} AND kind IN (
-    'experiment_started', 'experiment_held', 'strategy_proposed', 'strategy_applied', 'strategy_rolled_back',
-    'drift_detected', 'pattern_spiked'
-)
-ORDER BY seq DESC LIMIT 9
-"""
-_LISTS = {
-    "cycles": ("SELECT * EXCEPT opportunities FROM cycles", "cycle DESC"),
-    "opportunities": ("SELECT * FROM opportunities", "context_key != '', gain DESC, slot, context_key, context_value"),
-    "lessons": (
-        "SELECT * FROM (SELECT * EXCEPT (checks, run_ids, origin) FROM lessons WHERE status != 'candidate')",
-        "indexOf(['canary', 'active', 'proposed'], status) DESC, trust DESC, lesson_id",
-    ),
-    "strategies": ("SELECT * FROM strategies", "slot != 'default', slot"),
-    "rankings": ("SELECT * FROM (SELECT * FROM rankings WHERE context_key = '')", "slot, rank, runs DESC, strategy"),
-}
+_FLAGGED = [
+    *("experiment_started", "experiment_held", "strategy_proposed", "strategy_applied", "strategy_rolled_back"),
+    *("regression_detected", "regression_recovered", "regression_accepted", "pattern_spiked"),
+]
 
 
 def agent(visit: Visit) -> Row:
-    return together(lambda: _trends(visit), lambda: _lists(visit), lambda: {"attention": attention(visit)})
+    found = visit.ask(get_agent, agent=visit.agent or None)
+    name, period = found.agent, visit.filters(get_history, "since", "until", "range")
+
+    def part(parameter: str, operation: Operation[Any, Any], size: int = _ROWS, **fields: object) -> Listing[Any]:
+        return visit.listing(operation, {"agent": name, **fields}, parameter, size)
+
+    data = together(
+        history=lambda: visit.ask(get_history, agents=[name], points=_POINTS, amounts=True, **period),
+        flagged=lambda: visit.ask(list_decisions, agent=name, kinds=_FLAGGED, limit=_FLAGS, **period),
+        regressions=lambda: visit.ask(list_regressions, agent=name).items if found.regressions else [],
+        attention=lambda: part("attention", list_attention),
+        strategies=lambda: part("strategies", list_strategies),
+        routes=lambda: part("routes", list_routes, 20, serving=True),
+        rankings=lambda: part("rankings", list_rankings, context_key=""),
+        opportunities=lambda: part("opportunities", list_opportunities),
+        lessons=lambda: part("lessons", list_lessons),
+        cycles=lambda: part("cycles", list_cycles),
+    )
+    return data | {"agent": found, "charts": _charts(data["history"], data["flagged"].items[::-1])}
 
 
-def _lists(visit: Visit) -> Row:
-    return {
-        part: visit.listing(f"{sql} WHERE {_MINE}", {"agent": visit.agent}, order, part, _ROWS)
-        for part, (sql, order) in _LISTS.items()
-    }
-
-
-def _trends(visit: Visit) -> Row:
-    name = visit.agent
-    row = first_of(visit.store.query(f"SELECT * FROM agents WHERE {_MINE}", agent=name), f"No agent is named “{name}”.")
-    window = window_of(visit, name)
-    trend = stretches(window, [name], _POINTS, _MEANS)[name]
-    first = trend[0]["last_place"] - trend[0]["run_count"] if trend and window.has_older else 0
-    marked = visit.store.query(_MARKED, agent=name, first=max(0, first))[::-1]
-    return {"agent": row, "charts": _charts(row, trend, marked), "marked": marked, "window": window}
-
-
-def _charts(agent: Row, trend: list[Row], marked: list[Row]) -> list[Chart]:
-    marks = [Marker(row["place"], str(at), tone_of(row["kind"])) for at, row in enumerate(marked, 1)]
-    places = [row["last_place"] for row in trend]
-    names = [f"{row['run_count']:,} runs, to {row['last_time'][:16].replace('T', ' ')}" for row in trend]
+def _charts(history: list[Stretch], flagged: list[StoredDecision]) -> list[Chart]:
     charts = (
-        Chart(
-            title,
-            unit,
-            "Event",
-            places,
-            names,
-            [Series(title, [it[f"mean_{column}"] for it in trend], shape="area")],
-            marks,
-        ).rule("Baseline", agent[f"baseline_{column}"])
-        for column, (title, unit) in _MEASURES.items()
+        over_history(title, unit, history, Series(title, [getattr(it, field) for it in history], shape="area"), flagged)
+        for field, (title, unit) in _MEASURES.items()
     )
     return [chart for chart in charts if chart.has_values()]

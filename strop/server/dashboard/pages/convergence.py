@@ -1,35 +1,36 @@
 """Whether revisions still fix more than they break: each agent's latest reading, or one agent's revisions."""
 
+from strop.app.revisions import Loop, compare_sides, list_convergence
 from strop.formats import Row, one_line
 from strop.server.dashboard.charts import Chart, Series
 from strop.server.dashboard.visit import Visit
 
-_LOOPS = """
-SELECT agent, count() AS revisions, sum(fixes) AS all_fixes, sum(regressions) AS all_regressions,
-    argMax(revision, number) AS latest_revision, argMax(reading, (reading != 'unknown', number)) AS latest_reading,
-    argMax(advice, (reading != 'unknown', number)) AS latest_advice,
-    arrayMap(it -> it.2, arraySlice(arraySort(groupArray((number, success_after))), -24)) AS rates
-FROM convergence WHERE {where} GROUP BY agent
-"""
-_REVISIONS = "SELECT * FROM convergence WHERE agent = {agent:String}"
+_REVISIONS, _MOST_REVISIONS = 25, 10_000
 
 
 def convergence(visit: Visit) -> Row:
-    where, values = visit.where("agent")
-    loops = visit.listing(_LOOPS.format(where=where), values, "revisions DESC, agent")
-    if loops.total != 1:
-        return {"loops": loops, "loop_of_agent": None}
-    (loop,) = loops
-    revisions = visit.listing(_REVISIONS, {"agent": loop["agent"]}, "number DESC")
-    rows = revisions.rows[::-1]
-    numbers, names = [row["number"] for row in rows], [one_line(row["revision"], 40) for row in rows]
+    count = _MOST_REVISIONS if visit.text("show") == "all" else _REVISIONS
+    loops = visit.listing(list_convergence, visit.filters(list_convergence, "agent") | {"revisions": count})
+    only = loops.rows[0] if loops.total == 1 else None
+    return {"loops": loops, "only": only, "charts": _charts(only) if only else []}
+
+
+def comparison(visit: Visit) -> Row:
+    sides = {side: visit.text(side) for side in ("before", "after")}
+    return {"it": visit.ask(compare_sides, agent=visit.agent or None, by="revision", **sides)}
+
+
+def _charts(loop: Loop) -> list[Chart]:
+    steps = loop.revisions
+    names = [one_line(name, 40) for name in (steps[0].previous, *(step.revision for step in steps))]
     changes = [
-        Series("Fixed", [row["fixes"] for row in rows], "good", "bars"),
-        Series("Regressed", [-row["regressions"] for row in rows], "bad", "bars"),
+        Series("Fixed", [None, *(step.fixes for step in steps)], "good", "bars"),
+        Series("Regressed", [None, *(-step.regressions for step in steps)], "bad", "bars"),
     ]
-    success = [Series("Success", [row["success_after"] for row in rows], shape="area")]
+    success = [Series("Success", [steps[0].success_before, *(step.success_after for step in steps)], shape="area")]
+    numbers = list(range(len(names)))
     charts = [
-        Chart("Tasks fixed and regressed", "count", "Revision", numbers, names, changes, is_named=True),
-        Chart("Success on shared tasks", "percent", "Revision", numbers, names, success, is_named=True),
+        Chart("Tasks fixed and regressed", "count", "Revision", numbers, names, changes, axis="names"),
+        Chart("Success on shared tasks", "percent", "Revision", numbers, names, success, axis="names"),
     ]
-    return {"loop_of_agent": loop, "revisions": revisions, "charts": [chart for chart in charts if chart.has_values()]}
+    return [chart for chart in charts if chart.has_values()]

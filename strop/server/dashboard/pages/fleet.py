@@ -1,57 +1,34 @@
-"""What needs a person, then each agent against its baseline."""
+"""What needs a person, then each agent, the declining first."""
 
+from strop.app.agents import get_fleet, list_agents
+from strop.app.attention import list_attention
+from strop.app.history import Stretch, get_history
 from strop.formats import Row
-from strop.server.dashboard.attention import attention
-from strop.server.dashboard.stretches import stretches
 from strop.server.dashboard.visit import Visit, together
-from strop.server.dashboard.window import window_of
 
+# Each puts the worst first.
 ORDERS = {
-    "runs": "runs DESC",
     "agent": "agent",
     "success": "recent_success_rate",
-    "duration": "recent_duration_ms DESC",
-    "cost": "recent_cost_usd DESC",
-    "score": "improvement",
+    "duration": "-recent_duration_ms",
+    "cost": "-recent_cost_usd",
+    "runs": "-runs",
 }
+ATTENTION_ROWS = 6
 _SPARKLINE_POINTS = 24
-
-# Each agent has the same weight on both sides, so that a shift of traffic to an easier agent is no improvement.
-_WEIGHT = "if(recent_{0} IS NULL OR baseline_{0} IS NULL, NULL, recent_runs)"
-_TOTALS = """
-SELECT count() AS agents, sum(runs) AS fleet_runs, sum(baseline_runs) AS fleet_baseline_runs,
-    countIf(trend = 'improving') AS improving, countIf(trend = 'declining') AS declining, {means}
-FROM agents
-""".format(
-    means=", ".join(
-        f"sum({side}_{it} * {_WEIGHT.format(it)}) / sum({_WEIGHT.format(it)}) AS fleet_{side}_{it}"
-        for side in ("recent", "baseline")
-        for it in ("success_rate", "duration_ms", "cost_usd")
-    )
-)
 
 
 def fleet(visit: Visit) -> Row:
-    return together(lambda: _overview(visit), lambda: _agents(visit))
+    agents = visit.listing(list_agents, visit.filters(list_agents, "q", "trend") | visit.sort(ORDERS))
+    return {"agents": agents, "orders": ORDERS} | together(
+        totals=lambda: visit.ask(get_fleet),
+        attention=lambda: visit.listing(list_attention, {}, "attention", ATTENTION_ROWS),
+        sparklines=lambda: _sparklines(visit, [it.agent for it in agents]),
+    )
 
 
-def _overview(visit: Visit) -> Row:
-    (row,) = visit.store.query(_TOTALS)
-    return {
-        "totals": {name.removeprefix("fleet_"): value for name, value in row.items()},
-        "attention": attention(visit),
-    }
-
-
-def _agents(visit: Visit) -> Row:
-    where, values = visit.where("trend", searched="agent")
-    sort = visit.choice("sort", ORDERS) or "runs"
-    agents = visit.listing(f"SELECT * FROM agents WHERE {where}", values, f"{ORDERS[sort]}, agent")
-    window = window_of(visit)
-    names = [row["agent"] for row in agents]
-    return {
-        "agents": agents,
-        "sort": sort,
-        "sparklines": stretches(window, names, _SPARKLINE_POINTS, "avg(success) AS rate"),
-        "window": window,
-    }
+def _sparklines(visit: Visit, agents: list[str]) -> dict[str, list[Stretch]]:
+    found: dict[str, list[Stretch]] = {agent: [] for agent in agents}
+    for stretch in visit.ask(get_history, agents=agents, points=_SPARKLINE_POINTS, **visit.filters(get_history, "range")):
+        found[stretch.agent].append(stretch)
+    return found

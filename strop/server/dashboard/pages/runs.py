@@ -1,44 +1,26 @@
 """Runs, and the events that were rejected."""
 
+from strop.app.rejects import list_rejection_problems
+from strop.app.runs import list_rejected, list_runs
 from strop.formats import Row
-from strop.server.dashboard.visit import Visit
-from strop.server.dashboard.window import window_of
+from strop.server.dashboard.visit import Visit, together
 
-FILTERS = ("task", "strategy", "experiment", "revision", "source", "pattern_id", "cause", "run_id")
-
-_OUTCOMES = {"": "true", "passed": "success", "failed": "NOT success"}
-_CAUSES = 5
-_SHOWN_CHARS = 4_000
-
-# The page's runs are found on few columns, and then read in full by the table's key.
-_POSITIONS = "SELECT log_partition, log_offset, time FROM runs WHERE {where}"
-_IN_FULL = """
-SELECT * FROM runs WHERE log_partition IN {partitions:Array(UInt16)} AND log_offset IN {offsets:Array(UInt64)}
-"""
-_REJECTED = f"""
-SELECT time, agent, origin, cause, leftUTF8(raw, {_SHOWN_CHARS}) AS start, lengthUTF8(raw) > {_SHOWN_CHARS} AS is_cut,
-    log_partition, log_offset
-FROM rejected_events
-"""
+# The fields of a run that its list can be filtered by.
+FILTERS = ("task", "strategy", "experiment", "revision", "source", "pattern_id", "cause", "run_id", "trace_id")
+_OTHER_FILTERS = ("failed_tool", "first_place", "last_place")
+_PROBLEMS = 5
 
 
 def runs(visit: Visit) -> Row:
-    window = window_of(visit, visit.agent, visit.number("near") or None, after=0.1)
-    where, values = visit.where(*FILTERS, searched="error task run_id")
-    where += f" AND {_OUTCOMES[visit.choice('outcome', _OUTCOMES)]}"
-    listing = window.listing(visit, _POSITIONS.format(where=where), values, "time DESC, log_offset DESC, log_partition")
-    if positions := [(row["log_partition"], row["log_offset"]) for row in listing]:
-        partitions, offsets = map(list, zip(*positions, strict=True))
-        rows = visit.store.query(_IN_FULL, partitions=partitions, offsets=offsets)
-        found = {(row["log_partition"], row["log_offset"]): row for row in rows}
-        listing.rows = [found[position] for position in positions if position in found]
-    return {"runs": listing, "filters": FILTERS, "window": window}
+    fields = visit.filters(list_runs, "agent", "q", "since", "until", "range", *FILTERS, *_OTHER_FILTERS)
+    fields["success"] = {"passed": True, "failed": False}.get(visit.text("outcome"))
+    return {"runs": visit.listing(list_runs, fields), "filters": FILTERS, "other_filters": _OTHER_FILTERS}
 
 
 def rejected(visit: Visit) -> Row:
-    where, values = visit.where("agent", "cause", searched="cause origin raw")
-    causes = f"SELECT cause, count() AS count FROM rejected_events WHERE {where} GROUP BY cause"
-    return {
-        "events": visit.listing(f"{_REJECTED} WHERE {where}", values, "time DESC, log_offset DESC, log_partition"),
-        "causes": visit.store.query(f"{causes} ORDER BY count DESC, cause LIMIT {_CAUSES}", **values),
-    }
+    fields = visit.filters(list_rejected, "agent", "q", "cause", "problem", "since", "until", "range")
+    whose = visit.filters(list_rejection_problems, "agent")
+    return together(
+        events=lambda: visit.listing(list_rejected, fields),
+        problems=lambda: visit.listing(list_rejection_problems, whose, "problems", _PROBLEMS),
+    )

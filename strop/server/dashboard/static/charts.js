@@ -13,6 +13,13 @@ const AXIS_LABELS = {
   count: (value) => (Number.isInteger(value) ? number(Math.abs(value), 9) : ""),
 };
 
+function dateLabel(seconds, span) {
+  const day = { day: "numeric", month: "short" };
+  const clock = { hour: "2-digit", minute: "2-digit" };
+  const parts = span > 3e7 ? { month: "short", year: "numeric" } : span > 6e5 ? day : span > 1200 ? { ...day, ...clock } : { ...clock, second: "2-digit" };
+  return new Date(1000 * seconds).toLocaleString("en-GB", { ...parts, timeZone: "UTC" });
+}
+
 const drawn = new Map();
 const resizing = new ResizeObserver((entries) => {
   for (const { target } of entries) drawn.get(target)?.plot.setSize(sizeOf(target));
@@ -42,7 +49,7 @@ function seriesOptions({ shape, tone, values }) {
 function xRange(spec) {
   const all = [...spec.x, ...spec.marks.map((mark) => mark.x)];
   const [least, most] = [Math.min(...all), Math.max(...all)];
-  const needsRoom = spec.is_named || spec.series[0].shape === "bars";
+  const needsRoom = spec.axis === "names" || spec.series[0].shape === "bars";
   const room = least === most ? 1 : needsRoom ? (most - least) / (spec.x.length - 1) / 2 : 0;
   return [least - room, most + room];
 }
@@ -108,7 +115,8 @@ function plotOf(element, spec) {
   }
   const axis = { stroke: colour("muted"), font: FONT, ticks: { show: false }, grid: { stroke: colour("line"), width: 1 } };
   const xLabel = (x) => {
-    if (spec.is_named) return spec.names[spec.x.indexOf(x)]?.slice(0, NAME_CHARS) ?? "";
+    if (spec.axis === "dates") return dateLabel(x, spec.x.at(-1) - spec.x[0]);
+    if (spec.axis === "names") return spec.names[spec.x.indexOf(x)]?.slice(0, NAME_CHARS) ?? "";
     return Number.isInteger(x) ? x.toLocaleString("en") : "";
   };
   const tooltip = Object.assign(document.createElement("div"), { className: "tooltip", hidden: true });
@@ -116,12 +124,13 @@ function plotOf(element, spec) {
     ...sizeOf(element),
     series,
     bands,
+    tzDate: (seconds) => uPlot.tzDate(new Date(1000 * seconds), "Etc/UTC"),
     padding: [spec.marks.length ? 22 : 10, 16, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
-    scales: { x: { time: false, range: xRange(spec) }, y: { range: (_, least, most) => yRange(spec, least, most) } },
+    scales: { x: { time: spec.axis === "dates", range: xRange(spec) }, y: { range: (_, least, most) => yRange(spec, least, most) } },
     axes: [
-      { ...axis, grid: { show: false }, size: 22, space: 70, values: (_, xs) => xs.map(xLabel), label: spec.x_name, labelFont: FONT, labelSize: 14 },
+      { ...axis, grid: { show: false }, size: 22, space: spec.axis === "dates" ? 100 : 70, values: (_, xs) => xs.map(xLabel), label: spec.x_name, labelFont: FONT, labelSize: 14 },
       { ...axis, size: 54, values: (_, ys) => ys.map(AXIS_LABELS[spec.unit]) },
     ],
     hooks: { draw: [(plot) => drawMarks(plot, spec.marks)], setCursor: [(plot) => showValues(plot, spec, tooltip)] },

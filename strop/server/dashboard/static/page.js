@@ -10,15 +10,17 @@ const PATIENCE_MS = 120000;
 const main = document.getElementById("main");
 const live = document.getElementById("live");
 const trouble = document.getElementById("trouble");
+// The content as the server last sent it.
+let shown = main.innerHTML;
 let timer;
 let isUpdating = false;
 
 const isPaused = () => sessionStorage.getItem("paused") === "yes";
-const isWanted = () => !isPaused() && !document.hidden;
+const isWanted = () => "live" in main.dataset && !isPaused() && !document.hidden;
 
-function showState(cause = "") {
-  live.textContent = live.dataset.state = isPaused() ? "Paused" : cause ? "Retrying" : "Live";
-  trouble.textContent = cause && `What you see may be out of date: ${cause}.`;
+function showState(cause = "", hold = "") {
+  live.textContent = live.dataset.state = isPaused() || hold ? "Paused" : cause ? "Retrying" : "Live";
+  trouble.textContent = hold ? `There is an update, which waits while ${hold}.` : cause && `What you see may be out of date: ${cause}.`;
 }
 
 function schedule(delay) {
@@ -35,9 +37,12 @@ async function update() {
     const address = location.origin + location.pathname + location.search;
     const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE_MS) });
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    if (response.ok) replaceContent(page);
-    const causes = { 401: "the token is no longer valid", 404: "", 503: "the store does not answer" };
-    showState(response.ok ? "" : (causes[response.status] ?? `the server answered ${response.status}`));
+    // Whoever may no longer read gets the sign-in page in place of the data.
+    if ([401, 403].includes(response.status)) return location.reload();
+    const hold = response.ok ? reasonToHold(page) : "";
+    if (response.ok && !hold && isWanted()) replaceContent(page);
+    const causes = { 404: "", 503: "the store does not answer" };
+    showState(response.ok ? "" : (causes[response.status] ?? `the server answered ${response.status}`), hold);
   } catch {
     showState("the server does not answer");
   }
@@ -46,16 +51,24 @@ async function update() {
   schedule(Math.min(Math.max(PAUSE_MS, earned), LONGEST_PAUSE_MS));
 }
 
+function reasonToHold(page) {
+  if (page.getElementById("main").innerHTML === shown) return "";
+  if (!getSelection().isCollapsed && !document.activeElement.matches("input")) return "text is selected";
+  const open = [...main.querySelectorAll(".record[open]")];
+  return open.some((it) => !page.getElementById(it.id)) ? "a row is open that it would push off the page" : "";
+}
+
 function replaceContent(page) {
-  const isSelecting = !getSelection().isCollapsed && !document.activeElement.matches("input");
-  if (isSelecting || !isWanted()) return;
+  document.getElementById("account").replaceWith(page.getElementById("account"));
+  if (page.getElementById("main").innerHTML === shown) return;
+  shown = page.getElementById("main").innerHTML;
   document.title = page.title;
   Idiomorph.morph(main, [...page.getElementById("main").childNodes], {
     morphStyle: "innerHTML",
     callbacks: {
       beforeNodeMorphed(node, fresh) {
         if (node.matches?.(".plot")) node.dataset.chart = fresh.dataset.chart;
-        return !node.matches?.(".plot, #filters, [data-copied]");
+        return !node.matches?.(".plot, #filters, #period, [data-copied]");
       },
       beforeAttributeUpdated: (name) => name !== "open",
     },
@@ -93,7 +106,7 @@ async function copy(button) {
   }, 1500);
 }
 
-live.hidden = false;
+live.hidden = !("live" in main.dataset);
 live.addEventListener("click", () => {
   sessionStorage.setItem("paused", isPaused() ? "no" : "yes");
   showState();
@@ -108,8 +121,8 @@ document.addEventListener("keydown", (event) => {
   search.focus();
 });
 // Empty filters stay out of the URL.
-document.addEventListener("formdata", ({ formData }) => {
-  for (const [name, value] of [...formData]) if (!value) formData.delete(name);
+document.addEventListener("formdata", ({ formData, target }) => {
+  if (target.method === "get") for (const [name, value] of [...formData]) if (!value) formData.delete(name);
 });
 
 showState();
