@@ -5,7 +5,7 @@ import json
 import os
 import random
 import re
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,10 +13,12 @@ import pytest
 
 from strop.server.dashboard.visit import url
 from strop_schemas.json_codec import parse_fields
+from tests.support.cluster import STACK, Cluster
 from tests.support.server import serving
 from tests.support.trials import TICK, started
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "demo" / "text-to-sql.jsonl"
+PHONE = {"width": 360, "height": 740}
 MARKUP = """-/'"></pre><img class=planted src=x onerror=alert(1)>&amp;{{7*7}} {q:String}%s $(exit)\\#?"""
 
 
@@ -90,16 +92,29 @@ def send(server, events):
 
 
 @contextmanager
-def served_scene(home):
-    """For a fixture that outlives a test, and so cannot count on `embedded_home`."""
-    with pytest.MonkeyPatch.context() as patch:
+def served_scene(home, events=all_events, on_kafka=False):
+    """For a fixture that outlives a test, and so cannot count on `embedded_home` or `cluster`."""
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         for name in [name for name in os.environ if name.startswith("STROP_")]:
             patch.delenv(name)
         patch.setenv("STROP_HOME", str(home))
         patch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
+        if on_kafka:
+            name = f"test_{os.urandom(6).hex()}"
+            clickhouse = f"{STACK['STROP_CLICKHOUSE'].rsplit('/', 1)[0]}/{name}"
+            own = {"STROP_TOPIC_PREFIX": name, "STROP_CLICKHOUSE": clickhouse, "STROP_PARTITIONS": "4"}
+            for variable, value in (STACK | own).items():
+                patch.setenv(variable, value)
+            cluster = Cluster(home, None)
+            stack.callback(cluster.kill_workers)
+            cluster.start_worker()
         with serving() as server:
-            send(server, all_events())
+            send(server, events())
             yield server
+
+
+def pass_time(page):
+    page.clock.run_for(5_000)
 
 
 def addresses(server):
@@ -109,7 +124,9 @@ def addresses(server):
     decision = server.sql("SELECT decision_id FROM decisions WHERE kind = 'strategy_applied'")
     return [
         *("/", "/experiments", "/patterns", "/flaky", "/quarantine", "/convergence", "/decisions", "/rejected"),
-        *(url(path, **mine) for path in ("/agent", "/runs")),
+        url("/comparison", before=marked("revision 0"), after=marked("revision 1"), **mine),
+        url("/act", do="release", task=marked("flaky"), **mine),
+        *(url(path, **mine) for path in ("/agent", "/runs", "/tasks")),
         url("/experiment", name=PROPOSING, **mine),
         url("/pattern", id=pattern[0]["pattern_id"], **mine),
         url("/decision", id=decision[0]["decision_id"]),

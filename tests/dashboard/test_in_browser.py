@@ -1,38 +1,19 @@
 """The dashboard in real Chromium."""
 
-import os
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from strop.server.dashboard.routes import PAGES
-from tests.dashboard.scene import AGENT, MARKUP, addresses, marked, send, served_scene
+from tests.dashboard.scene import AGENT, MARKUP, PHONE, addresses, marked, pass_time, send, served_scene
 
 pytestmark = pytest.mark.xdist_group("browser")
 
-QUIET = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--disable-quic", "--no-first-run"),
-]
-PHONE = {"width": 360, "height": 740}
-PATIENCE_MS = 30_000
 HAS_INK = """canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.some(Boolean)"""
-COUNT_FETCHES = "{ const real = fetch; window.fetches = 0; fetch = (...all) => (window.fetches++, real(...all)); }"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("NOT TESTED IN A BROWSER: install Chromium (apt-get install chromium)")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium, args=QUIET) as it:
-        yield it
 
 
 @pytest.fixture(scope="module")
@@ -41,30 +22,9 @@ def server(browser, tmp_path_factory):
         yield served
 
 
-@pytest.fixture
-def page(browser, server):
-    """Its timers run only when told to, and its `complaints` fail the test unless the test clears them."""
-    with browser.new_context(base_url=server.url, permissions=["clipboard-read", "clipboard-write"]) as context:
-        context.set_default_timeout(PATIENCE_MS)
-        context.clock.install(time=0)
-        context.clock.pause_at(3_600)
-        page = context.new_page()
-        page.add_init_script(COUNT_FETCHES)
-        page.complaints = []
-        page.on("console", lambda it: it.type in ("error", "warning") and page.complaints.append(it.text))
-        page.on("pageerror", lambda it: page.complaints.append(str(it)))
-        page.on("request", lambda it: urlsplit(it.url).hostname == "127.0.0.1" or page.complaints.append(it.url))
-        yield page
-        assert not page.complaints
-
-
-def pass_time(page):
-    page.clock.run_for(5_000)
-
-
 def test_every_page_shows_markup_as_text_draws_its_charts_and_fits_a_phone(page, server):
     charts, walk = 0, addresses(server)
-    assert {urlsplit(address).path for address in walk} == set(PAGES)
+    assert {urlsplit(address).path for address in walk} == {*PAGES, "/act"}
     for address in walk:
         page.set_viewport_size(PHONE)
         assert page.goto(address).ok
@@ -90,7 +50,7 @@ def test_the_example_data_leads_from_the_fleet_to_a_failed_run(page):
     expect(page.get_by_role("region", name="Ranking")).to_contain_text("claude-3.7-sonnet")
     page.get_by_role("link", name="Patterns", exact=True).click()
     page.locator("tbody a.mono").first.click()
-    page.get_by_role("link", name="All runs with this pattern").click()
+    page.get_by_role("link", name="runs with this pattern").click()
     page.locator(".record summary").first.click()
     expect(page.locator(".record[open] pre")).to_contain_text("error")
     assert page.locator(".record .badge.bad").count() == page.locator(".record").count()
@@ -107,7 +67,7 @@ def test_dark_mode_changes_the_page_and_its_charts(page):
     assert all(before != after for before, after in zip(light, looks(), strict=True))
 
 
-def test_the_keyboard_alone_filters_opens_and_copies(page, server):
+def test_the_keyboard_alone_filters_opens_and_reaches_an_action(page, server):
     page.goto("/runs")
     page.keyboard.press("Tab")
     expect(page.get_by_role("link", name="Skip to the content")).to_be_focused()
@@ -115,7 +75,7 @@ def test_the_keyboard_alone_filters_opens_and_copies(page, server):
     page.keyboard.type("sonnet/pipe_0")
     with page.expect_navigation():
         page.keyboard.press("Enter")
-    assert page.url == f"{server.url}/runs?q=sonnet%2Fpipe_0"
+    assert page.url == f"{server.url}/runs?q=sonnet%2Fpipe_0#filters"
 
     def tab_to(selector):
         for _ in range(40):
@@ -125,10 +85,11 @@ def test_the_keyboard_alone_filters_opens_and_copies(page, server):
         raise AssertionError(f"Tab does not reach {selector}")
 
     tab_to("summary")
-    tab_to("[data-copy]")
-    expect(page.locator("[data-copy]:focus")).to_have_text("Copied")
-    command = page.evaluate("navigator.clipboard.readText()")
-    assert command == "strop mark claude-3.7-sonnet/pipe_09.pipe false-pass --agent text-to-sql"
+    with page.expect_navigation():
+        tab_to("a[href^='/act']")
+    expect(page.locator("#confirm")).to_contain_text(
+        "pipe_09.pipe counts as a success now, and will count as a failure"
+    )
 
 
 def test_filters_live_in_the_url(page):

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from strop.server.dashboard.routes import PAGES
-from strop.server.dashboard.visit import url
+from strop.server.dashboard.visit import Visit, url
 from strop_schemas.errors import Unreachable
 from tests.dashboard.scene import (
     AGENT,
@@ -29,13 +29,13 @@ def server(tmp_path_factory):
 
 
 def run_ids(response):
-    return found_in(response, r'href="/runs\?agent=[^&"]*&amp;run_id=[^&"]*(?:&amp;near=\d+)?">(?!Latest)([^<]*)</a>')
+    return found_in(response, r'href="/runs\?agent=[^&"]*&amp;run_id=[^&"]*">([^<]*)</a>')
 
 
 def test_each_kind_of_link_on_each_page_leads_somewhere(server):
     links = {link for address in addresses(server) for link in found_in(server.get(address), r'href="(/[^"]*)"')}
     kinds = {(urlsplit(link).path, link.count("=")): link for link in sorted(links)}
-    assert {path for path, _ in kinds} >= set(PAGES)
+    assert {path for path, _ in kinds} >= {*PAGES, "/act"}
     assert [link for link in kinds.values() if server.get(link).status_code != 200] == []
 
 
@@ -56,7 +56,7 @@ def test_the_fleet_puts_what_needs_a_person_first_and_weighs_its_agents(server):
         it["recent_runs"] for it in agents
     )
     assert f"Recent success {success:.1%}" in text
-    assert text.index(f"{NEW} awaits approval") < text.index("new failure pattern") < text.index("Over its runs")
+    assert text.index(f"{NEW} awaits approval") < text.index("new failure pattern") < text.index("Success over time")
 
 
 def test_an_experiment_shows_its_gate_and_the_pattern_that_it_removes(server):
@@ -73,7 +73,7 @@ def test_a_suggested_lesson_waits_on_the_fleet_and_on_its_agent(server):
 def test_convergence_lists_agents_once_there_are_several(server):
     runs = [(revision, f"task {number}") for revision in ("first", "second") for number in range(20)]
     send(server, [{"agent": "second", "revision": it, "task": task, "success": it == "second"} for it, task in runs])
-    assert "second at second improving 1 20 0 Keep going" in text_of(server.get("/convergence"))
+    assert "second at second improving 2 Keep going" in text_of(server.get("/convergence"))
     assert "20 fixed" in text_of(server.get("/convergence?agent=second"))
 
 
@@ -94,7 +94,7 @@ def test_a_search_is_plain_text_in_any_case(server, path):
 
 @pytest.mark.parametrize("value", ["-1", "9" * 30, "999999999", "\0\n\\"])
 def test_filters_that_make_no_sense_break_no_page(server, value):
-    names = ("page", "attention", "older", "near", "sort", "outcome", "kind", "q", "trend", "history")
+    names = ("page", "attention", "since", "range", "first_place", "sort", "outcome", "kind", "q", "trend")
     for path in ("/", "/patterns", "/decisions", "/runs"):
         assert server.get(url(path, **dict.fromkeys(names, value))).status_code == 200, path
 
@@ -122,56 +122,36 @@ def test_an_unreachable_store_gets_a_page_that_says_what_to_do(server, monkeypat
 
 def test_pages_need_the_role_of_viewer(server):
     reporter = server.bearer("reporter")
-    assert {server.get(path, headers=reporter).status_code for path in PAGES} == {403}
+    for response in (server.get(path, headers=reporter) for path in PAGES):
+        assert response.status_code == 403
+        assert "needs a token with the role viewer" in response.text
+        assert 'name="token"' in response.text
     assert server.get("/", auth=("anyone", server.token("viewer"))).status_code == 200
+
+
+def test_a_token_for_some_agents_shows_no_other_on_any_page(server):
+    confined = server.bearer("viewer", "confined", ["text-*"])
+    for address in addresses(server):
+        response = server.get(address, headers=confined)
+        assert response.status_code in (200, 403, 404), address
+        assert response.status_code == 403 or "planted" not in response.text, address
+    assert "text-to-sql" in text_of(server.get("/", headers=confined))
+
+
+def test_a_page_asks_again_if_a_decision_falls_between_its_questions(server, monkeypatch):
+    ask, pending = Visit.ask, [{"type": "policy_set", "agent": "between", "auto_apply": True}]
+
+    def ask_and_decide(visit, operation, **fields):
+        answer = ask(visit, operation, **fields)
+        if operation.name == "list_agents" and pending:
+            send(server, [pending.pop()])
+        return answer
+
+    monkeypatch.setattr(Visit, "ask", ask_and_decide)
+    assert "Nothing matches" not in text_of(server.get("/?q=between"))
 
 
 def test_control_characters_are_spelled_out_and_their_agent_still_opens(server):
     send(server, [{"agent": "line\nbreak\0\u202e", "success": True}])
     link = found_in(server.get("/?q=break"), r'href="(/agent[^"]*)"')[-1]
     assert "line break\\x00\\u202e" in text_of(server.get(link))
-
-
-class TestInALongLog:
-    @pytest.fixture(autouse=True)
-    def short_window(self, monkeypatch):
-        monkeypatch.setattr("strop.server.dashboard.window.WINDOW_EVENTS", 100)
-
-    def test_older_stretches_reach_every_run_once(self, server):
-        seen, links = [], [url("/runs", agent="text-to-sql", outcome="failed")]
-        while links:
-            response = server.get(links[0])
-            assert "a stretch of 100 events" in text_of(response)
-            seen += run_ids(response)
-            links = found_in(response, r'href="([^"]*)">Older')
-        assert len(seen) == len(set(seen)) == 28
-
-    def test_a_search_offers_the_whole_log(self, server):
-        response = server.get(url("/runs", q="sonnet/pipe_01"))
-        assert not run_ids(response)
-        (link,) = found_in(response, r'href="([^"]*)">Read the whole log')
-        assert run_ids(server.get(link)) == ["claude-3.7-sonnet/pipe_01.pipe"]
-
-    def test_an_old_decision_finds_its_own_runs(self, server):
-        (row,) = server.sql("SELECT decision_id, run_id FROM decisions WHERE kind = 'strategy_applied'")
-        response = server.get(url("/decision", id=row["decision_id"]))
-        assert run_ids(response)[:2] == [row["run_id"]] * 2
-        assert run_ids(server.get(found_in(response, r'href="(/runs[^"]*run_id[^"]*)"')[0])) == [row["run_id"]]
-
-    @pytest.mark.parametrize("older", [0, 1])
-    def test_a_pattern_stops_even_if_its_agent_is_silent_in_the_stretch(self, server, older):
-        name = f"silent {older}"
-        send(
-            server,
-            [{"agent": name, "success": number >= 20, "error": f"The well {older} ran dry"} for number in range(400)],
-        )
-        send(server, [{"agent": "busy", "success": True}] * 250)
-        assert f"The well {older} ran dry" in text_of(server.get(url("/patterns", trend="stopped", older=older)))
-
-    def test_a_strip_holds_the_stretch_only(self, server):
-        def runs_in_strip(**more):
-            response = server.get(url("/flaky", agent=AGENT, q=marked("flaky"), **more))
-            return int(found_in(response, r"of the last (\d+) runs failed")[0])
-
-        assert runs_in_strip() == 12
-        assert runs_in_strip(history="all") == 24

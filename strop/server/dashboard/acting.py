@@ -34,7 +34,9 @@ def carry_out(visit: Visit, posted: Mapping[str, str]) -> str | Row:
     note = posted.get("note", "").strip()
     request = None
     try:
-        request = form.operation.request(form.fields(visit) | {"note": note or None, "idempotency_key": posted.get("once")})
+        request = form.operation.request(
+            form.fields(visit) | {"note": note or None, "idempotency_key": posted.get("once")}
+        )
         if _digest(form.preview(visit)) != posted.get("seen"):
             raise Refused("things have changed since this page was opened, so nothing was done: check it again")
         outcome = form.operation(session, request)

@@ -142,7 +142,10 @@ def _ramp(visit: Visit) -> Preview:
 
 def _stop(visit: Visit) -> Preview:
     found = _live_experiment(visit)
-    changes = [f"{found.experiment} ends, and cannot be resumed.", f"{found.serving} serves all runs of slot {found.slot}."]
+    changes = [
+        f"{found.experiment} ends, and cannot be resumed.",
+        f"{found.serving} serves all runs of slot {found.slot}.",
+    ]
     return Preview(changes, (found.started_place, found.status, found.serving))
 
 
@@ -213,7 +216,10 @@ FORMS = {
     ),
     "stop": Form("Stop the experiment", experiments.stop_experiment, _EXPERIMENT, _stop),
     "release": Form(
-        "Release", quarantine.release_tasks, lambda visit: {"agent": visit.agent, "tasks": [visit.text("task")]}, _release
+        "Release",
+        quarantine.release_tasks,
+        lambda visit: {"agent": visit.agent, "tasks": [visit.text("task")]},
+        _release,
     ),
     "mark": Form("Mark the run", marks.mark_run, _named(run_id="run_id", mark="mark"), _mark, [_MARK], _to_run),
     "approve-lesson": Form("Approve the lesson", lessons.approve_lesson, _named(lesson_id="id"), _lesson),

@@ -95,4 +95,6 @@ def over_history(
         return next((at for at, it in zip(x, history, strict=True) if it.last_place >= decision.place), x[-1])
 
     marks = [Marker(position(it), str(number), tone_of(it.kind)) for number, it in enumerate(flagged, 1) if x]
-    return Chart(title, unit, "Date" if has_dates else "Event", x, names, [series], marks, "dates" if has_dates else "numbers")
+    return Chart(
+        title, unit, "Date" if has_dates else "Event", x, names, [series], marks, "dates" if has_dates else "numbers"
+    )

@@ -34,7 +34,11 @@ def command(visit: Address, words: str, *operands: str, agent: str = "") -> str:
 
 def _shown(value: object) -> object:
     """Control characters are spelled out, so that no text can reverse the words around it."""
-    return formats.printable(value.replace("\r\n", "\n")) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return (
+        formats.printable(value.replace("\r\n", "\n"))
+        if isinstance(value, str) and not isinstance(value, Markup)
+        else value
+    )
 
 
 def _moment(time: datetime | str, seconds: bool = False) -> str:

@@ -11,7 +11,9 @@ _RUNS, _MOST_RUNS = 40, 1_000
 
 def decisions(visit: Visit) -> Row:
     fields = visit.filters(list_decisions, "agent", "q", "kind", "subject", "experiment", "since", "until", "range")
-    return together(decisions=lambda: visit.listing(list_decisions, fields), kinds=lambda: visit.ask(list_decision_kinds))
+    return together(
+        decisions=lambda: visit.listing(list_decisions, fields), kinds=lambda: visit.ask(list_decision_kinds)
+    )
 
 
 def decision(visit: Visit) -> Row:

@@ -22,7 +22,7 @@ def tasks(visit: Visit) -> Row:
     fields = visit.filters(list_task_rates, "agent", "q", "strategy")
     return together(
         tasks=lambda: visit.listing(list_task_rates, fields),
-        pass_k=lambda: visit.listing(list_pass_k, {"agent": fields["agent"]}, "k", _PASS_K_ROWS)
-        if "agent" in fields
-        else None,
+        pass_k=lambda: (
+            visit.listing(list_pass_k, {"agent": fields["agent"]}, "k", _PASS_K_ROWS) if "agent" in fields else None
+        ),
     )

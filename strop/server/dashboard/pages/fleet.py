@@ -29,6 +29,8 @@ def fleet(visit: Visit) -> Row:
 
 def _sparklines(visit: Visit, agents: list[str]) -> dict[str, list[Stretch]]:
     found: dict[str, list[Stretch]] = {agent: [] for agent in agents}
-    for stretch in visit.ask(get_history, agents=agents, points=_SPARKLINE_POINTS, **visit.filters(get_history, "range")):
+    for stretch in visit.ask(
+        get_history, agents=agents, points=_SPARKLINE_POINTS, **visit.filters(get_history, "range")
+    ):
         found[stretch.agent].append(stretch)
     return found

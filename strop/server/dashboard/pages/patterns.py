@@ -16,7 +16,10 @@ _ROWS = 8
 
 def patterns(visit: Visit) -> Row:
     fields = visit.filters(list_patterns, "agent", "q", "cause", "trend") | visit.sort(ORDERS)
-    fields |= {"everything": visit.text("show") == "all", "in_steps": {"runs": False, "steps": True}.get(visit.text("of"))}
+    fields |= {
+        "everything": visit.text("show") == "all",
+        "in_steps": {"runs": False, "steps": True}.get(visit.text("of")),
+    }
     whose = visit.filters(list_unexplained_failures, "agent")
     return {"causes": get_args(Cause), "orders": ORDERS} | together(
         patterns=lambda: visit.listing(list_patterns, fields),
@@ -31,9 +34,9 @@ def pattern(visit: Visit) -> Row:
     data = together(
         decisions=lambda: visit.listing(list_decisions, which, size=_ROWS),
         # A failed step does not give its run the pattern.
-        history=lambda: []
-        if found.tool
-        else visit.ask(get_history, agents=[found.agent], pattern_id=found.pattern_id, **period),
+        history=lambda: (
+            [] if found.tool else visit.ask(get_history, agents=[found.agent], pattern_id=found.pattern_id, **period)
+        ),
     )
     shares = Series("Share of runs", [it.in_pattern / it.runs for it in data["history"]], "bad", "bars")
     return data | {"pattern": found, "chart": over_history("How often it occurs", "percent", data["history"], shares)}
