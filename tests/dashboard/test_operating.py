@@ -273,7 +273,7 @@ def test_convergence_shows_all_five_revisions_and_every_task_that_moved(page, se
     assert chart["series"][0]["values"] == [count / 40 for count in passing.values()]
     page.get_by_text("30 fixed").click()
     page.get_by_role("link", name=re.compile(r"and \d+ more")).click()
-    expect(page.locator("#fixed li")).to_have_count(30)
+    expect(page.locator("#tasks-that-moved tbody tr")).to_have_count(30)
 
 
 def test_rejected_rows_are_listed_by_agent_and_counted_by_cause(page, server):

@@ -24,13 +24,13 @@ def _charts(loop: Loop) -> list[Chart]:
     steps = loop.revisions
     names = [one_line(name, 40) for name in (steps[0].previous, *(step.revision for step in steps))]
     changes = [
-        Series("Fixed", [None, *(step.fixes for step in steps)], "good", "bars"),
-        Series("Regressed", [None, *(-step.regressions for step in steps)], "bad", "bars"),
+        Series("Better", [None, *(step.better for step in steps)], "good", "bars"),
+        Series("Worse", [None, *(-step.worse for step in steps)], "bad", "bars"),
     ]
     success = [Series("Success", [steps[0].success_before, *(step.success_after for step in steps)], shape="area")]
     numbers = list(range(len(names)))
     charts = [
-        Chart("Tasks fixed and regressed", "count", "Revision", numbers, names, changes, axis="names"),
+        Chart("Tasks that moved", "count", "Revision", numbers, names, changes, axis="names"),
         Chart("Success on shared tasks", "percent", "Revision", numbers, names, success, axis="names"),
     ]
     return [chart for chart in charts if chart.has_values()]
