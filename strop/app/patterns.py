@@ -180,38 +180,6 @@ def get_pattern(session: Session, request: GetPattern) -> PatternDetail:
     return PatternDetail.model_validate(dict(pattern) | details | more)
 
 
-class Stretch(Result):
-    """Consecutive runs of one agent."""
-
-    agent: str
-    first_time: datetime
-    last_time: datetime
-    last_place: int
-    runs: int
-    counts: dict[str, int] = Field(description="Its failed runs by pattern id.")
-    step_counts: dict[str, int] = Field(description="Its runs with a failed step, by tool.")
-
-
-class GetPatternHistory(Request):
-    agent: Name
-    points: int = Field(40, ge=1, le=500, description="The most stretches to cut its history into.")
-
-
-@question()
-def get_pattern_history(session: Session, request: GetPatternHistory) -> list[Stretch]:
-    """How often each of an agent's patterns occurred, over its whole history."""
-    sql = """
-        WITH (SELECT max(place) FROM run_positions WHERE agent = {agent:String}) AS last
-        SELECT
-            agent, min(time) AS first_time, max(time) AS last_time, max(place) AS last_place, count() AS runs,
-            sumMapIf(map(assumeNotNull(pattern_id), 1), pattern_id IS NOT NULL AND NOT success) AS counts,
-            sumMap(mapFromArrays(tools, arrayMap(tool -> 1, tools))) AS step_counts
-        FROM (SELECT *, arrayDistinct(failed_steps.tool) AS tools FROM runs WHERE agent = {agent:String})
-        GROUP BY agent, intDiv((place - 1) * {points:UInt32}, assumeNotNull(last)) ORDER BY last_place
-    """
-    return session.rows(Stretch, sql, agent=request.agent, points=request.points)
-
-
 def _find(session: Session, request: GetPattern) -> Pattern:
     sql = """
         SELECT * FROM patterns

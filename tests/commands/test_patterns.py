@@ -4,9 +4,6 @@ import random
 
 import pytest
 
-from strop.app.patterns import get_pattern_history
-from strop.cli.calling import call
-
 TIMEOUT, PARSE, KEY = "Timed out after {}s", "Cannot parse reply {}", "KeyError: 'slot_{}'"
 
 
@@ -159,5 +156,3 @@ def test_failed_steps_form_patterns_with_what_they_change(strop, monkeypatch):
     monkeypatch.setenv("STROP_TRACE_URL", "https://traces.example/{trace_id}")
     page = strop.output("patterns", db["pattern_id"])
     assert all(text in page for text in ("success -", "no change shown in time", "https://traces.example/t%2F999"))
-    history = call(get_pattern_history, agent="a", points=4)
-    assert [(it.runs, it.step_counts["db"]) for it in history] == [(250, 125)] * 4

@@ -4,6 +4,7 @@ from contextlib import closing
 
 import msgspec
 import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from strop.importers.otlp import held_traces
 from strop.importers.otlp.files import read_otlp
@@ -168,5 +169,17 @@ def test_spans_that_the_first_release_held_still_count(tmp_path):
 def test_a_kafka_message_is_protobuf_or_json_or_a_rejection():
     document = export(span(1, None, AGENT))
     assert read_message(as_protobuf(document), "topic") == read_message(json.dumps(document).encode(), "topic")
+    logs = ExportLogsServiceRequest()
+    record = logs.resource_logs.add().scope_logs.add().log_records.add(time_unix_nano=1, trace_id=b"t" * 16)
+    record.span_id, record.event_name = b"s" * 8, "gen_ai.evaluation.result"
+    record.attributes.add(key="gen_ai.evaluation.score.value").value.double_value = 0.5
+    assert [piece.score for piece in read_message(logs.SerializeToString(), "topic")] == [0.5]
+    assert "not OTLP" in read_message(b"\xff\xff", "topic")[0].cause
     (rejection,) = read_message(b'{"resourceSpans": "PRIVATE', "topic")
     assert "not OTLP" in rejection.cause and "PRIVATE" not in rejection.raw
+
+
+def test_model_calls_in_a_chain_that_is_no_run_still_count_without_their_root(receiver):
+    receiver.post(export(span(2, 1, {"traceloop.span.kind": "task"}), span(3, 2, CHAIN), span(4, 3, CHAT)))
+    receiver.pass_time(WHOLE_AFTER_SECONDS)
+    assert [run.tokens for run in receiver.events] == [110]

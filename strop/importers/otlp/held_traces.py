@@ -19,6 +19,7 @@ from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, is_op
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
+from strop_schemas.run import Run
 from strop_schemas.spans.prices import check_own_prices
 from strop_schemas.spans.step import Role, Step, Usage
 
@@ -74,7 +75,7 @@ class _Held:
                 decided.add(key or "")
         self.decided = " ".join(decided).strip()
         self.waits = not is_final and any(is_open(piece) and piece.key not in decided for piece in pieces)
-        if is_final or (self.decided and not self.waits):
+        if is_final or (not self.waits and any(isinstance(event, Run) for event in events)):
             self.due_at = None
         return [_permitted(event, pieces[0]) for event in events] if pieces[0].allowed else events
 

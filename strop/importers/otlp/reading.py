@@ -1,6 +1,7 @@
 """From an OTLP export to its pieces: redacted steps and scores, and rejections that hold none of the content."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -55,18 +56,28 @@ def refusal(trace_id: str, span_id: str, cause: object, origin: str, repeats_of:
 
 
 def read_message(value: bytes, origin: str, agent: str | None = None) -> list[Piece | Rejection]:
-    """A message of the Collector's Kafka exporter: spans in protobuf, or spans or logs in JSON."""
+    """A message of the Collector's Kafka exporter: spans or logs, in protobuf or JSON."""
+    try:
+        spans, logs = [decode_json(value)] * 2 if value[:1] == b"{" else _from_protobuf(value)
+    except (ValueError, RecursionError) as error:
+        return [refusal("", "", f"not OTLP in protobuf or JSON: {error}", origin, repeats_of=origin)]
+    return [*read_spans(spans, agent, origin), *read_evaluations(logs, agent, origin)]
+
+
+def _from_protobuf(value: bytes) -> tuple[Any, Any]:
+    """Its spans and its logs. The bytes do not say which they are, but read as spans, logs have no trace ids."""
     from google.protobuf.message import DecodeError
+    from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+    with suppress(DecodeError):
+        spans = ExportTraceServiceRequest.FromString(value)
+        if any(span.trace_id for group in spans.resource_spans for scope in group.scope_spans for span in scope.spans):
+            return spans, Export()
     try:
-        if value[:1] != b"{":
-            request: Any = ExportTraceServiceRequest.FromString(value)
-            return read_spans(request, agent, origin)
-        export = decode_json(value)
-    except (DecodeError, ValueError, RecursionError) as error:
-        return [refusal("", "", f"not OTLP in protobuf or JSON: {error}", origin, repeats_of=origin)]
-    return [*read_spans(export, agent, origin), *read_evaluations(export, agent, origin)]
+        return Export(), ExportLogsServiceRequest.FromString(value)
+    except DecodeError as error:
+        raise ValueError(error) from None
 
 
 def read_spans(export: Export, agent: str | None, origin: str) -> list[Piece | Rejection]:

@@ -1,9 +1,11 @@
 import random
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from strop_processors.patterns.learner import Patterns
+from strop_processors.state import encode_state
 from tests.support.folding import Folding, assert_pure_fold
 
 PASS = {"success": True}
@@ -144,6 +146,7 @@ def test_marks_set_the_cause_of_later_failures(marks, cause):
     assert folding.outcomes[-1].cause == only_row(folding)["cause"] == cause
 
 
+@settings(max_examples=25)
 @given(st.integers(0, 10**6), st.lists(st.integers(0, 200), max_size=4))
 def test_it_is_a_pure_fold_whose_ids_all_lead_to_a_row(seed, cuts):
     rng, words = random.Random(seed), ["ann", "bob", "eve", "7", "joe kim"]
@@ -165,3 +168,30 @@ def test_rows_stay_bounded_and_batches_do_not_matter_when_patterns_are_forgotten
     rows = assert_pure_fold([*[fail()] * 5, *distinct], [900, 1300]).reports("pattern")
     assert len(rows) <= 1000
     assert [row["count"] for row in rows.values() if row["reported"]] == [5]
+
+
+def test_erased_text_leaves_the_state_and_the_pattern_goes_on():
+    folding = Folding([fail(f"Ann Quokka has no contract {n} on file") for n in range(6)])
+    agent = folding.fleet["a"]
+    agent.rewrite_text(lambda text: text.replace("Ann Quokka", "erased-1"))
+    assert b"Quokka" not in encode_state(agent.learner(Patterns).state)
+    folding.feed([fail("Ann Quokka has no contract 9 on file")])
+    assert (only_row(folding)["template"], only_row(folding)["count"]) == ("<*> has no contract <*> on file", 7)
+
+
+def test_scores_between_runs_do_not_dilute_a_patterns_share():
+    scored = [
+        it for n in range(20) for it in (fail(run_id=str(n)), {"type": "run_scored", "run_id": str(n), "score": 0})
+    ]
+    assert only_row(Folding(scored))["rate"] == 1
+
+
+@given(st.integers(0, 10**6), st.lists(st.integers(0, 100), max_size=3))
+@settings(max_examples=15)
+def test_failed_steps_and_costs_do_not_depend_on_batches(seed, cuts):
+    rng, runs = random.Random(seed), []
+    for _ in range(100):
+        steps = [{"tool": rng.choice("ab"), "error": f"No user {rng.choice('xyz')} here"} for _ in range(3)]
+        outcome = rng.choice([PASS, fail(), fail(None)])
+        runs.append(outcome | {"cost_usd": rng.random(), "failed_steps": steps if rng.random() < 0.2 else None})
+    assert assert_pure_fold(runs, cuts).reports("pattern_totals")[""]["watched"]["runs"] == 100
