@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import pkgutil
 import sys
@@ -59,6 +60,9 @@ def tune_collector() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Exits 0 on success, 1 for a finding, and 2 for a wrong call or something that could not be read or reached."""
     tune_collector()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal or a pipe may be ASCII, or one of Windows' code pages.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="strop: %(message)s", level=logging.WARNING)
     # They log each failed request, which Strop reports in its own words.
     for name in ("clickhouse_connect", "urllib3.connectionpool"):

@@ -61,7 +61,7 @@ def error_in(response: httpx.Response, url: str) -> StropError:
         return Forbidden(f"{url} refused the token (401): check STROP_TOKEN")
     if status in (408, 429, 502, 503, 504):
         return Unreachable(in_full)
-    if status == 404 and not problem.kind:
+    if status == 404 and problem.kind != NotFound.kind:
         return StropError(f"{url} is not a server of this version of Strop: check STROP_URL")
     kinds = {it.kind: it for it in (Ambiguous, Forbidden, NotFound, Refused)}
     return (_TooLarge if status == 413 else kinds.get(problem.kind, StropError))(

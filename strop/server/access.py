@@ -1,4 +1,4 @@
-"""Who is calling, and whether they may. A route asks for a `Caller` or a `TheSession`, or depends on a role."""
+"""Who is calling, and whether they may. A route asks for a `Caller` or a `TheSession`."""
 
 import base64
 from typing import Annotated
@@ -12,8 +12,7 @@ from strop.server.services import Services, TheServices
 from strop.server.sign_ins import cookie_name
 from strop_schemas.errors import Forbidden
 
-# Basic is what makes a browser ask.
-_CHALLENGE = {"WWW-Authenticate": 'Basic realm="Strop: any user name, and a token as the password", charset="UTF-8"'}
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip")
 _BEARER = HTTPBearer(auto_error=False, description="From `strop token create`. Optional on loopback, except to steer.")
 _ON_LOOPBACK = core.Caller(None, frozenset({Role.reporter, Role.viewer}))
@@ -25,6 +24,7 @@ def is_on_loopback(request: Request, services: Services) -> bool:
 
 
 def _basic_password(header: str) -> str:
+    """For tools that can send only a user name and a password."""
     scheme, _, encoded = header.partition(" ")
     try:
         return base64.b64decode(encoded).decode().partition(":")[2] if scheme.lower() == "basic" else ""
@@ -47,7 +47,7 @@ def _authenticate(request: Request, services: Services, bearer: str | None) -> c
     if is_on_loopback(request, services):
         return _ON_LOOPBACK
     if cookie:
-        raise HTTPException(401, "the sign-in has ended, or its token was revoked", {"WWW-Authenticate": "Bearer"})
+        raise HTTPException(401, "the sign-in has ended, or its token was revoked", _CHALLENGE)
     raise HTTPException(401, "send a token as 'Authorization: Bearer TOKEN'", _CHALLENGE)
 
 
@@ -67,13 +67,6 @@ Caller = Annotated[core.Caller, Depends(_identify)]
 
 async def require_reporter(caller: Caller) -> core.Caller:
     caller.require(Role.reporter, "posting")
-    return caller
-
-
-async def require_viewer(caller: Caller) -> core.Caller:
-    """Guards a route that shows the whole fleet without going through a session."""
-    caller.require(Role.viewer, "reading")
-    caller.require_every_agent("reading this")
     return caller
 
 

@@ -49,7 +49,7 @@ ROUTERS = [
 _OTLP_PATHS = ("/v1/traces", "/v1/logs", "/v1/metrics")
 _SECONDS_BETWEEN_WARNINGS = 10
 _STATUS_OF_KIND = {"invalid": 400, "forbidden": 403, "not_found": 404, "ambiguous": 409, "refused": 409}
-_KIND_OF_STATUS = {401: "forbidden", 403: "forbidden", 404: "not_found", 408: "unavailable", 503: "unavailable"}
+_KIND_OF_STATUS = {401: "forbidden", 403: "forbidden", 408: "unavailable", 503: "unavailable"}
 
 
 def create_app(store: Store, trusts_loopback: bool, mcp_approves: bool = False) -> FastAPI:
@@ -88,6 +88,8 @@ def create_app(store: Store, trusts_loopback: bool, mcp_approves: bool = False) 
 def _error(
     request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None, kind: str | None = None
 ) -> Response:
+    if dashboard.wants_page(request):
+        return dashboard.error_page(request, status, cause)
     if request.url.path in _OTLP_PATHS:
         response = otlp_api.answer(request, Status(message=cause), status)
     elif request.url.path.startswith(ofrep_api.router.prefix):

@@ -121,11 +121,3 @@ async def _services(request: Request) -> Services:
 
 
 TheServices = Annotated[Services, Depends(_services)]
-
-
-async def _store(services: TheServices) -> Store:
-    return services.store
-
-
-# Queries block, so a route that takes this is a plain `def`, which FastAPI runs on a thread.
-TheStore = Annotated[Store, Depends(_store)]

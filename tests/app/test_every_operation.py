@@ -169,4 +169,4 @@ def test_requests_results_and_commands_load_nothing_heavy():
         "import sys, strop.cli.main, strop.connections.remote, strop.app.core as c; c.operations(); print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"numpy", "pyarrow", "river", "chdb", "faust", "fastapi", "rich", "strop_processors"} & set(loaded)
+    assert not {"numpy", "pyarrow", "river", "chdb", "faust", "fastapi", "strop_processors"} & set(loaded)

@@ -71,8 +71,8 @@ def test_what_a_local_proxy_passes_on_needs_a_token(lazy_server):
     assert statuses(lazy_server, forwarded | lazy_server.bearer("operator")) == [200] * 9
 
 
-def test_a_browser_is_asked_for_a_password_and_logs_in_with_a_token(guarded):
-    assert guarded.get("/v1/decisions").headers["www-authenticate"].startswith("Basic ")
+def test_a_token_may_come_as_a_password(guarded):
+    assert guarded.get("/v1/decisions").headers["www-authenticate"] == "Bearer"
     assert guarded.get("/v1/decisions", auth=("anyone", guarded.token("viewer"))).status_code == 200
 
 
