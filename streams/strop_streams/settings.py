@@ -48,8 +48,9 @@ class Settings:
         for name, spec in cls.__dataclass_fields__.items():
             variable = f"STROP_{name.upper()}"
             if text := environment.get(variable, "").strip():
-                if spec.type is int and not (text.isdecimal() and int(text) > 0):
-                    raise StropError(f"{variable} must be a whole number above 0, not {text!r}")
+                least = min(1, spec.default) if isinstance(spec.default, int) else None
+                if least is not None and not (text.isdecimal() and int(text) >= least):
+                    raise StropError(f"{variable} must be a whole number{' above 0' * least}, not {text!r}")
                 given[name] = spec.type(text) if spec.type in (int, Path) else text
         return cls(**given)  # type: ignore[arg-type]
 

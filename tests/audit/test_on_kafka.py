@@ -2,7 +2,9 @@ import json
 import subprocess
 import sys
 
+from strop_streams.kafka import rebuild
 from strop_streams.kafka.transport import Outgoing
+from strop_streams.shards import Shard
 from strop_streams.store import open_store
 from tests.audit.test_rule_change import AFTER, BEFORE
 from tests.support import next_release, traffic
@@ -28,7 +30,7 @@ def start_next_release(cluster):
     return cluster.workers[-1]
 
 
-def test_an_export_moves_to_kafka_where_it_is_verified_and_rebuilt(cluster):
+def test_an_export_moves_to_kafka_where_it_is_verified_and_rebuilt(cluster, monkeypatch):
     path = cluster.folder / "export.jsonl"
     with cluster.embedded():
         cluster.ingest(traffic.fleet(2_000, agents=5))
@@ -46,6 +48,7 @@ def test_an_export_moves_to_kafka_where_it_is_verified_and_rebuilt(cluster):
     stop(worker)
     with open_store() as store, store.database() as database:
         database.execute(f"DROP DATABASE {database.name} SYNC")
+    monkeypatch.setattr(rebuild, "shards_for", lambda _: [Shard(0, 2), Shard(1, 2)])
     cluster.output("rebuild")
     assert cluster.contents() == expected
     assert len(decisions_sent()) == len(expected["decisions"])

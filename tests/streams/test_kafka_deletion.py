@@ -30,13 +30,13 @@ def test_an_erased_customer_leaves_the_brokers_disk_and_agents_keep_their_strate
         store.learn()
         store.learn()
         followed = list(store.log.read_decisions({}, "shop"))
-    before = standing(cluster)
+    before = standing()
     assert topics_holding(CUSTOMER) == {"events", "decisions", "checkpoints"}
 
     assert cluster.json(*ERASE)["gone_by"]
     wait_until(lambda: not any(map(topics_holding, PRIVATE)), seconds=30)
     expected = cluster.contents()
-    assert standing(cluster) == before
+    assert standing() == before
     assert not any(text in f"{expected} {cluster.output('export')}" for text in PRIVATE)
     assert cluster.json("replay", "--verify")["sealed"] > 0
     with open_store() as store:

@@ -47,7 +47,7 @@ def landmark_of(record: Record) -> Landmark:
     return Landmark(record.offset, *_within_table_range([record.timestamp]))
 
 
-class _Memory(msgspec.Struct):
+class _State(msgspec.Struct):
     partitions: int
     keyring: Keyring
     # The last offset forwarded from each other partition.
@@ -70,20 +70,22 @@ class Admission:
         """`state` is what `state()` gave at the offset to go on from. Raises StropError if it contradicts the rest."""
         self._topic, self._partition, self._partitions = topic, partition, partitions
         self.redact_from = redact_from
-        fresh = _Memory(partitions, Keyring.starting_with(first_key))
-        self._memory = msgspec.msgpack.decode(state, type=_Memory) if state else fresh
-        self.keyring = self._memory.keyring
-        if self._memory.partitions != partitions:
-            raise partitions_changed(topic, self._memory.partitions, partitions)
+        # Whether a record has come that an erasure wrote to start a new segment. The caller resets it.
+        self.has_met_filler = False
+        fresh = _State(partitions, Keyring.starting_with(first_key))
+        self._state = msgspec.msgpack.decode(state, type=_State) if state else fresh
+        self.keyring = self._state.keyring
+        if self._state.partitions != partitions:
+            raise partitions_changed(topic, self._state.partitions, partitions)
         if first_key and first_key != (began_with := next(iter(self.keyring.keys), "")):
             raise StropError(f"STROP_OPERATOR_PUBLIC_KEY must stay the key that this store began with, {began_with}")
 
     def state(self) -> bytes:
-        return msgspec.msgpack.encode(self._memory)
+        return msgspec.msgpack.encode(self._state)
 
     @property
     def last(self) -> Landmark | None:
-        return self._memory.last
+        return self._state.last
 
     def decode(self, records: Sequence[Record]) -> Sequence[Decoded]:
         """Records that 0.2.1 may have folded keep its redaction, since decisions hold their hash."""
@@ -97,12 +99,12 @@ class Admission:
     def pass_over(self, records: Sequence[Record]) -> None:
         """Reach the state after these records, which only forwards and envelopes change."""
         runs = tuple(RUN_SCHEMAS)
-        telling = [
-            it
-            for it in records
-            if it.headers or (it.value and it.value.startswith(MARKER) and not it.value.startswith(runs))
-        ]
-        for record, value in zip(telling, self.decode(telling), strict=True):
+
+        def is_envelope(value: bytes) -> bool:
+            return value.startswith(MARKER) and not value.startswith(runs)
+
+        records = [it for it in records if it.headers or is_envelope(it.value or b"")]
+        for record, value in zip(records, self.decode(records), strict=True):
             self._judge(record, value)
 
     def admit(
@@ -110,20 +112,20 @@ class Admission:
     ) -> tuple[Batch, list[Outgoing | Framed]]:
         """The batch to fold, and the records to forward."""
         events: Sequence[AnyEvent]
-        strays: list[Outgoing | Framed] = []
+        misplaced: list[Outgoing | Framed] = []
         if records:
-            self._memory.last = landmark_of(records[-1])
+            self._state.last = landmark_of(records[-1])
         if self._are_plain_runs(records, decoded):
             events = cast(Sequence[Run], decoded)
         else:
             verdicts = [self._judge(record, value) for record, value in zip(records, decoded, strict=True)]
-            strays = [verdict for verdict in verdicts if isinstance(verdict, Outgoing | Framed)]
+            misplaced = [verdict for verdict in verdicts if isinstance(verdict, Outgoing | Framed)]
             kept = [index for index, verdict in enumerate(verdicts) if isinstance(verdict, Run | Event)]
             records, events = [records[index] for index in kept], [cast(AnyEvent, verdicts[index]) for index in kept]
         offsets, logged_at_ms = list(map(attrgetter("offset"), records)), list(map(attrgetter("timestamp"), records))
-        return Batch(self._partition, events, offsets, _within_table_range(logged_at_ms), end), strays
+        return Batch(self._partition, events, offsets, _within_table_range(logged_at_ms), end), misplaced
 
-    def admit_strays(self, records: Sequence[Record], decoded: Sequence[Decoded], end: int) -> Batch:
+    def admit_misplaced(self, records: Sequence[Record], decoded: Sequence[Decoded], end: int) -> Batch:
         """The runs and scores that `admit` would forward, with the ids that their home would give them."""
         events: list[AnyEvent] = []
         for record, value in zip(records, decoded, strict=True):
@@ -136,7 +138,7 @@ class Admission:
     def _are_plain_runs(self, records: Sequence[Record], decoded: Sequence[Decoded]) -> bool:
         return (
             set(map(type, decoded)) == {Run}
-            and not any(map(attrgetter("headers"), records))
+            and not any(ORIGIN_HEADER in dict(it) for it in filter(None, map(attrgetter("headers"), records)))
             and all(map(attrgetter("run_id"), decoded))
             and all(self._home(agent) == self._partition for agent in set(map(attrgetter("agent"), decoded)))
         )
@@ -150,6 +152,7 @@ class Admission:
         try:
             if isinstance(event, BadEvent):
                 if not record.value and FILLER_HEADER in dict(record.headers or ()):
+                    self.has_met_filler = True
                     return None
                 if record.offset >= self.redact_from and (framed := _framed(record, origin)):
                     return framed
@@ -182,9 +185,9 @@ class Admission:
         partition, _, offset = origin.partition(b":")
         if not (partition.isdigit() and offset.isdigit() and len(origin) < 25 and int(partition) < self._partitions):
             raise BadEvent(f"the header {ORIGIN_HEADER} is not PARTITION:OFFSET")
-        if int(offset) <= self._memory.forwarded.get(int(partition), -1):
+        if int(offset) <= self._state.forwarded.get(int(partition), -1):
             return True
-        self._memory.forwarded[int(partition)] = min(int(offset), 2**63)
+        self._state.forwarded[int(partition)] = min(int(offset), 2**63)
         return False
 
 

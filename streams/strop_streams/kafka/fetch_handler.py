@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import Executor
 from typing import TypeVar
 
 from strop_schemas.errors import Unreachable
@@ -11,7 +12,7 @@ from strop_streams.clickhouse.database import Database
 from strop_streams.health import FOLD
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.continuity import newest_rows, require_landmarks
-from strop_streams.kafka.faust_driver import Fetch, OffsetSpan
+from strop_streams.kafka.faust_driver import Fetch, OffsetSpan, WholeFetchApp
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.kafka.topics import history_is_gone, partitions_changed
 from strop_streams.kafka.wire import Decoded, decode_values
@@ -45,8 +46,10 @@ def chunks_of(spans: dict[int, OffsetSpan], size: int) -> Iterator[dict[int, Off
 class FetchHandler:
     """Blocks while a server is away, which stops the fetching too. Not for use by two threads at once."""
 
-    def __init__(self, log: KafkaLog, database: Database, pipeline: Pipeline, seeks: Positions) -> None:
-        self._log, self._database, self._pipeline, self._seeks = log, database, pipeline, seeks
+    def __init__(self, log: KafkaLog, database: Database, app: WholeFetchApp, writer: Executor) -> None:
+        self._log, self._database, self._seeks, self._commits = log, database, app.seeks, app.commits
+        self._pipeline = Pipeline(log, database, self._publish, app.settings.state_memory_mb, writer)
+        self._holds_commits = False
         self._admissions: dict[int, Admission] = {}
         self.stopping = threading.Event()
 
@@ -56,21 +59,22 @@ class FetchHandler:
         if fetch.assigned != self._pipeline.partitions.keys():
             logger.info("holding %d of %d partitions", len(fetch.assigned), self._log.partitions)
         for number in self._pipeline.partitions.keys() - fetch.assigned:
-            self._pipeline.release(number)
-            del self._admissions[number]
+            self._release(number)
         if new := fetch.assigned - self._admissions.keys():
-            self._patiently(self._take_over, new)
+            self._retrying(self._take_over, new)
         offsets = {number: self._pipeline.partitions[number].offset for number in fetch.assigned - new}
         spans = {number: it for number, it in fetch.spans.items() if it.start <= offsets.get(number, -1)}
-        if elsewhere := fetch.assigned - spans.keys():
-            self._patiently(self._seek, elsewhere)
+        if unpositioned := fetch.assigned - spans.keys():
+            self._retrying(self._seek, unpositioned)
         unread = {number: it for number, it in spans.items() if it.end > offsets[number]}
         for number, span in unread.items():
             if span.start < offsets[number]:
                 span.records = [record for record in span.records if record.offset >= offsets[number]]
         for chunk in chunks_of(unread, sys.maxsize if self._pipeline.is_crowded else _CHUNK_RECORDS):
             self._fold(chunk)
-        self._patiently(self._pipeline.commit, not unread)
+        if any(admission.has_met_filler for admission in self._admissions.values()):
+            self._save_before_committing()
+        self._retrying(self._pipeline.commit, not unread)
 
     def checkpoint(self) -> None:
         """Save the work done, if the servers allow, so that a partition's next owner need not repeat it."""
@@ -79,6 +83,19 @@ class FetchHandler:
         except Unreachable as error:
             logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
 
+    def _publish(self, positions: Positions) -> None:
+        if not self._holds_commits:
+            self._commits.update(positions)
+
+    def _save_before_committing(self) -> None:
+        """An erasure waits for this commit. From an older snapshot, a restart would write the erased rows again."""
+        self._holds_commits = True
+        self._retrying(self._pipeline.checkpoint)
+        self._holds_commits = False
+        self._publish({number: partition.offset for number, partition in self._pipeline.partitions.items()})
+        for admission in self._admissions.values():
+            admission.has_met_filler = False
+
     def _fold(self, spans: dict[int, OffsetSpan]) -> None:
         decoded, start = self._decode(spans), 0
         for number, span in spans.items():
@@ -86,13 +103,13 @@ class FetchHandler:
             # A bad snapshot may have sent the partition back to its start.
             if self._pipeline.partitions[number].offset < span.start:
                 continue
-            batch, strays = self._admissions[number].admit(span.records, values, span.end)
-            if strays:
-                self._patiently(self._log.forward, strays)
-            if self._patiently(self._pipeline.fold, batch):
+            batch, misplaced = self._admissions[number].admit(span.records, values, span.end)
+            if misplaced:
+                self._retrying(self._log.forward, misplaced)
+            if self._retrying(self._pipeline.fold, batch):
                 self._pipeline.partitions[number].reader_state = self._admissions[number].state()
             else:
-                self._patiently(self._resume, number)
+                self._retrying(self._resume, number)
 
     def _decode(self, spans: dict[int, OffsetSpan]) -> Sequence[Decoded]:
         if any(span.start < self._admissions[number].redact_from for number, span in spans.items()):
@@ -104,6 +121,10 @@ class FetchHandler:
         for number in numbers:
             self._resume(number)
 
+    def _release(self, number: int) -> None:
+        self._pipeline.release(number)
+        self._admissions.pop(number, None)
+
     def _resume(self, number: int) -> None:
         self._admissions[number] = self._log.admission(number, self._pipeline.resume(number).reader_state)
 
@@ -111,16 +132,16 @@ class FetchHandler:
         """Have the consumer go on where the fold stands, once it is sure that the log still leads there."""
         starts = self._log.starts()
         for number in numbers:
-            if self._pipeline.resume(number).offset < starts[number]:
+            if number not in self._admissions or self._pipeline.partitions[number].offset < starts[number]:
                 # Retention or an erasure has overtaken this worker, or else the records are lost.
-                self._pipeline.release(number)
+                self._release(number)
                 self._resume(number)
             if self._pipeline.partitions[number].offset < starts[number]:
                 raise history_is_gone(self._log.events_topic)
         require_landmarks(self._log, {it: last for it in numbers if (last := self._admissions[it].last)})
         self._seeks.update({number: self._pipeline.partitions[number].offset for number in numbers})
 
-    def _patiently(self, step: Callable[..., Result], *arguments: object) -> Result:
+    def _retrying(self, step: Callable[..., Result], *arguments: object) -> Result:
         outage = None
         while True:
             try:

@@ -271,7 +271,7 @@ class KafkaLog:
         (admissions, start), count = self.admissions_at_beginning(end), self._settings.original_partitions
         yield from self.read_admitted(admissions, start, {it: offset for it, offset in end.items() if it < count})
         for partition, records, offset in self.records(start, end):
-            yield admissions[partition].admit_strays(records, admissions[partition].decode(records), offset)
+            yield admissions[partition].admit_misplaced(records, admissions[partition].decode(records), offset)
 
     def _to_homes(self, items: Sequence[AnyEvent | Decision], values: Iterable[bytes]) -> list[Outgoing]:
         self.require_writable()

@@ -1,6 +1,7 @@
 """Makes a Kafka store's tables and snapshots again, beside the working ones, and then swaps them in."""
 
 from contextlib import closing
+from functools import partial
 
 from clickhouse_connect.driver.binding import quote_identifier
 
@@ -12,9 +13,11 @@ from strop_streams.kafka.continuity import LostRecords, require_continuity
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.log import Positions, backlog
 from strop_streams.pipeline import Pipeline
+from strop_streams.settings import Settings
+from strop_streams.shards import Shard, in_processes, shards_for
 
 
-def rebuild_on_kafka(log: KafkaLog, database: Database, memory_mb: int, on_progress: OnProgress | None) -> None:
+def rebuild_on_kafka(log: KafkaLog, database: Database, settings: Settings, on_progress: OnProgress | None) -> None:
     """Queries work throughout, and a failure leaves the working tables as they were."""
     log.require_first_key()
     _require_no_workers(log)
@@ -27,7 +30,13 @@ def rebuild_on_kafka(log: KafkaLog, database: Database, memory_mb: int, on_progr
     try:
         with closing(database.beside(name)) as fresh:
             migrate(fresh)
-            _fold_all(log, Pipeline(log, fresh, lambda _: None, memory_mb), forwarded, on_progress)
+        ends = log.ends()
+        shards = shards_for(backlog(log.starts(), ends))
+        fold = partial(_fold_shard, settings, name, ends, forwarded)
+        if len(shards) > 1:
+            in_processes(fold, shards)
+        else:
+            fold(shards[0], on_progress)
         _require_no_workers(log)
         _swap_in(database, name)
     finally:
@@ -53,16 +62,31 @@ def _forwarded(log: KafkaLog, database: Database) -> Positions:
     return log.learned()
 
 
-def _fold_all(log: KafkaLog, pipeline: Pipeline, forwarded: Positions, on_progress: OnProgress | None) -> None:
-    ends = log.ends()
+def _fold_shard(
+    settings: Settings,
+    name: str,
+    ends: Positions,
+    forwarded: Positions,
+    shard: Shard,
+    on_progress: OnProgress | None = None,
+) -> None:
+    own = {number: end for number, end in ends.items() if number % shard.of == shard.number}
+    with closing(KafkaLog(settings)) as log, closing(Database.server(settings).beside(name)) as database:
+        pipeline = Pipeline(log, database, lambda _: None, settings.state_memory_mb)
+        _fold(log, pipeline, own, forwarded, on_progress)
+
+
+def _fold(
+    log: KafkaLog, pipeline: Pipeline, ends: Positions, forwarded: Positions, on_progress: OnProgress | None
+) -> None:
     partitions = {number: pipeline.resume(number) for number in ends}
     admissions = {number: log.admission(number, it.reader_state) for number, it in partitions.items()}
     folded = {number: it.offset for number, it in partitions.items()}
     for number, records, end in log.records(dict(folded), ends):
-        batch, strays = admissions[number].admit(records, admissions[number].decode(records), end)
+        batch, misplaced = admissions[number].admit(records, admissions[number].decode(records), end)
         # Those that no worker has got to. The snapshot will lie past them.
-        if strays and end > forwarded.get(number, 0):
-            log.forward(strays)
+        if misplaced and end > forwarded.get(number, 0):
+            log.forward(misplaced)
         if not pipeline.fold(batch):
             raise StropError("a snapshot was damaged during the rebuild: run it again")
         pipeline.partitions[number].reader_state, folded[number] = admissions[number].state(), end

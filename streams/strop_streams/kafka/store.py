@@ -81,7 +81,7 @@ class KafkaStore(Store):
     def rebuild(self, on_progress: OnProgress | None = None) -> None:
         from strop_streams.kafka.rebuild import rebuild_on_kafka
 
-        rebuild_on_kafka(self.log, self._database, self.settings.state_memory_mb, on_progress)
+        rebuild_on_kafka(self.log, self._database, self.settings, on_progress)
 
     def purge(self) -> None:
         # An erasure that was killed after writing its checkpoints finds nothing left to seal when it is run again.

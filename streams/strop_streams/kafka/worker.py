@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -10,7 +11,6 @@ from strop_streams.kafka.faust_driver import WholeFetchApp
 from strop_streams.kafka.fetch_handler import FetchHandler
 from strop_streams.kafka.saved_admissions import saved_admissions
 from strop_streams.kafka.store import KafkaStore
-from strop_streams.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -41,8 +41,7 @@ async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoo
     settings, loop, stop = store.settings, asyncio.get_running_loop(), asyncio.Event()
     app = WholeFetchApp(settings)
     with store.database() as database:
-        pipeline = Pipeline(store.log, database, app.commits.update, settings.state_memory_mb, writer)
-    handler = FetchHandler(store.log, database, pipeline, app.seeks)
+        handler = FetchHandler(store.log, database, app, writer)
 
     @app.agent(app.topic(settings.events_topic, acks=False, key_serializer="raw", value_serializer="raw"))
     async def fold(stream: Any) -> None:
@@ -51,25 +50,21 @@ async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoo
                 continue
             try:
                 # Shielded, because Faust cancels its agents in a rebalance and an error must not be lost.
-                await asyncio.shield(loop.run_in_executor(thread, take, event.message.value))
+                await asyncio.shield(loop.run_in_executor(thread, attempt, handler.take, event.message.value))
             finally:
                 if app.failure:
                     stop.set()
 
-    def take(fetch: Any) -> None:
+    def attempt(step: Callable[..., None], *arguments: object) -> None:
         try:
             if not app.failure:
-                handler.take(fetch)
+                step(*arguments)
         except Exception as error:
             # Faust would skip the fetch and carry on.
             app.failure = error
 
-    def checkpoint() -> None:
-        if not app.failure:
-            handler.checkpoint()
-
     async def hand_over(*_: Any, **__: Any) -> None:
-        await asyncio.wait([loop.run_in_executor(thread, checkpoint)], timeout=_HANDOVER_SECONDS)
+        await asyncio.wait([loop.run_in_executor(thread, attempt, handler.checkpoint)], timeout=_HANDOVER_SECONDS)
 
     app.on_partitions_revoked.connect(hand_over)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -80,7 +75,7 @@ async def _work(store: KafkaStore, thread: ThreadPoolExecutor, writer: ThreadPoo
     crash = app.crash_reason
     stop.set()
     handler.stopping.set()
-    await loop.run_in_executor(thread, checkpoint)
+    await loop.run_in_executor(thread, attempt, handler.checkpoint)
     await asyncio.wait([asyncio.ensure_future(app.stop())], timeout=_HANDOVER_SECONDS)
     if failure := app.failure or crash:
         raise failure
