@@ -29,7 +29,7 @@ _TASKS = f"""
         groupUniqArrayIf(pattern_id, NOT success) AS pattern_ids
     FROM runs WHERE {_BOTH_SIDES} AND task IS NOT NULL GROUP BY task ORDER BY task
 """
-_PATTERNS = "SELECT pattern_id, template, category FROM patterns WHERE agent = {agent:String}"
+_PATTERNS = "SELECT key AS pattern_id, template, category FROM report_pattern WHERE agent = {agent:String}"
 _RESIDUAL = f"""
     SELECT pattern_id, template, category, failures, tasks, failures_before
     FROM (
@@ -99,11 +99,21 @@ class Change(Result):
     interference: list[str] | None = Field(None, description="Regressed tasks outside the change's targets.")
 
 
+class MovedTask(Result):
+    task: str
+    before: float = Field(description="Its pass rate.")
+    after: float
+    runs_before: int
+    runs_after: int
+    beyond_noise: bool
+
+
 class SideComparison(Change):
     agent: str
     by: Dimension
     before: str
     after: str
+    moved: list[MovedTask] = Field(description="Every task whose pass rate changed, worst first.")
     broken: list[str] = Field(description="Tasks whose own runs show a fall beyond chance.")
     unconfirmed: list[str] = Field(description="Tasks that switched outright, but within the noise.")
     unshared_tasks: int
@@ -161,6 +171,7 @@ def compare_sides(session: Session, request: CompareSides) -> SideComparison:
         | {"agent": agent, "by": by, "before": before, "after": after, "targets": targets, "broken": broken}
         | {"reading": judgement.reading, "advice": judgement.advice, "rerun": judgement.rerun}
         | {
+            "moved": _moved(tables, named),
             "fixes": len(found.fixed),
             "regressions": len(found.regressed),
             "unconfirmed": [task for task, table in tables.items() if task not in named and has_switched(table)],
@@ -172,6 +183,22 @@ def compare_sides(session: Session, request: CompareSides) -> SideComparison:
             "failed_check": next((why for why, has_failed in failed_checks.items() if has_failed), None),
         }
     )
+
+
+def _moved(tables: dict[str, tuple[int, ...]], beyond_noise: set[str]) -> list[MovedTask]:
+    moved = [
+        MovedTask(
+            task=task,
+            before=1 - failed_before / runs_before,
+            after=1 - failed_after / runs_after,
+            runs_before=runs_before,
+            runs_after=runs_after,
+            beyond_noise=task in beyond_noise,
+        )
+        for task, (runs_before, failed_before, runs_after, failed_after) in tables.items()
+        if failed_before * runs_after != failed_after * runs_before
+    ]
+    return sorted(moved, key=lambda it: it.after - it.before)
 
 
 class Step(Change):

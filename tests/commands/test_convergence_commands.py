@@ -34,6 +34,8 @@ def test_a_loop_and_two_of_its_revisions(strop):
     barely_run = strop.call("compare", "v3", "new", "--check")
     assert (barely_run.code, "fewer than half" in barely_run.out) == (1, True)
     assert "26 did better and 15 worse" in strop.output("compare", "v0", "v3")
+    moved = strop.json("compare", "v0", "v3")["moved"]
+    assert [(it["before"], it["after"]) for it in moved] == [(1, 0)] * 15 + [(0, 1)] * 26
     assert len(strop.json("compare", "v0", "v3", "--target", "task-9*")["interference"]) == 5
     for target in "category:assertion", f"pattern:{residual['pattern_id'][:6]}":
         assert strop.json("compare", "v0", "v3", "--target", target)["interference"] == []

@@ -3,7 +3,9 @@
 A failure counts only once it has gone away. So a broken change cannot excuse itself, however often it is built.
 """
 
-from strop_processors.flaky.history import Build, Excuse, Failure, TaskHistory
+from itertools import compress, islice
+
+from strop_processors.flaky.history import REVISION, Build, Excuse, Failure, TaskHistory
 from strop_schemas.policy import Policy
 
 ENVIRONMENT_CAUSE = "environment"
@@ -36,7 +38,7 @@ def find_excuse(history: TaskHistory, policy: Policy) -> Excuse | None:
     if len({it.build for it in counted}) < policy.quarantine_failures:
         return None
     history.candidate = None
-    return _excuse_for(counted)
+    return None if fails_every_revision(history, policy) else _excuse_for(counted)
 
 
 def keeps_failing(history: TaskHistory, policy: Policy) -> bool:
@@ -50,6 +52,15 @@ def keeps_failing(history: TaskHistory, policy: Policy) -> bool:
     branch = [it for it in builds if it.branch == builds[0].branch]
     revision = [it for it in builds if it.revision == builds[0].revision]
     return max(_failed_in_a_row(branch), _failed_in_a_row(revision)) >= policy.broken_runs
+
+
+def fails_every_revision(history: TaskHistory, policy: Policy) -> bool:
+    """Whether each of the latest revisions had a failed build. Then the builds that pass may be another platform's."""
+    count, revisions = max(policy.quarantine_builds, policy.broken_runs), history.column(REVISION)
+    latest = set(islice(dict.fromkeys(reversed(revisions)), count))
+    if len(latest) < count or not latest <= set(compress(revisions, history.outcomes)):
+        return False
+    return latest <= {it.revision for it in history.latest_builds(len(revisions)) if it.failed}
 
 
 def passed_latest(history: TaskHistory, builds: int) -> bool:

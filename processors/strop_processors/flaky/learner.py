@@ -18,6 +18,7 @@ from strop_processors.flaky.history import (
     PLACE_MASK,
     RANDOM,
     TIMING,
+    Excuse,
     Failure,
     TaskHistory,
     origin_of,
@@ -121,12 +122,12 @@ class Flaky(Learner[FlakyState]):
 
     def adopt(self, decisions: Sequence[Decision]) -> None:
         flagged: dict[str, bool] = {}
-        quarantined: dict[str, str | None] = {}
+        quarantined: dict[str, dict[str, Any]] = {}
         for it in decisions:
             if it.kind in ("flaky_detected", "flaky_cleared"):
                 flagged[it.subject] = it.kind == "flaky_detected"
             elif it.kind == "task_quarantined":
-                quarantined[it.subject] = it.evidence["since"]
+                quarantined[it.subject] = it.evidence
             elif it.kind == "task_released":
                 quarantined.pop(it.subject, None)
         tasks, state = self.state.tasks, self.state.quarantine
@@ -135,9 +136,16 @@ class Flaky(Learner[FlakyState]):
             task.flagged = flagged.get(name, False)
         for name in [it for it in state.since if it not in quarantined]:
             self._quarantine.forget(name)
-        for name, since in quarantined.items():
+        for name, facts in quarantined.items():
+            since = facts["since"]
             state.since[name] = datetime.fromisoformat(since) if since else state.since.get(name, state.last_tick)
             self._quarantine.changed[name] = None
+            # With no history to go by, what the decision excused stands.
+            for it in () if self._quarantine.histories(name) else facts.get("excuses", ()):
+                setup = None, (), it["job"]
+                history = self._tasks.histories.get((name, setup)) or self._tasks.add(name, setup)
+                history.excuses += (Excuse(it["signature"], facts["cause"], it["pattern_id"], dict(facts["runs"])),)
+                history.due = 0
 
     def hear(self, decision: Decision) -> None:
         """The rules changed: take back what only the old ones held, such as the quarantines of a live agent."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, structs
 
-from strop_processors.flaky.excuses import find_excuse, keeps_failing, passed_latest
+from strop_processors.flaky.excuses import fails_every_revision, find_excuse, keeps_failing, passed_latest
 from strop_processors.flaky.history import Excuse, Failure, TaskHistory
 from strop_processors.flaky.tasks import Task
 from strop_processors.learner import Report
@@ -42,6 +42,8 @@ class Quarantine:
         if history.excuses and any(it.signature == signature for it in history.excuses):
             if len(history.failures) >= policy.broken_runs and keeps_failing(history, policy):
                 self.release(name, "broken", f"it failed {policy.broken_runs} builds in a row")
+            elif fails_every_revision(history, policy):
+                self.release(name, "broken", "each of its latest revisions had a failed build")
         elif len({it.build for it in history.failures if it.signature == signature}) >= policy.quarantine_failures:
             history.candidate = signature if policy.quarantine else None
 

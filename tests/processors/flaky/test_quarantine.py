@@ -113,6 +113,12 @@ def test_a_test_that_always_fails_in_one_job_is_neither_flaky_nor_excused(text, 
     assert bool(folding.decided("flaky_detected")) == (same_revision and text.startswith("PP "))
 
 
+def test_a_platform_whose_builds_pass_for_rebuilds_is_not_excused_for_long():
+    contexts = [{"build": n} for n in range(40)]
+    folding = Folding(runs_of("FP" * 20, revision=[f"r{n // 2}" for n in range(40)], context=contexts))
+    assert (len(folding.decided("task_quarantined")), reasons(folding)) == (1, ["broken"])
+
+
 def test_a_flake_in_one_job_of_a_matrix_is_found():
     assert is_quarantined(Folding(matrix("PF PP FP PP", error=TIMEOUT)))
     assert is_quarantined(Folding(matrix("PF P FP P PP", same_revision=True)))
@@ -242,6 +248,9 @@ def test_a_recorded_quarantine_stands_if_these_rules_agree():
     assert is_quarantined(folding)
     assert reasons(folding.feed([tick(31)])) == ["days"]
     assert not is_quarantined(adopted(builds(QUARANTINING), []))
+    from_decisions_alone = adopted([tick(1)], Folding(builds(QUARANTINING)).decisions)
+    assert is_quarantined(from_decisions_alone)
+    assert reasons(from_decisions_alone.feed(builds("P P P P P", 10))) == ["builds"]
 
 
 @pytest.mark.parametrize(
@@ -249,7 +258,10 @@ def test_a_recorded_quarantine_stands_if_these_rules_agree():
     [(runs_of("FPFP", source=None), "its runs are not tests"), (builds("F F", error=NETWORK), "have not shown")],
 )
 def test_what_only_older_rules_held_is_taken_back_by_a_decision(runs, why):
-    folding = adopted(runs, Folding(builds(QUARANTINING)).decisions)
+    recorded = Folding(builds(QUARANTINING)).decisions
+    for decision in recorded:
+        decision.evidence.pop("excuses", None)
+    folding = adopted(runs, recorded)
     released, cleared = folding.decisions[-2:]
     assert (released.kind, released.evidence["reason"], why in released.summary) == ("task_released", "rules", True)
     assert cleared.kind == "flaky_cleared"
