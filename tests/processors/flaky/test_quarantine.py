@@ -63,7 +63,7 @@ def test_the_decision_names_the_runs_and_no_run_changes():
         "flake",
         {"1": "0", "4": "2"},
     )
-    assert folding.fleet["a"].recent_runs.get("4").success is False
+    assert folding.fleet["a"].recent_run("4").success is False
 
 
 def test_different_failures_do_not_add_up():
