@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from pydantic import ValidationError
 
-from strop_processors import erasure, legacy, registry, versions
+from strop_processors import erasure, registry, versions
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS
 from strop_processors.record import Record
@@ -67,7 +67,7 @@ class Agent:
         self.place = record.place
         self.is_learning = False
         # The decisions of the present batch or event, each with its maker, before they are put in order.
-        self.drafts: list[tuple[Learner[Any] | None, Decision]] = []
+        self._drafts: list[tuple[Learner[Any] | None, Decision]] = []
         self._runs: Runs | None = None
         self._batch: Sequence[Run | Score] = ()
         self._learner: Learner[Any] | None = None
@@ -77,11 +77,7 @@ class Agent:
         self._measured_at = self._measured_bytes = 0
         self.learners: dict[type[Learner[Any]], Learner[Any]] = {}
         for kind in registry.LEARNERS:
-            if kind.state_type is None:
-                self.learners[kind] = kind(self)
-            else:
-                self.learners[kind] = kind(self, learner_states[kind] if kind in learner_states else kind.state_type())
-        self.stages: list[Learner[Any]] = legacy.stages(self)  # type: ignore[no-untyped-call]
+            self.learners[kind] = kind(self, learner_states[kind] if kind in learner_states else kind.state_type())
 
     def learner(self, kind: type[SomeLearner]) -> SomeLearner:
         """For drivers and tests. A learner calls its own `read`."""
@@ -110,10 +106,6 @@ class Agent:
     @property
     def events_hash(self) -> bytes:
         return self.record.running_hash.digest()
-
-    @property
-    def recent_runs(self) -> Any:
-        return legacy.RecentView(self)
 
     def history(self, count: int = WHOLE_RUNS) -> Iterator[tuple[Run, Findings]]:
         """Up to so many recent runs, newest first from the present place, with marks but without late scores."""
@@ -196,11 +188,10 @@ class Agent:
         `about` may hold `slot`, `strategy`, `experiment`, `task` and `confidence`. `evidence` holds JSON values.
         The result has no `seq` or `events_hash` yet: those come once every learner has had the batch.
         """
-        is_legacy = isinstance(self._learner, legacy.Legacy)
         decision = Decision(
             decision_id=decision_id(self.name, self.place, kind, subject),
             agent=self.name,
-            seq=self.seq + len(self.drafts) + 1 if is_legacy else 0,
+            seq=0,
             place=self.place,
             kind=kind,
             subject=subject,
@@ -211,7 +202,7 @@ class Agent:
             evidence=_as_json(evidence) | {"policy": self._settings, "rules_version": versions.RULES_VERSION},
             **about,
         )
-        self.drafts.append((self._learner, decision))
+        self._drafts.append((self._learner, decision))
         return decision
 
     def announce(self) -> None:
@@ -267,20 +258,19 @@ class Agent:
             self._measured_at = self.place
             self._measured_bytes = sum(len(encode_state(learner.state)) for learner in self.learners.values())
         record = self.record
-        held = sum(it.footprint() for it in self.learners.values() if it.state_type is None)  # type: ignore[attr-defined]
         remembered = record.recent_runs.footprint() + 350 * len(record.unjoined.waiting)
         remembered += sum(ids.footprint() for ids in record.id_indexes().values())
-        return int(_EMPTY_AGENT_BYTES + _MEMORY_A_BYTE * self._measured_bytes + held + remembered)
+        return int(_EMPTY_AGENT_BYTES + _MEMORY_A_BYTE * self._measured_bytes + remembered)
 
     def _remake_learners(self, states: Mapping[type[Learner[Any]], Any], reports: list[Report]) -> None:
-        decisions, drafts = self._decisions, self.drafts
+        decisions, drafts = self._decisions, self._drafts
         self._start(self.record, states, self.policy)
-        self._reports, self._decisions, self.drafts = reports, decisions, drafts
+        self._reports, self._decisions, self._drafts = reports, decisions, drafts
 
     def _teach(self, runs: Runs, first: int, last: int) -> None:
         """Each learner in turn takes the whole batch, cut only at the decisions that it hears."""
         self.is_learning = True
-        for learner in self.stages:
+        for learner in self.learners.values():
             self._learner, start = learner, first
             for decision in self._heard_by(learner):
                 if decision.place >= start:
@@ -292,7 +282,7 @@ class Agent:
         self.is_learning, self._learner, self.place = False, None, last
 
     def _tell(self, event: Event | Correction | None) -> None:
-        for learner in self.stages:
+        for learner in self.learners.values():
             self._learner, heard = learner, self._heard_by(learner)
             if event is not None:
                 learner.handle(event)
@@ -303,18 +293,18 @@ class Agent:
         self._learner = None
 
     def _heard_by(self, learner: Learner[Any]) -> list[Decision]:
-        if not self.drafts:
+        if not self._drafts:
             return []
-        heard = [draft for draft in self.drafts if draft[1].kind in learner.hears]
+        heard = [draft for draft in self._drafts if draft[1].kind in learner.hears]
         for maker, decision in heard:
-            if maker and maker.state_type and learner.state_type and type(maker) not in learner.needs:
+            if maker and type(maker) not in learner.needs:
                 raise TypeError(f"{learner.name} hears {decision.kind}, so it `needs` {maker.name}")
         return sorted((decision for _, decision in heard), key=lambda decision: decision.place)
 
     def _publish(self, unhashed: Sequence[bytes]) -> None:
         """Number the drafts in order of place, and hash the events after `record.place` up to each."""
         record, hashed = self.record, 0
-        drafts, self.drafts = self.drafts, []
+        drafts, self._drafts = self._drafts, []
         for _, draft in sorted(drafts, key=lambda it: it[1].place):
             record.running_hash.add(unhashed[hashed : (hashed := draft.place - record.place)])
             evidence = draft.evidence | {"events_hash": self.events_hash.hex()}

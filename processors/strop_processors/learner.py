@@ -57,13 +57,13 @@ class Learner(Generic[State]):
     # For each rules version after 2 that changed what it learns or decides: the fields of its state that come out the
     # same under both rules. The upgrade keeps those, resets the others and calls `adopt`. A new learner lists none.
     restarts: ClassVar[Mapping[int, Collection[str]]] = {}
-    state_type: ClassVar[Any] = None
+    state_type: ClassVar[Any]
 
     def __init_subclass__(cls) -> None:
         for base in vars(cls).get("__orig_bases__", ()):
             (cls.state_type,) = get_args(base)
 
-    def __init__(self, agent: "Agent", state: State = None) -> None:  # type: ignore[assignment]
+    def __init__(self, agent: "Agent", state: State) -> None:
         self.agent, self.state = agent, state
 
     def read(self, kind: type[Needed]) -> Needed:

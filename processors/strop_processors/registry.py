@@ -1,11 +1,17 @@
 """The learners, in the order in which they see each event."""
 
 from collections.abc import Sequence
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
+from strop_processors.convergence.learner import Convergence
+from strop_processors.cycles.learner import Cycles
+from strop_processors.experiments.learner import Experiments
+from strop_processors.flaky.learner import Flaky
 from strop_processors.learner import Learner
+from strop_processors.lessons.learner import Lessons
+from strop_processors.opportunities.learner import Opportunities
+from strop_processors.patterns.learner import Patterns
+from strop_processors.regressions.learner import Regressions
 
 
 def in_order(*kinds: type[Learner[Any]]) -> Sequence[type[Learner[Any]]]:
@@ -17,15 +23,16 @@ def in_order(*kinds: type[Learner[Any]]) -> Sequence[type[Learner[Any]]]:
     return kinds
 
 
-# Temporary, while packages are merged and added: the learner in each one's learner.py, if there is one.
-_PACKAGES = "patterns flaky quarantine experiments gate routing lessons opportunities regressions cycles convergence"
 LEARNERS = in_order(
-    *(
-        kind
-        for package in _PACKAGES.split()
-        if (Path(__file__).parent / package / "learner.py").exists()
-        for module in [f"strop_processors.{package}.learner"]
-        for kind in vars(import_module(module)).values()
-        if isinstance(kind, type) and issubclass(kind, Learner) and kind.__module__ == module
-    )
+    # What a failure is, and whether it means anything.
+    Patterns,
+    Flaky,
+    # Which strategy is better, and what to tell the agent.
+    Experiments,
+    Lessons,
+    Opportunities,
+    # How the agent is doing.
+    Regressions,
+    Cycles,
+    Convergence,
 )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from strop_processors import legacy, registry
+from strop_processors import registry
 from strop_processors.agent import Agent
 from strop_processors.id_index import IdIndex, SortedIds
 from strop_processors.learner import Learner
@@ -27,7 +27,6 @@ class _Snapshot(Struct):
     record: Record
     # By name: the version of each one's state, and that state.
     learners: dict[str, tuple[int, Raw]]
-    legacy: bytes
 
 
 def dump_agent(agent: Agent) -> bytes:
@@ -61,18 +60,17 @@ def load_agent(
             for unsaved in ids.unsaved_blocks:
                 ids.add_block(unsaved)
         saved = snapshot.learners
-        kinds = [kind for kind in registry.LEARNERS if kind.state_type and kind.name in saved]
+        kinds = [kind for kind in registry.LEARNERS if kind.name in saved]
         agent = Agent.restored(snapshot.record, {kind: _upcast(kind, *saved[kind.name]) for kind in kinds})
-        legacy.load(agent, snapshot.legacy)
-    except (msgspec.DecodeError, LookupError, TypeError, ValueError, AttributeError, ImportError) as error:
+    except (msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
         raise UnreadableState(str(error)) from error
     return agent
 
 
 def _dump(agent: Agent, to_save: Callable[[IdIndex], IdIndex]) -> bytes:
     record = replace(agent.record, **{kind: to_save(ids) for kind, ids in agent.record.id_indexes().items()})
-    learners = {it.name: (len(it.upcasts), it.state) for it in agent.learners.values() if it.state_type}
-    return encode_state({"record": record, "learners": learners, "legacy": legacy.dump(agent)})
+    learners = {it.name: (len(it.upcasts), it.state) for it in agent.learners.values()}
+    return encode_state({"record": record, "learners": learners})
 
 
 def _upcast(kind: type[Learner[Any]], version: int, encoded: bytes | Raw) -> Any:

@@ -28,7 +28,7 @@ _REPEATED = {"agent", "task", "strategy", "slot", "experiment", "weights", "revi
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
 _RUNS_A_CHUNK = 500
-_BLANK_ROW = astuple(Run("", success=False))
+_BLANK_ROW = astuple(Run("", success=False))[1:]
 # No UTF-8 text holds it.
 _SEPARATOR = b"\xff"
 
@@ -37,12 +37,12 @@ _Values = Callable[[slice], Iterable[Any]]
 
 
 def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
-    """A row for each event, which is blank unless that is a run."""
+    """A row for each event, which holds only the agent unless that is a run."""
     rest, chunks = iter(events), []
     while chunk := list(islice(rest, _RUNS_A_CHUNK)):
         flat: list[Any] = []
         for event in chunk:
-            flat += astuple(event) if type(event) is Run else _BLANK_ROW
+            flat += astuple(event) if type(event) is Run else (event.agent, *_BLANK_ROW)
         arrays = [_column(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
         chunks.append(pa.RecordBatch.from_arrays(arrays, schema=RUN_COLUMNS))
     return joined_columns(chunks)
@@ -53,14 +53,16 @@ def joined_columns(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
 
 
 class RunColumns(NamedTuple):
-    """A batch's `run_columns`, and its events if they were decoded for that."""
+    """The `run_columns` of some events."""
 
     rows: pa.RecordBatch
-    events: Sequence[AnyEvent] | None = None
 
     @classmethod
-    def of(cls, events: Sequence[AnyEvent]) -> Self:
-        return cls(run_columns(events), list(events))
+    def of(cls, events: Iterable[AnyEvent]) -> Self:
+        return cls(run_columns(events))
+
+    def agents(self) -> Iterable[str]:
+        return values_of("agent", self.rows["agent"])(slice(None))
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:

@@ -51,9 +51,6 @@ class EncodedEvents(Sequence[AnyEvent]):
     def __getitem__(self, index: Any) -> Any:
         return self if isinstance(index, slice) and range(len(self))[index] == range(len(self)) else list(self)[index]
 
-    def for_fold(self) -> list[AnyEvent]:
-        return [event for segment in self.segments for event in segment.decoded(for_fold=True)]
-
     def text(self) -> bytes:
         return b"".join([segment.text for segment in self.segments])
 

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from strop_schemas.run_columns import RunColumns
 
 _EVENTS_A_PIECE = 4_096
-# A longer batch is decoded an agent at a time, since events take four times the memory of their lines.
-MOST_DECODED = 50_000
 
 # Gives a range of a batch's events, as they stand when put in order of agent.
 _Reader = Callable[[slice], list[AnyEvent]]
@@ -46,14 +44,10 @@ Shares = dict[str, Share]
 
 
 def shares_of(events: Sequence[AnyEvent], columns: "RunColumns | None" = None) -> Shares:
-    """Give the events' columns if they are at hand, since they may have been decoded for those."""
-    if columns is not None and columns.events is not None:
-        events = columns.events
-    elif isinstance(events, EncodedEvents) and len(events) <= MOST_DECODED:
-        events = events.for_fold()
+    """Give the events' columns if they are at hand."""
     if not isinstance(events, EncodedEvents):
         return _shared_out(map(attrgetter("agent"), events), partial(_list_reader, events))
-    return _shared_out(events.agents(), partial(_line_reader, events.text()))
+    return _shared_out(columns.agents() if columns else events.agents(), partial(_line_reader, events.text()))
 
 
 def _shared_out(agents: Iterable[str], reader: Callable[[NDArray[np.int64]], _Reader]) -> Shares:

@@ -104,7 +104,7 @@ def test_a_refold_may_stop_and_resume_anywhere(strop, monkeypatch, embedded_home
 def test_history_survives_a_rebuild_a_move_and_a_second_change(upgraded, monkeypatch, tmp_path):
     upgraded.ingest(AFTER)
     second = decisions(upgraded)
-    next_release.install(monkeypatch.setattr, discount=3)
+    next_release.install(monkeypatch.setattr)
     contents = upgraded.contents()
     third = f"version {versions.RULES_VERSION - 1} to {versions.RULES_VERSION}"
     assert sum(third in row["summary"] for row in contents["decisions"]) == 2

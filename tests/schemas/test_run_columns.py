@@ -17,4 +17,8 @@ def test_maps_that_look_alike_stay_apart():
 
 def test_another_event_has_a_blank_row():
     score = parse_fields({"type": "run_scored", "agent": "a", "run_id": "r", "score": 1})
-    assert run_columns([*[Run("a", True)] * 600, score, Run("b", True)])["agent"].to_pylist()[599:] == ["a", "", "b"]
+    assert run_columns([*[Run("a", True)] * 600, score, Run("b", True)])["success"].to_pylist()[599:] == [
+        True,
+        False,
+        True,
+    ]

@@ -141,7 +141,10 @@ class MixedEvents:
             "experiment_started": {"experiment": f"e{rng.randrange(20)}", "baseline": pick(("old", "old", "new"))}
             | {"strategies": STRATEGIES[: pick((2, 3))], "slot": pick(("default", "default", "model"))}
             | pick(({}, {}, {"allocation": "adaptive"}, {"sticky": True}, {"outcome": "score"}))
+            | pick(({}, {}, {}, {"goal": "cost"}, {"ramp": [0.3, 0.5]}, {"where": {"tier": "pro"}}, {"per": ["tier"]}))
+            | self._sometimes(0.2, limits=["duration_ms<=2x"])
             | self._sometimes(0.8, min_sample=10),
+            "experiment_set": {"experiment": self._experiment(), "ramp": pick(([0.7], [0.2, 0.8]))},
             "experiment_stopped": {"experiment": self._experiment()},
             "proposal_approved": proposal,
             "proposal_rejected": proposal,

@@ -1,20 +1,22 @@
-"""A later Strop with a real change of rule: it trusts an experiment's evidence far less, so wins come later.
+"""A later Strop with a real change of rule: its experiments learn nothing from runs, so none is ever won.
 
 `python -m tests.support.next_release ARGUMENTS` is its command.
 """
 
 from strop.cli.main import main
-from strop_processors import versions
-from strop_processors.experiments.experiment import Experiment
-
-_win_evidence = Experiment.win_evidence
+from strop_processors import registry, versions
+from strop_processors.experiments.learner import Experiments
 
 
-def install(set_attribute, discount=10, raise_version=True):
-    set_attribute(Experiment, "win_evidence", lambda self, arm: _win_evidence(self, arm) / discount)
-    set_attribute(Experiment, "wins", lambda self, arm: self.win_evidence(arm) > self.needed)
+def install(set_attribute, raise_version=True):
+    set_attribute(Experiments, "learn", lambda self, runs: None)
     if raise_version:
-        set_attribute(versions, "RULES_VERSION", versions.RULES_VERSION + 1)
+        set_attribute(versions, "RULES_VERSION", version := versions.RULES_VERSION + 1)
+        changed = {Experiments}
+        for kind in registry.LEARNERS:
+            if kind in changed or changed & set(kind.needs):
+                changed.add(kind)
+                set_attribute(kind, "restarts", {**kind.restarts, version: ()})
 
 
 if __name__ == "__main__":

@@ -18,25 +18,22 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.run_columns import RunColumns, joined_columns, run_columns
 from strop_streams.encoded_events import EncodedEvents
 from strop_streams.log import Batch
-from strop_streams.shares import MOST_DECODED
 
 _BYTES_BESIDE_A_RUN = 50
 
 
 def columns_of(events: Sequence[AnyEvent]) -> RunColumns:
     if isinstance(events, DecodedRuns):
-        return RunColumns(events.columns, events)
+        return RunColumns(events.columns)
     if not isinstance(events, EncodedEvents):
         return RunColumns.of(events)
-    if len(events) > MOST_DECODED:
-        return RunColumns(run_columns(chain.from_iterable(it.decoded(for_fold=True) for it in events.segments)))
-    parts: list[RunColumns] = []
+    parts = []
     for is_converted, segments in groupby(events.segments, lambda segment: segment.columns is not None):
         if is_converted:
-            parts += [segment.columns for segment in segments if segment.columns]
+            parts += [segment.columns.rows for segment in segments if segment.columns]
         else:
-            parts.append(RunColumns.of(EncodedEvents(list(segments)).for_fold()))
-    return RunColumns(joined_columns([it.rows for it in parts]), list(chain(*(it.events or () for it in parts))))
+            parts.append(run_columns(chain.from_iterable(segment.decoded(for_fold=True) for segment in segments)))
+    return RunColumns(joined_columns(parts))
 
 
 class RunRows:
