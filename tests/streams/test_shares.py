@@ -1,6 +1,5 @@
 """However a batch is cut up for the fold, each agent's events come whole and in order."""
 
-
 from hypothesis import given
 from hypothesis import strategies as st
 

@@ -121,7 +121,7 @@ class MixedEvents:
             )
             | self._sometimes(0.1, scores={"judge": rng.random()})
             | self._sometimes(0.05, failed_steps=[{"tool": "search", "error": error + "!"}])
-            | self._sometimes(0.9, sticky_key=f"user-{rng.randrange(400)}")
+            | self._sometimes(0.9, sticky_key=f"user-{strategy}-{rng.randrange(400)}")
             | self._sometimes(0.02, weights={name: rng.choice((0, 0.5, 1)) for name in names})
             | self._sometimes(0.1, other_slots=[other_slot])
             | self._sometimes(0.6, **{rng.choice(("lessons", "withheld_lessons")): [rng.choice(lessons)]})
