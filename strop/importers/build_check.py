@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from strop.app.quarantine import Excuse
-from strop.importers.ci import with_ci_defaults
 from strop.importers.folders import Found
 from strop.importers.formats import format_of
 from strop.importers.input_file import OtherKindOfFile, Unreadable, name_of, open_input
@@ -42,7 +41,7 @@ def check_build(
     reports: Iterable[Found], options: ReadOptions, excuses: Sequence[Excuse], runner_status: int | None = None
 ) -> BuildCheck:
     """A test failed if none of its attempts in one report passed: a pass on another platform does not excuse it."""
-    check, options = BuildCheck(), with_ci_defaults(replace(options, agent="check"), os.environ)
+    check, options = BuildCheck(), replace(options, agent="check").with_ci_defaults(os.environ)
     tests: set[str] = set()
     retried: set[str] = set()
     failed: dict[str, set[str]] = defaultdict(set)

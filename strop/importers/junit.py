@@ -11,7 +11,6 @@ import msgspec
 from xxhash import xxh3_64_intdigest, xxh3_128
 
 from strop.importers import junit_runners as runners
-from strop.importers.ci import with_ci_defaults
 from strop.importers.dates import Dates
 from strop.importers.input_file import CHUNK_BYTES, InputFile, Unreadable
 from strop.importers.junit_repeats import Repeats
@@ -30,7 +29,7 @@ def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
 
     A report is written whole and never grows, so ids come from all of its content.
     """
-    options = with_ci_defaults(options, os.environ)
+    options = options.with_ci_defaults(os.environ)
     report, outline, content = _Report(options, file), Outline(), xxh3_128(options.id_prefix)
 
     def hashed() -> Iterator[bytes]:
@@ -51,6 +50,10 @@ def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
         report_id, number = content.hexdigest()[:24], 0
         # A build makes them tests. With nothing else to go by, the attempts in one report are still one.
         context = {BUILD_KEY: options.revision or report_id[:12]} | options.context
+        contexts = {
+            turn: context | {REPORT_KEY: f"{(report.shape + turn) % 2**32:08x}/{report_id[:12]}-{turn}"}
+            for turn in {0, *report.repeats.turns.values()}
+        }
         while lines := spool.readlines(CHUNK_BYTES // 2):
             try:
                 runs = list(map(_SPOOLED_RUNS.decode, lines))
@@ -58,10 +61,9 @@ def read_junit(file: InputFile, options: ReadOptions) -> Iterator[list[Run]]:
                 raise Unreadable(f"the agent, revision or source is not acceptable: {error}") from None
             kept = []
             for run in runs:
-                turn = report.repeats.turns.get(number, 0)
                 run.success = run.success and number not in report.repeats.were_rerun
                 run.run_id = f"{report_id}-{number + 1}"
-                run.context = context | {REPORT_KEY: f"{(report.shape + turn) % 2**32:08x}/{report_id[:12]}-{turn}"}
+                run.context = contexts[report.repeats.turns.get(number, 0)]
                 if number not in report.repeats.ended_skipped:
                     kept.append(run)
                 number += 1

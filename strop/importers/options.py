@@ -1,7 +1,7 @@
 """What the user can say about how files are to be read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
 from typing import Literal, Self
@@ -52,6 +52,13 @@ class ReadOptions:
             if len(value) > limits.NAME_CHARS or not value.isprintable():
                 raise StropError(f"--{flag} must be printable text of at most {limits.NAME_CHARS} characters")
         return self
+
+    def with_ci_defaults(self, environment: Mapping[str, str]) -> Self:
+        """Flags win over variables."""
+        from strop_schemas.ci import ci_job
+
+        found = ci_job(environment)._asdict()
+        return replace(self, **{name: getattr(self, name) or value for name, value in found.items()})
 
     @property
     def id_prefix(self) -> bytes:
