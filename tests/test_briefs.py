@@ -59,3 +59,11 @@ def test_the_command_shows_the_canaries_that_clients_get(strop):
     result = strop.call("brief", "--context", "user=kim@example.com")
     assert (result.out, "is a canary" in result.err) == ("Lessons from earlier runs:\n- Fact: Plan first.\n", True)
     assert strop.output("brief", "--context", "user=lee@example.com") == ""
+
+
+def test_a_lesson_about_an_erased_customer_leaves_briefs(strop):
+    added = [{"type": "lesson_added", "text": text} for text in ("Plan first.", "Ask Zanzibar for an order.")]
+    strop.ingest([{"success": True, "context": {"customer": "Zanzibar"}}, *added])
+    strop.output("erase", "--context", "customer=Zanzibar", "--yes")
+    assert [item["text"] for item in strop.json("brief")["items"]] == ["Plan first."]
+    assert strop.json("lessons", "--all")[-1]["reason"] == "some of its words were erased"

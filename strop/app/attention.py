@@ -36,7 +36,7 @@ class Attention(Result):
             "regression": (detail, f"strop regressions {of_agent}"),
             "cycle": (f"cycle {subject} failed: {detail}", f"strop cycle {of_agent}"),
             "rollback": (detail, f"strop explain {self.decision_id}"),
-            "proposal": (f"{subject} awaits approval: {detail.partition(': ')[2]}", f"strop proposals {of_agent}"),
+            "proposal": (f"{subject} awaits approval: {detail}", f"strop approve {self.decision_id}"),
             "lesson": (f"{counted(count, 'lesson')} to approve or reject", f"strop lessons list {of_agent}"),
             "hold": (f"{subject} is held: {detail}", f"strop experiment list --live {of_agent}"),
             "pattern": (

@@ -8,24 +8,15 @@ from pydantic import Field
 from strop.app.agents import Agent, ListAgents, OfFleet, get_fleet, list_agents
 from strop.app.attention import Attention, ListAttention, list_attention
 from strop.app.core import Filter, Listing, Page, Result, Session, paged, question
+from strop.app.experiments import Experiment, ListExperiments, list_experiments
 from strop.app.recommendations import Opportunity, Ranked, list_opportunities
 
-_EXPERIMENTS = "SELECT agent, experiment, slot, status, baseline, leader, confidence, runs FROM experiments"
+# Only these columns, since some of the others cost a look at the runs.
 _PATTERNS = "SELECT agent, pattern_id, count, category, template, reported FROM patterns"
 _RANKINGS = """
 SELECT * FROM rankings WHERE agent IN {agents:Array(String)} AND context_key = ''
 ORDER BY indexOf({agents:Array(String)}, agent), slot != 'default', slot, rank, runs DESC, strategy
 """
-
-
-class LiveExperiment(Result):
-    agent: str
-    experiment: str
-    status: str
-    baseline: str
-    leader: str | None
-    confidence: float | None
-    runs: int
 
 
 class TopPattern(Result):
@@ -43,7 +34,7 @@ class Status(Result):
     declining: int
     agents: list[Agent]
     attention: list[Attention]
-    experiments: list[LiveExperiment]
+    experiments: list[Experiment]
     patterns: list[TopPattern]
     opportunities: list[Opportunity]
     totals: dict[str, int] = Field(description="How long each list is in full.")
@@ -59,11 +50,11 @@ class Status(Result):
 def get_status(session: Session, request: OfFleet) -> Status:
     """How the agents are doing and what needs a person, with live experiments, top patterns and opportunities."""
     listing = Listing(agent=request.agent)
-    live, seen = Filter(listing).add("result IS NULL"), Filter(listing).add("count > 0")
+    seen = Filter(listing).add("count > 0")
     pages: dict[str, Page[Any]] = {
         "agents": list_agents.function(session, ListAgents(agent=request.agent)),
         "attention": list_attention.function(session, ListAttention(agent=request.agent)),
-        "experiments": paged(session, LiveExperiment, _EXPERIMENTS, live, "confidence DESC, agent, experiment"),
+        "experiments": list_experiments.function(session, ListExperiments(agent=request.agent, live=True)),
         "patterns": paged(session, TopPattern, _PATTERNS, seen, "count DESC, agent, pattern_id"),
         "opportunities": list_opportunities.function(session, listing),
     }

@@ -17,8 +17,9 @@ from strop_schemas.run import DEFAULT_SLOT
 if TYPE_CHECKING:
     from strop.app.agents import Agent, Slot
     from strop.app.attention import Attention
+    from strop.app.experiments import Experiment
     from strop.app.recommendations import Opportunity, Ranked
-    from strop.app.status import LiveExperiment, Status, TopPattern
+    from strop.app.status import Status, TopPattern
 
 _INDENT = "  "
 _SIZE_OF_A_PIPE = (120, 40)
@@ -115,10 +116,10 @@ def _attention(rows: list["Attention"], width: int) -> list[list[str]]:
     return items
 
 
-def _experiments(rows: list["LiveExperiment"], is_fleet: bool, width: int) -> list[list[str]]:
+def _experiments(rows: list["Experiment"], is_fleet: bool, width: int) -> list[list[str]]:
     cells = [
         (
-            *(row.agent * is_fleet, row.experiment, f"{row.leader} against {row.baseline}"),
+            *(row.agent * is_fleet, row.experiment, f"{row.leader or 'exploring'} against {row.baseline}"),
             *(row.status, counted(row.runs, "run"), f"confidence {min(row.confidence or 0, 0.99):.2f}"),
         )
         for row in rows

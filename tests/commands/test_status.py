@@ -48,7 +48,9 @@ def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
     strop.ingest([*started, *runs(1500, busy), *quiet, *ordinary(400, {"x": 0, "y": 0.35})])
     status = strop.json("status")
     assert (status["totals"]["agents"], status["runs"]) == (204, 2100)
-    assert [item["kind"] for item in status["attention"]].count("proposal") == 3
+    proposals = [item for item in status["attention"] if item["kind"] == "proposal"]
+    assert [it["severity"] for it in proposals] == sorted((it["severity"] for it in proposals), reverse=True)
+    assert len(proposals) == 3 and proposals[-1]["severity"] > 0 and "auto" in proposals[0]["text"]
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     monkeypatch.setattr("shutil.get_terminal_size", lambda: os.terminal_size((80, 24)))
     monkeypatch.setattr("typer.style", lambda text, bold: text)
@@ -67,6 +69,7 @@ def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
     ):
         assert heading in screen
     assert [row["agent"] for row in strop.json("status", "--agent", "quiet-7")["agents"]] == ["quiet-7"]
+    assert "replaces" in strop.output(*shlex.split(proposals[0]["command"])[1:])
     assert "And 184 more" in strop.output("cycle")
 
 

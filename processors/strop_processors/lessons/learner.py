@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from strop_processors.erasure import PSEUDONYM, RUNS_ERASED
 from strop_processors.learner import Learner, Report
 from strop_processors.lessons import feedback
 from strop_processors.lessons.book import Book, LessonsState
@@ -26,7 +27,7 @@ class Lessons(Learner[LessonsState]):
     name = "lessons"
     # For each failure's cause.
     needs = (Patterns,)
-    hears = ("rules_changed",)
+    hears = ("rules_changed", RUNS_ERASED)
 
     def __init__(self, agent: "Agent", state: LessonsState) -> None:
         super().__init__(agent, state)
@@ -55,12 +56,12 @@ class Lessons(Learner[LessonsState]):
             learn_from_mark(book, event.after, event.event)
 
     def hear(self, decision: Decision) -> None:
-        """The rules changed. The first ones let lessons into briefs that no operator had read."""
-        for lesson in list(self.state.lessons.values()):
+        """Take out what an erasure has garbled, and what the first rules let in that no operator had read."""
+        for lesson in [it for it in self.state.lessons.values() if it.state.status in OPEN]:
             state = lesson.state
-            if state.approved or state.status not in OPEN:
-                continue
-            if state.source in ("pattern", "win"):
+            if PSEUDONYM.search(repr((state.text, state.quote, state.task, state.context))):
+                self._book.move(lesson, "retired", "some of its words were erased")
+            elif state.needs_approval and state.source in ("pattern", "win"):
                 self._book.move(lesson, "retired", f"a {state.source} is no longer a source of lessons")
             elif state.needs_approval and state.status in IN_BRIEFS:
                 self._book.move(lesson, "proposed", "it quotes error text, which an operator must read first")

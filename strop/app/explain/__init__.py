@@ -25,7 +25,7 @@ _RELATED = """
     ORDER BY decision_id NOT IN {cited:Array(String)}, abs(seq - {seq:UInt64}) LIMIT 10 BY seq < {seq:UInt64}
 """
 # These have sections of their own.
-_NOT_FACTS = ("policy", "checks", "arms", "rules_version", "events_hash")
+_NOT_FACTS = ("policy", "checks", "arms", "guardrails", "routes", "rules_version", "events_hash")
 # The fields of evidence that name an earlier decision.
 _CITING = ("undoes", "returns", "withdrawal", "ends")
 
@@ -60,6 +60,8 @@ class Explanation(Result):
     event: Cause | None = Field(description="The event that it was made on, if that was not a run.")
     thresholds: list[Threshold]
     arms: list[Row] = Field(description="For a decision about an experiment, the figures of each strategy.")
+    guardrails: list[Row] = Field(description="How each challenger stands against each limit.")
+    routes: list[Row] = Field(description="For a routing table, each row with its evidence.")
     facts: Row = Field(description="The rest of the evidence.")
     details: list[Detail] = Field(description="Those facts in words, one a line.")
     policy: list[Setting]
@@ -89,6 +91,8 @@ def explain_decision(session: Session, request: ExplainDecision) -> Explanation:
         event=next(iter(session.rows(Cause, _EVENT, agent=decision.agent, place=decision.place)), None),
         thresholds=thresholds_of(decision.kind, evidence, decision.confidence),
         arms=evidence.get("arms", []),
+        guardrails=evidence.get("guardrails") or [],
+        routes=evidence.get("routes") or [],
         facts=facts,
         details=details,
         policy=settings_of(session, decision),
@@ -110,6 +114,12 @@ def _details(facts: dict[str, Any], within: str = "") -> Iterator[Detail]:
         if isinstance(value, dict) and not within and name != "runs":
             yield from _details(value, f"{label}: ")
         elif isinstance(value, list) and value and isinstance(value[0], dict):
-            yield from (Detail(label=label, text=in_words(item)[1:-1]) for item in value)
+            yield from (Detail(label=label, text=_in_words(item)) for item in value)
         elif value not in (None, "", [], {}):
-            yield Detail(label=label, text=in_words(value)[1:-1] if isinstance(value, dict) else in_words(value))
+            yield Detail(label=label, text=_in_words(value))
+
+
+def _in_words(value: Any) -> str:
+    if not isinstance(value, dict):
+        return in_words(value)
+    return in_words({name.replace("_", " "): it for name, it in value.items() if it != ""})[1:-1]

@@ -16,8 +16,7 @@ _WITH_STRATEGY = """(
     OR arrayExists(it -> it.slot = {{slot:String}} AND it.strategy IN {names}, other_slots)
 )"""
 _IN_PATTERN = """(pattern_id IN {names} OR pattern_id IN (
-    SELECT JSONExtractString(body, 'into') FROM reports
-    WHERE kind = 'pattern_merge' AND agent = {{agent:String}} AND key IN {names}
+    SELECT `into` FROM report_pattern_merge WHERE agent = {{agent:String}} AND key IN {names}
 ))"""
 _OF_AGENT = "FROM runs WHERE agent = {agent:String} AND "
 _TOTALS = """
@@ -112,6 +111,9 @@ def _scope(session: Session, decision: Decision, undone_place: int) -> _Scope:
     if kind.startswith("lesson_"):
         condition = "(hasAny(lessons, {names}) OR hasAny(withheld_lessons, {names}))"
         return _Scope(f"given or denied lesson {subject}", condition, (subject,))
+    if kind.startswith("pattern_") and evidence.get("tool"):
+        condition = "arrayExists(it -> it.tool IN {names}, failed_steps)"
+        return _Scope(f"with a failed step of {evidence['tool']}", condition, (evidence["tool"],))
     if kind.startswith("pattern_"):
         return _Scope(f"with pattern {subject}", _IN_PATTERN, (subject,))
     if task := decision.task:

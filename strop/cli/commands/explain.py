@@ -1,6 +1,6 @@
 """`strop explain`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +19,33 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+# For each heading, the field and how it reads.
+Columns = dict[str, tuple[str, Callable[[Any], str]]]
+_ARM_COLUMNS: Columns = {
+    "Strategy": ("strategy", in_words),
+    "Status": ("status", in_words),
+    "Runs": ("runs", in_words),
+    "Success": ("success_rate", percent),
+    "At least": ("success_low", percent),
+    "At most": ("success_high", percent),
+    "Duration": ("duration_ms", duration),
+    "Cost": ("cost_usd", dollars),
+}
+_GUARDRAIL_COLUMNS: Columns = {
+    name.capitalize(): (name, in_words) for name in ("strategy", "measure", "bound", "value", "baseline", "verdict")
+}
+_ROUTE_COLUMNS: Columns = {
+    "Context": ("context", in_words),
+    "Strategy": ("strategy", in_words),
+    "Share": ("share", percent),
+    "Runs": ("runs", in_words),
+    "Success": ("success_rate", percent),
+    "Baseline's success": ("baseline_success_rate", percent),
+    "Cost": ("cost_usd", dollars),
+    "Baseline's cost": ("baseline_cost_usd", dollars),
+    "Saved per 1,000": ("saved_per_1000_usd", dollars),
+}
+
 
 @app.command()
 def explain(
@@ -36,8 +63,9 @@ def print_explanation(found: "Explanation") -> None:
     _print_opening(found)
     if found.thresholds:
         _print_thresholds(found.thresholds)
-    if found.arms:
-        _print_arms(found.arms)
+    _print_figures(found.arms, _ARM_COLUMNS)
+    _print_figures(found.guardrails, _GUARDRAIL_COLUMNS)
+    _print_figures(found.routes, _ROUTE_COLUMNS)
     _print_section("Evidence", [f"{one_line(it.label)}: {one_line(it.text, 300)}" for it in found.details])
     _print_section("Policy in force", list(_policy(found.policy)))
     behind, since = [], []
@@ -77,21 +105,10 @@ def _print_thresholds(thresholds: Sequence["Threshold"]) -> None:
     print_table(("Threshold", "Value", "Needs", "Margin", "Met"), rows)
 
 
-def _print_arms(arms: Sequence[Mapping[str, Any]]) -> None:
-    rows = [
-        (
-            arm["strategy"],
-            arm["status"],
-            f"{arm['runs']:,}",
-            percent(arm["success_rate"]),
-            f"{percent(arm['success_low'])} to {percent(arm['success_high'])}",
-            duration(arm["duration_ms"]),
-            dollars(arm["cost_usd"]),
-        )
-        for arm in arms
-    ]
-    say()
-    print_table(("Strategy", "Status", "Runs", "Success", "Interval", "Duration", "Cost"), rows)
+def _print_figures(rows: Sequence[Mapping[str, Any]], columns: Columns) -> None:
+    if rows:
+        say()
+        print_table(list(columns), [[shown(row.get(name)) for name, shown in columns.values()] for row in rows])
 
 
 def _print_section(title: str, lines: Sequence[str]) -> None:
