@@ -51,7 +51,7 @@ def _experiment(rng, name, slot):
 
 def _builds():
     for build in range(24):
-        outcomes = {"flaky": build % 5 in (0, 1, 4) and build < 21, "fixed": build >= 8, "broken": build < 8}
+        outcomes = {"flaky": build % 5 in (0, 1, 4), "fixed": build >= 8, "broken": build < 8}
         for task, success in (outcomes | {f"steady {number}": True for number in range(5)}).items():
             yield {
                 "run_id": marked(f"{task} {build}"),

@@ -1,1 +1,0 @@
-"""How answers read in the terminal, one module a topic."""
