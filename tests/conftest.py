@@ -4,7 +4,7 @@ import uuid
 import pytest
 from hypothesis import HealthCheck, settings
 
-from strop.importers.ci import CI_VARIABLES
+from strop_schemas.ci import CI_VARIABLES
 from tests.support.cluster import STACK, Cluster
 from tests.support.commands import Strop
 
