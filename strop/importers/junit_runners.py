@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from pathlib import PureWindowsPath
+from textwrap import dedent
 
 from xxhash import xxh3_64_intdigest
 
@@ -14,6 +15,11 @@ from strop_schemas.redaction import redact
 
 _BROWSER = re.compile(r"(?i)(?:mobile |google )?(?:chromium|chrome|firefox|webkit|safari|msedge)")
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
+# A title with a rule, the error, and then attachments or retries.
+_AS_PLAYWRIGHT_SHOWS = re.compile(
+    r"(?s)\s*[^\n]* \u203a [^\n]*\n\n(.*?)(?:\n +(?:Error Context:|attachment #|Retry #)|\Z)"
+)
+_SOURCE_LINE = re.compile(r"(?m)^[ >]*\d* \|.*\n")
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 
 
@@ -50,6 +56,9 @@ def outcome_of(case: Case) -> tuple[Result | None, bool]:
     if failure:
         if case.output and not failure.text.strip():
             failure.text = case.output.text
+        # Playwright writes a retry's error plainly, and the first one as for a terminal. They must read as the same.
+        if len(case.results) > 1 and (shown := _AS_PLAYWRIGHT_SHOWS.match(failure.text)):
+            failure.text = dedent(_SOURCE_LINE.sub("", shown[1]))
         return failure, False
     # CTest fails a test that it could not start, and reports it like one that asked to be skipped.
     if skipped and attributes.get("status") == "notrun" and attributes.get("classname") == attributes.get("name"):

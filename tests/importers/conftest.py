@@ -1,6 +1,6 @@
 import pytest
 
-from strop.importers.ci import CI_VARIABLES
+from strop_schemas.ci import CI_VARIABLES
 
 
 @pytest.fixture(autouse=True)

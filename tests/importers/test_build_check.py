@@ -97,6 +97,16 @@ def test_what_a_ctest_test_printed_is_its_error(check):
     assert [check(report(it), excuses=excuses).ok for it in ("port 81 is busy", "wrong total")] == [True, False]
 
 
+def test_playwrights_first_failure_and_its_retries_are_one_error(check):
+    plain = "Error: locator timed out\n\nCall log: waiting\n    at a.spec.ts:2:9"
+    shown = "  [desk] \u203a a.spec.ts:2:1 \u203a t ───\n\n    Error: locator timed out\n\n    Call log: waiting\n\n"
+    shown += "    > 2 | await page.click()\n        |   ^\n\n    Error Context: x.md\n\n    Retry #1 ───"
+    report = suite(
+        case("t", f"<rerunFailure><stackTrace>{plain}</stackTrace></rerunFailure><failure>{shown}</failure>")
+    )
+    assert check(report, excuses=[Excuse(task="C::t", signature=signature_of(plain))]).ok
+
+
 @pytest.mark.parametrize(
     ("one", "other", "is_same"),
     [

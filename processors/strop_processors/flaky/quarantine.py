@@ -38,7 +38,8 @@ class Quarantine:
 
     def note_failure(self, name: str, history: TaskHistory, failure: Failure) -> None:
         policy, signature = self._agent.policy, failure.signature
-        history.failures = (*history.failures[1 - _KEPT_FAILURES :], failure)
+        kept = max(_KEPT_FAILURES, 4 * policy.quarantine_failures, policy.broken_runs)
+        history.failures = (*history.failures[1 - kept :], failure)
         if history.excuses and any(it.signature == signature for it in history.excuses):
             if len(history.failures) >= policy.broken_runs and keeps_failing(history, policy):
                 self.release(name, "broken", f"it failed {policy.broken_runs} builds in a row")
