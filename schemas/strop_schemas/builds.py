@@ -27,6 +27,9 @@ _AS_WORDS = bytes(
 _STATUSES = frozenset(str(status).encode() for status in (*range(400, 410), 422, 429, *range(500, 505), 529))
 # A number that is no part of a position, a time or a longer number.
 _STATUS = re.compile(rb"(?<![\w.:,/-])(?<!line )\d{3}\b(?![.:,-]\d| ?m?s\b)")
+# What a test expects tells its assertions apart, and stays the same from run to run.
+_EXPECTING = frozenset((b"expected", b"Expected", b"want"))
+_EXPECTED = re.compile(rb"(?:xpected|want):? ?<?(\d{1,4})\b")
 _VARIES = re.compile(rb"tmp|[a-f]{4,}$|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Ju[nl]|Aug|Sep|Oct|Nov|Dec)$")
 
 
@@ -53,7 +56,8 @@ def signature_of(error: str | None) -> str:
     raw = text.encode(errors="replace")
     tokens = raw.translate(_AS_WORDS).split()
     statuses = () if _STATUSES.isdisjoint(tokens) else _STATUSES.intersection(_STATUS.findall(raw))
-    return _hash_of(frozenset((*filter(bytes.isalpha, tokens), *statuses)))
+    expected = () if _EXPECTING.isdisjoint(tokens) else [b"=" + number for number in _EXPECTED.findall(raw)]
+    return _hash_of(frozenset((*filter(bytes.isalpha, tokens), *statuses, *expected)))
 
 
 @lru_cache(maxsize=1024)

@@ -17,7 +17,7 @@ _BROWSER = re.compile(r"(?i)(?:mobile |google )?(?:chromium|chrome|firefox|webki
 _SCRIPT = re.compile(r"\.[cm]?[jt]sx?$")
 # A title with a rule, the error, and then attachments or retries.
 _AS_PLAYWRIGHT_SHOWS = re.compile(
-    r"(?s)\s*[^\n]* \u203a [^\n]*\n\n(.*?)(?:\n +(?:Error Context:|attachment #|Retry #)|\Z)"
+    r"(?s)\s*+[^\n]{0,300}? \u203a [^\n]{0,999}+\n\n(.*?)(?:\n +(?:Error Context:|attachment #|Retry #)|\Z)"
 )
 _SOURCE_LINE = re.compile(r"(?m)^[ >]*\d* \|.*\n")
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")

@@ -114,6 +114,8 @@ def test_playwrights_first_failure_and_its_retries_are_one_error(check):
         ("no job 1b9d-cafe-4e21", "no job 77a0-0c1e-91ab", True),
         ("Late\n\tat A.b(A.java:404)", "Late\n\tat A.c(A.java:9)\n\tat B.d(B.java:2)", True),
         ("a_test.go:404: got 2", "a_test.go:405: got 3", True),
+        ("expected:<3> but was:<2>", "expected:<3> but was:<1>", True),
+        ("Expected: 3\nReceived: 2", "Expected: 40\nReceived: 2", False),
         ("status 503", "status 404", False),
         ("KeyError: 'price'", "KeyError: 'tax'", False),
         ("=== RUN TestA\n  a_test.go:3: late", "=== RUN TestA\n  a_test.go:3: wrong", False),
