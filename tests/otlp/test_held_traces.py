@@ -6,6 +6,7 @@ import msgspec
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
+from strop.app.traces import forget
 from strop.importers.otlp import held_traces
 from strop.importers.otlp.files import read_otlp
 from strop.importers.otlp.held_traces import KEPT_SECONDS, WHOLE_AFTER_SECONDS, HeldTraces
@@ -148,7 +149,7 @@ def test_an_erased_trace_leaves_the_disk(receiver):
     receiver.post(
         export(span(1, None, AGENT | {"strop.context.customer": "quokka"}), span(1, None, AGENT, OTHER_TRACE))
     )
-    assert held_traces.forget(receiver.path, lambda stored: b"quokka" in stored, ()) == 1
+    assert forget(receiver.path, lambda stored: b"quokka" in stored, ()) == 1
     stored = b"".join(path.read_bytes() for path in receiver.path.parent.iterdir())
     assert b"quokka" not in stored and OTHER_TRACE.encode() in stored
 

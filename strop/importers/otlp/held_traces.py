@@ -5,8 +5,8 @@ import sqlite3
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import msgspec
 
 from strop.app.core import Caller
 from strop.app.roles import Role as SenderRole
+from strop.app.traces import forget as forget
 from strop.importers.otlp.reading import Piece, Score, refusal
 from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, is_open, settle, without_stray_twins
 from strop_schemas.errors import StropError
@@ -176,8 +177,9 @@ class HeldTraces:
                 pieces = [(_from_first_format(body), is_waiting) for is_waiting, body in rows]
                 decided = " ".join(piece.key for piece, is_waiting in pieces if is_open(piece) and not is_waiting)
                 due_at = seen_at + WHOLE_AFTER_SECONDS if waits else None
-                lines = _ENCODER.encode_lines([piece for piece, _ in pieces])
-                self._save([_Held(trace_id, seen_at, size, due_at, waits, decided, lines)])
+                # An erasure may have left it none.
+                if lines := _ENCODER.encode_lines([piece for piece, _ in pieces]):
+                    self._save([_Held(trace_id, seen_at, size, due_at, waits, decided, lines)])
             self._db.execute("DROP TABLE pieces")
             self._db.execute("DROP TABLE traces")
 
@@ -198,25 +200,6 @@ class HeldTraces:
             yield events
             if events:
                 self._append(in_time_order(events))
-
-
-def forget(path: Path, is_erased: Callable[[bytes], bool], trace_ids: Collection[str]) -> int:
-    """Remove from the disk these traces, and those whose stored JSON `is_erased`. Safe beside a running server."""
-    if not path.exists():
-        return 0
-    HeldTraces(path, len).close()
-    try:
-        with closing(sqlite3.connect(path, 60, isolation_level=None)) as db:
-            rows = db.execute("SELECT trace_id, pieces FROM held")
-            gone = [(key,) for key, pieces in rows if key.partition(" ")[0] in trace_ids or is_erased(pieces)]
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                db.executemany("DELETE FROM held WHERE trace_id = ?", gone)
-            # Free pages and the write-ahead log hold earlier versions of the rows.
-            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
-    except sqlite3.Error as error:
-        raise StropError(f"cannot use {path}: {error}") from None
-    return len(gone)
 
 
 def _key(piece: Piece) -> str:
