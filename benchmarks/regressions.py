@@ -77,6 +77,7 @@ def scores(rng: Generator, fall: float = 0.0, runs: int = STEADY) -> Stream:
 
 UNCHANGED: dict[str, Callable[[Generator], Stream]] = {
     "85% success on 50 tasks": lambda rng: outcomes(rng, (0.85, STEADY)),
+    "93% success on 50 tasks": lambda rng: outcomes(rng, (0.93, STEADY)),
     "85% on tasks that never repeat": lambda rng: outcomes(rng, (0.85, STEADY), named=False),
     "99% success": lambda rng: outcomes(rng, (0.99, STEADY), named=False),
     "each task tried 4 times in a row": lambda rng: repeated_trials(rng, 4),

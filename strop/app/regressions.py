@@ -9,9 +9,6 @@ from strop.formats import one_line, quoted
 from strop_schemas.errors import NotFound, Refused
 from strop_schemas.fields import Name, Text
 
-_TEMPLATES = "SELECT agent, pattern_id, template FROM patterns WHERE pattern_id IN {ids:Array(String)}"
-_NAMED_PATTERNS = 500
-
 
 class Factor(Result):
     """What came with a regression. That does not make it the cause."""
@@ -20,9 +17,10 @@ class Factor(Result):
     key: str = Field(description="The context key or the slot.")
     value: str
     share_before: float
-    share_since: float
+    share_since: float = Field(description="Of the first `runs_since` runs since the change, which showed it.")
+    runs_since: int
     is_concentrated: bool = Field(description="Its share did not rise, but the change is mostly in its runs.")
-    template: str | None = Field(None, description="A pattern's text.")
+    template: str | None = Field(None, description="The start of a pattern's text.")
 
 
 class Regression(Result):
@@ -32,7 +30,8 @@ class Regression(Result):
     measure: str = Field(description="success, score, score:NAME, cost_usd or duration_ms.")
     summary: str
     expected: float = Field(description="What the same tasks had before.")
-    observed: float = Field(description="What they had when the regression was found.")
+    observed: float = Field(description="What they have had since it began, over `runs` runs.")
+    runs: int
     current: float = Field(description="Over the latest 200 runs, or all since it began.")
     severity: float = Field(description="From 0 to 1: how much of the usual level is lost now.")
     since: datetime
@@ -51,13 +50,7 @@ class ListRegressions(Listing):
 def list_regressions(session: Session, request: ListRegressions) -> Page[Regression]:
     """Open regressions, the worst first: falls in success or score, and rises in cost or duration."""
     where = Filter(request).equal("measure").search("agent", "summary")
-    page = paged(session, Regression, "SELECT * FROM regressions", where, "severity DESC, agent, measure")
-    patterns = [(it.agent, factor) for it in page.items for factor in it.factors if factor.kind == "pattern"]
-    if ids := [factor.value for _, factor in patterns[:_NAMED_PATTERNS]]:
-        templates = {(row["agent"], row["pattern_id"]): row["template"] for row in session.query(_TEMPLATES, ids=ids)}
-        for agent, factor in patterns:
-            factor.template = templates.get((agent, factor.value))
-    return page
+    return paged(session, Regression, "SELECT * FROM regressions", where, "severity DESC, agent, measure")
 
 
 class AcceptRegression(Action):

@@ -43,10 +43,11 @@ def print_status(status: "Status") -> None:
     width, height = shutil.get_terminal_size() if is_terminal else _SIZE_OF_A_PIPE
     width, totals = max(width, 40), status.totals
     inner, is_fleet = width - len(_INDENT), totals["agents"] > 1
+    experiments = _experiments(status.experiments, is_fleet, inner)
     sections = [
         _agents(status, inner),
         Section("Needs a person", _attention(status.attention, inner), totals["attention"]),
-        Section("Live experiments", _experiments(status.experiments, is_fleet, inner), totals["experiments"]),
+        Section("Live experiments", experiments, totals["experiments"] - len(status.experiments) + len(experiments)),
         Section("Top failure patterns", _patterns(status.patterns[:5], is_fleet, inner), totals["patterns"]),
         _ranking(status.ranking, inner),
         Section("Opportunities", _opportunities(status.opportunities, is_fleet, inner), totals["opportunities"]),
@@ -117,12 +118,18 @@ def _attention(rows: list["Attention"], width: int) -> list[list[str]]:
 
 
 def _experiments(rows: list["Experiment"], is_fleet: bool, width: int) -> list[list[str]]:
+    def progress(row: "Experiment") -> tuple[str, str]:
+        if row.per or row.parent:
+            keys = f" by {', '.join(row.per)}" if row.per else ""
+            return f"a table{keys} against {row.baseline}", ""
+        return f"{row.leader} against {row.baseline}", f"confidence {min(row.confidence or 0, 0.99):.2f}"
+
+    # An experiment that learns tables stands for the trials of its tables.
+    parents = {(row.agent, row.experiment) for row in rows}
     cells = [
-        (
-            *(row.agent * is_fleet, row.experiment, f"{row.leader or 'exploring'} against {row.baseline}"),
-            *(row.status, counted(row.runs, "run"), f"confidence {min(row.confidence or 0, 0.99):.2f}"),
-        )
+        (row.agent * is_fleet, row.experiment, progress(row)[0], row.status, counted(row.runs, "run"), progress(row)[1])
         for row in rows
+        if (row.agent, row.parent) not in parents
     ]
     return [[line] for line in aligned(cells, "<<<<>>", width)]
 

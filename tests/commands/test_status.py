@@ -128,7 +128,7 @@ def test_a_fallen_agent_comes_first_and_needs_a_person_until_it_is_accepted(stro
     assert (item["kind"], item["decision_id"]) == ("regression", regression["decision_id"])
     assert "1 declining" in strop.output("status")
     text = strop.output(*shlex.split(item["command"])[1:])
-    assert "With revision r2: from 0% of the runs to 100%" in text and "With pattern No answer" in text
+    assert "With revision r2: 0% of the runs before, 100% of the first" in text and "With pattern No answer" in text
     why = strop.json("explain", regression["decision_id"])
     assert why["runs"]["behind"]["runs"] == why["facts"]["runs"]
     assert why["runs"]["errors"][0]["example"] == "No answer"

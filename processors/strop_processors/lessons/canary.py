@@ -28,7 +28,7 @@ class LessonCheck(Struct, frozen=True):
 
 
 def at_least(name: str, meaning: str, value: float, threshold: float) -> LessonCheck:
-    return LessonCheck(name, meaning, value, "at least", threshold, value >= threshold)
+    return LessonCheck(name, meaning, float(value), "at least", float(threshold), value >= threshold)
 
 
 def holds(name: str, meaning: str, value: bool) -> LessonCheck:

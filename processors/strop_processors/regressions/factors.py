@@ -30,18 +30,18 @@ def factors_of(history: Sequence[tuple[Run, Findings]], since_place: int, losses
     for row, (run, findings) in enumerate(history):
         for trait in _traits(run, findings):
             rows_of[trait].append(row)
-    found = []
+    found, runs = [], int(is_since.sum())
     for (kind, key, value), rows in rows_of.items():
         if len(rows) < _FEWEST_RUNS:
             continue
         has = np.zeros(len(history), bool)
         has[rows] = True
         before, since, share = float(has[~is_since].mean()), float(has[is_since].mean()), float(has.mean())
-        error = sqrt(share * (1 - share) * (1 / is_since.sum() + 1 / (~is_since).sum()))
+        error = sqrt(share * (1 - share) * (1 / runs + 1 / (len(history) - runs)))
         if since - before >= max(_CLEAR * error, _LEAST_PATTERN_RISE if kind == "pattern" else _LEAST_RISE):
-            found.append(((since - before) / error, Factor(kind, key, value, before, since)))
+            found.append(((since - before) / error, Factor(kind, key, value, before, since, runs)))
         elif kind != "pattern" and (score := _concentration(losses, has, is_since)) >= _CLEAR:
-            found.append((score, Factor(kind, key, value, before, since, is_concentrated=True)))
+            found.append((score, Factor(kind, key, value, before, since, runs, is_concentrated=True)))
     # A revision or a strategy is something that can be taken back, so it comes before any context.
     found.sort(key=lambda it: (it[1].kind not in ("revision", "strategy"), -round(it[0], 6), it[1].describe()))
     clearest: dict[tuple[str, str], Factor] = {}

@@ -1,6 +1,6 @@
 """The learner that says when an agent got worse, and keeps saying so until it recovers or an operator accepts it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from math import sqrt
 from statistics import median_low
 from typing import Any
@@ -12,17 +12,15 @@ from numpy.typing import NDArray
 
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.patterns.learner import Patterns
+from strop_processors.recent_runs import newest
 from strop_processors.regressions.factors import factors_of
 from strop_processors.regressions.measures import (
     COST,
     DURATION,
     SUCCESS,
     Floats,
-    describe_change,
-    name_of,
     scale_of,
     score_measure,
-    shown,
 )
 from strop_processors.regressions.scores import first_scores
 from strop_processors.regressions.series import (
@@ -35,6 +33,7 @@ from strop_processors.regressions.series import (
     Series,
     Shift,
 )
+from strop_processors.regressions.wording import name_of, shown, summary_of
 from strop_processors.runs import Correction, Runs, key_of
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
@@ -42,7 +41,7 @@ from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
 from strop_schemas.events.regressions import RegressionAccepted
 from strop_schemas.rows.cycles import Trend
-from strop_schemas.rows.regressions import RegressionRow
+from strop_schemas.rows.regressions import Factor, RegressionRow
 from strop_schemas.run import Run
 
 DETECTED, RECOVERED, ACCEPTED = "regression_detected", "regression_recovered", "regression_accepted"
@@ -54,6 +53,7 @@ MOST_SCORES = 8
 _ARRIVAL_TYPES = (np.int64, np.int64, np.uint64, np.float64)
 _CURRENT_RUNS, _MIX_RUNS = 200, 500
 _RUNS_FOR_A_TREND = 100
+_TEMPLATES, _TEMPLATE_CHARS = 200, 70
 # How many places out of order a judge may score runs. Older runs say nothing of how the agent does now.
 _SCORE_DISORDER = 5_000
 
@@ -67,6 +67,8 @@ class RegressionsState(Struct):
     # Runs wait here while they are too few to show anything, since numpy is slow on a few at a time.
     backlog: list[tuple[int, int, bool, float | None, float | None]] = []
     runs_to_next_look: int = WARM_UP + BLOCK
+    # Of the latest patterns to be reported, by id.
+    templates: dict[str, str] = {}
     improved_at: int | None = None
     # For each kind of score, the place of the latest run that has one.
     scored_until: dict[str, int] = {}
@@ -75,7 +77,7 @@ class RegressionsState(Struct):
 class Regressions(Learner[RegressionsState]):
     name = "regressions"
     needs = (Patterns,)
-    hears = ("rules_changed",)
+    hears = ("pattern_detected", "rules_changed")
 
     def learn(self, runs: Runs) -> None:
         state = self.state
@@ -97,7 +99,7 @@ class Regressions(Learner[RegressionsState]):
         series = self.state.series
         if isinstance(event, RegressionAccepted):
             for measure in self._accepted_by(event):
-                level = self._current(measure)
+                level = self._as_it_stands(measure).current
                 if measure in series:
                     series[measure].accept()
                 summary = f"{name_of(measure)} is now {shown(measure, level)}, which an operator has accepted"
@@ -108,17 +110,18 @@ class Regressions(Learner[RegressionsState]):
                 series[SUCCESS].amend(event.run_place or 0, 1.0 - event.event.success)
 
     def hear(self, decision: Decision) -> None:
-        """The rules changed. A regression that began before that is announced now."""
-        for measure, row in self.state.open.items():
-            if not row.decision_id:
-                self._announce(measure, row, {})
+        state = self.state
+        if decision.kind == "pattern_detected":
+            text = " ".join(decision.evidence["template"].split())
+            state.templates[decision.subject] = text[:_TEMPLATE_CHARS] + "…" * (len(text) > _TEMPLATE_CHARS)
+            state.templates = newest(state.templates, _TEMPLATES)
+            return
+        # The rules changed, and these began before that.
+        for measure in [measure for measure, row in state.open.items() if not row.decision_id]:
+            self._announce(measure, self._as_it_stands(measure), {})
 
-    def reports(self) -> Iterator[Report]:
-        for measure, row in self.state.open.items():
-            current = self._current(measure)
-            kept, usual = (row.expected, current) if scale_of(measure).is_amount else (current, row.expected)
-            severity = max(0.0, 1.0 - kept / usual) if usual else 0.0
-            yield Report(RegressionRow.KIND, measure, replace(row, current=current, severity=severity))
+    def reports(self) -> list[Report]:
+        return [Report(RegressionRow.KIND, measure, self._as_it_stands(measure)) for measure in self.state.open]
 
     def standing(self) -> dict[str, Any]:
         return {"regressions": sorted(measure for measure, row in self.state.open.items() if row.decision_id)}
@@ -129,7 +132,7 @@ class Regressions(Learner[RegressionsState]):
             row.decision_id = ""
         for measure, it in latest.items():
             if it.kind == DETECTED:
-                recorded = {"decision_id": it.decision_id, "summary": it.summary, "current": it.evidence["observed"]}
+                recorded = {"decision_id": it.decision_id, "summary": "", "current": it.evidence["observed"]}
                 self.state.open[measure] = convert(it.evidence | recorded, RegressionRow)
 
     def trend(self) -> Trend | None:
@@ -195,36 +198,56 @@ class Regressions(Learner[RegressionsState]):
                 series.follow(shift)
 
     def _decide(self, measure: str, shift: Shift, history: History) -> None:
-        scale = scale_of(measure)
-        expected, observed = scale.value(shift.expected), scale.value(shift.observed)
+        scale, is_worse = scale_of(measure), shift.kind == "worsened"
         first = next((run for run, findings in history if findings.place == shift.since_place), None)
         losses = self.state.series[measure].losses_at(findings.place for _, findings in history)
-        factors = factors_of(history, shift.since_place, losses if shift.kind == "worsened" else -losses)
-        factors = [it for it in factors if shift.kind == "worsened" or it.kind != "pattern"]
+        factors = factors_of(history, shift.since_place, losses if is_worse else -losses)
         row = RegressionRow(
-            *("", "", expected, observed, observed, shift.since_place),
-            *(first.run_id if first else None, first.timestamp if first else None, factors),
+            decision_id="",
+            summary="",
+            expected=scale.value(shift.expected),
+            observed=scale.value(shift.observed),
+            runs=shift.runs,
+            current=scale.value(shift.observed),
+            since_place=shift.since_place,
+            since_run_id=first.run_id if first else None,
+            since_time=first.timestamp if first else None,
+            factors=self._named([it for it in factors if is_worse or it.kind != "pattern"]),
+            new_task_share=shift.new_task_share,
         )
         needed = RECOVERY_EVIDENCE if shift.kind == "recovered" else CHANGE_EVIDENCE
-        facts = {"runs": shift.runs, "new_task_share": shift.new_task_share}
-        facts |= {"statistic": shift.evidence, "threshold": needed}
-        if shift.kind == "recovered":
-            summary = (
-                f"{name_of(measure)} is back at {shown(measure, observed)}, against a usual {shown(measure, expected)}"
-            )
-            self._close(RECOVERED, measure, summary, _evidence(measure, row) | facts)
-            return
-        row.summary = f"{describe_change(measure, expected, observed)} {' '.join(_circumstances(row, shift))}"
-        if shift.kind == "improved":
-            self.agent.decide(IMPROVED, measure, row.summary, _evidence(measure, row) | facts)
+        test = {"statistic": shift.evidence, "threshold": needed}
+        if is_worse:
+            self._announce(measure, row, test)
+        elif shift.kind == "recovered":
+            levels = f"{shown(measure, row.observed)}, against a usual {shown(measure, row.expected)}"
+            self._close(RECOVERED, measure, f"{name_of(measure)} is back at {levels}", _evidence(measure, row) | test)
+        else:
+            self.agent.decide(IMPROVED, measure, summary_of(measure, row), _evidence(measure, row) | test)
             if not scale.is_amount:
                 self.state.improved_at = max(self.state.improved_at or 0, self.agent.place)
-        else:
-            self._announce(measure, row, facts)
 
-    def _announce(self, measure: str, row: RegressionRow, facts: dict[str, Any]) -> None:
-        row.decision_id = self.agent.decide(DETECTED, measure, row.summary, _evidence(measure, row) | facts).decision_id
-        self.state.open[measure] = row
+    def _announce(self, measure: str, row: RegressionRow, test: dict[str, Any]) -> None:
+        decision = self.agent.decide(DETECTED, measure, summary_of(measure, row), _evidence(measure, row) | test)
+        self.state.open[measure] = replace(row, decision_id=decision.decision_id)
+
+    def _as_it_stands(self, measure: str) -> RegressionRow:
+        """The few runs that showed a regression were picked for being bad. All the runs since give its true size."""
+        scale, row = scale_of(measure), self.state.open[measure]
+        row = replace(row, factors=self._named(row.factors))
+        if (series := self.state.series.get(measure)) and series.announced and series.seen > row.runs + BLOCK:
+            observed, expected, row.runs = series.recent(series.seen)
+            row.observed, row.expected = scale.value(observed), scale.value(expected)
+            row.current = scale.value(series.recent(_CURRENT_RUNS)[0])
+        kept, usual = (row.expected, row.current) if scale.is_amount else (row.current, row.expected)
+        row.summary, row.severity = summary_of(measure, row), max(0.0, 1.0 - kept / usual) if usual else 0.0
+        return row
+
+    def _named(self, factors: list[Factor]) -> list[Factor]:
+        templates = self.state.templates
+        return [
+            replace(it, template=templates.get(it.value, it.template)) if it.kind == "pattern" else it for it in factors
+        ]
 
     def _close(self, kind: str, measure: str, summary: str, evidence: dict[str, Any]) -> None:
         self.agent.decide(kind, measure, summary, evidence | {"ends": self.state.open.pop(measure).decision_id})
@@ -232,10 +255,6 @@ class Regressions(Learner[RegressionsState]):
 
     def _accepted_by(self, event: RegressionAccepted) -> list[str]:
         return sorted(measure for measure in self.state.open if event.measure in (None, measure))
-
-    def _current(self, measure: str) -> float:
-        observed, _, runs = self.state.series.get(measure, Series()).recent(_CURRENT_RUNS)
-        return scale_of(measure).value(observed) if runs else self.state.open[measure].observed
 
 
 def _is_backfill(history: History, since_place: int) -> bool:
@@ -251,15 +270,3 @@ def _evidence(measure: str, row: RegressionRow) -> dict[str, Any]:
         name: it for name, it in asdict(row).items() if name not in ("decision_id", "summary", "current", "severity")
     }
     return {"measure": measure, **facts}
-
-
-def _circumstances(row: RegressionRow, shift: Shift) -> Iterator[str]:
-    yield f"since run {row.since_run_id}" if row.since_run_id else f"over {shift.runs:,} runs"
-    if row.since_time:
-        yield f"({row.since_time:%Y-%m-%d %H:%M} UTC)"
-    if rose := [it.describe() for it in row.factors if not it.is_concentrated]:
-        yield f"with {', '.join(rose[:3])}"
-    if where := [it.describe() for it in row.factors if it.is_concentrated]:
-        yield f"mostly in {where[0]}"
-    if shift.new_task_share > 0.5:
-        yield "(on new tasks, which may differ in themselves)"

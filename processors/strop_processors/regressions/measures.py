@@ -42,29 +42,3 @@ def scale_of(measure: str) -> Scale:
 
 def score_measure(name: str | None) -> str:
     return SCORE if name is None else f"{SCORE}:{name}"
-
-
-def describe_change(measure: str, before: float, after: float) -> str:
-    """
-    >>> describe_change("success", 0.93, 0.55), describe_change("duration_ms", 800, 2400)
-    ('Success fell from 93% to 55%', 'Typical duration rose from 800 ms to 2.4 s')
-    """
-    verb = "rose" if after > before else "fell"
-    return f"{name_of(measure)} {verb} from {shown(measure, before)} to {shown(measure, after)}"
-
-
-def name_of(measure: str) -> str:
-    names = {SUCCESS: "Success", COST: "Typical cost", DURATION: "Typical duration"}
-    return names.get(measure) or f"The {measure.replace(':', ' ', 1)}"
-
-
-def shown(measure: str, value: float) -> str:
-    if measure == COST:
-        return f"${_three_digits(value)}"
-    if measure == DURATION:
-        return f"{_three_digits(value)} ms" if value < 1_000 else f"{_three_digits(value / 1_000)} s"
-    return f"{value:.0%}" if measure == SUCCESS else f"{value:.2f}"
-
-
-def _three_digits(value: float) -> str:
-    return np.format_float_positional(value, 3, fractional=False, trim="-")

@@ -224,14 +224,16 @@ class Series(Struct):
         before, since = self.window[:start], self.window[start : self.seen]
         reference = self.settled if self.announced else before.added_to(self.settled)
         expectation = reference.expect(since.tasks)
-        residuals, variance = since.losses - expectation.losses, float(expectation.variances.sum())
+        residuals, usual_variance = since.losses - expectation.losses, float(expectation.variances.mean())
+        # If nothing changed, both sides tell of the noise. A short past may have been spotless by luck.
+        own_variance, weight = float(residuals.var()), len(since) / (len(since) + float(reference.runs.sum()))
         if self.announced or scale.is_amount:
             # The reference says too little of a fallen agent's noise, or of a few time-outs.
-            at_the_bar = 0.0 if scale.is_amount else bar * (1.0 - bar)
-            variance = max(variance, len(since) * max(float(residuals.var()), at_the_bar))
+            own_variance, weight = max(own_variance, 0.0 if scale.is_amount else bar * (1.0 - bar)), 1.0
+        variance = len(since) * (usual_variance + weight * max(0.0, own_variance - usual_variance))
         # Doubt about the reference, repeated tasks and outcomes that come in streaks all make runs count for less.
         self._measure_streaks(start, reference)
-        inflation = max(1.0, expectation.total_variance / variance, self.streakiness)
+        inflation = max(1.0, expectation.total_variance / (len(since) * usual_variance), self.streakiness)
         evidence = evidence_of(side * float((residuals - bar).sum()), variance) / inflation
         # To the run: where the excess over half its new level starts to add up.
         head = side * (residuals[: 2 * BLOCK] - (residuals.mean() + self.announced) / 2)

@@ -54,7 +54,7 @@ def _described(it: "Regression") -> str:
     shown = {"success": percent, "cost_usd": dollars, "duration_ms": duration}.get(it.measure, "{:.2f}".format)
     lines = [
         f"{one_line(it.agent)}: {one_line(it.summary, 400)}",
-        f"  Now {shown(it.current)}, where {shown(it.expected)} is usual on the same tasks.",
+        f"  Lately {shown(it.current)}, where {shown(it.expected)} is usual on the same tasks.",
         *(f"  {_factor(factor)}" for factor in it.factors),
         f"  Why: strop explain {it.decision_id}",
         f"  If it is meant: {command_line('strop', 'regressions', 'accept', it.measure, '--agent', it.agent)}",
@@ -66,4 +66,5 @@ def _factor(it: "Factor") -> str:
     name = f"{it.key}={it.value}" if it.kind == "context" else f"{it.kind} {it.template or it.value}"
     if it.is_concentrated:
         return f"Mostly in {one_line(name)}, which has {it.share_since:.0%} of the runs."
-    return f"With {one_line(name)}: from {it.share_before:.0%} of the runs to {it.share_since:.0%}."
+    shares = f"{it.share_before:.0%} of the runs before, {it.share_since:.0%} of the first {it.runs_since:,} since."
+    return f"With {one_line(name)}: {shares}"

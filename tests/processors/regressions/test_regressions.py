@@ -163,3 +163,16 @@ def test_small_batches_give_the_same(seed):
             events.append({name: it for name, it in run.items() if name == "success" or rng.random() < 0.8})
         events += [{"type": "run_marked", "run_id": str(len(events)), "mark": "false-pass"}, *[ACCEPT] * (stage == 3)]
     assert len(kinds(assert_pure_fold(events + traffic(60, 0.3), rng.sample(range(580), 150)))) >= 6
+
+
+def test_a_short_spotless_start_is_not_held_against_an_agent():
+    assert not kinds(Folding(traffic(60, 1) + traffic(2500, 0.94)))
+
+
+def test_an_open_regression_shows_its_level_over_all_the_runs_since():
+    folding = Folding(traffic(800, 0.95) + traffic(20, 0, error="No answer") + traffic(600, 0.6))
+    row, (found,) = folding.reports("regression")["success"], folding.decided("regression_detected")
+    assert "to 0% in its last 10 runs" in found.summary
+    assert (row["observed"], row["runs"]) == (pytest.approx(0.58, abs=0.04), 620)
+    assert f"to {row['observed']:.0%} in its last 620 runs, since run 801" in row["summary"]
+    assert 'with errors like "No answer"' in row["summary"]

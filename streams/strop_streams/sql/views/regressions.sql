@@ -5,6 +5,7 @@ SELECT
     summary,
     expected,
     observed,
+    runs,
     current,
     severity,
     since_run_id,
@@ -13,6 +14,7 @@ SELECT
     coalesce(since_time, d.time) AS since,
     d.time AS detected_at,
     factors,
+    new_task_share,
     r.decision_id AS decision_id
 FROM report_regression AS r
 LEFT ANY JOIN (

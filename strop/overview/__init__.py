@@ -1,1 +1,0 @@
-"""What `strop status`, `strop cycle` and `strop recommend` read and print."""
