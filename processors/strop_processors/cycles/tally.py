@@ -37,8 +37,8 @@ class Tally(NamedTuple):
         np.square(steps[5:7], out=steps[7:9])
         return np.add.accumulate(table, axis=1, out=table)
 
-    def since(self, earlier: "Tally") -> Self:
-        return self._make(map(sub, self, earlier))
+    def since(self, earlier: "Tally") -> "Tally":
+        return Tally(*map(sub, self, earlier))
 
     def relabelled(self, step: int, has_error: bool) -> Self:
         """A mark made one more of the runs a failure, or one fewer, or changed nothing."""

@@ -31,7 +31,7 @@ def _row(survey: Survey, slot: str, context: Context, lead: Lead, command: str) 
     summary = f"{lead.strategy} succeeds {100 * lead.gain:.1f} points more often than {lead.baseline}"
     summary += "" if context == OVERALL else f" where {context[0]} is {context[1]}"
     summary += "" if by_task else " (not adjusted for tasks)"
-    return Opportunity(slot, *context, *lead, by_task, summary, command)
+    return Opportunity(slot, *context, **lead._asdict(), by_task=by_task, summary=summary, command=command)
 
 
 def _command(agent: str, slot: str, context: Context, lead: Lead, used_names: Container[str]) -> str:

@@ -1,15 +1,12 @@
 """Outcomes by strategy and task. Counts, unlike a running model, do not depend on the order of the runs."""
 
 from array import array
-from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from strop_schemas.run import Run
-
-Counts = array[float] if TYPE_CHECKING else array
 
 # Once a strategy has this much weight in a table, its counts are halved, so that old runs fade.
 FADE_RUNS = 8_192
@@ -26,7 +23,7 @@ class Column(Struct):
     duration_ms: float = 0.0
     costed: float = 0.0
     cost_usd: float = 0.0
-    counts: Counts = field(default_factory=lambda: array("f"))
+    counts: array = field(default_factory=lambda: array("f"))  # type: ignore[type-arg]
 
     @property
     def success_rate(self) -> float:

@@ -18,7 +18,6 @@ from strop_processors.regressions.measures import (
     COST,
     DURATION,
     SUCCESS,
-    Floats,
     scale_of,
     score_measure,
 )
@@ -178,12 +177,12 @@ class Regressions(Learner[RegressionsState]):
             self._add(measure, values[is_recent], tasks[is_recent], places[is_recent], arrivals[is_recent])
 
     def _add(
-        self, measure: str, values: Floats, tasks: NDArray[np.uint64], places: NDArray[Any], arrivals: NDArray[Any]
+        self, measure: str, values: NDArray[Any], tasks: NDArray[Any], places: NDArray[Any], arrivals: NDArray[Any]
     ) -> None:
         scale = scale_of(measure)
         losses = scale.losses(values)
         if scale.is_amount and (missing := np.isnan(losses)).any():
-            losses, tasks, places, arrivals = (column[~missing] for column in (losses, tasks, places, arrivals))
+            losses, tasks, places, arrivals = losses[~missing], tasks[~missing], places[~missing], arrivals[~missing]
         if not len(losses):
             return
         series = self.state.series.get(measure) or self.state.series.setdefault(measure, Series())

@@ -1,7 +1,7 @@
 """An agent's usual loss on each task, and the test of whether some runs differ from it."""
 
 from math import log1p
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct, field
@@ -42,7 +42,7 @@ class Reference(Struct, frozen=True):
             return self
         merged, rows = np.unique(np.concatenate((self.tasks, tasks)), return_inverse=True)
         added = ((self.runs, np.ones(len(losses))), (self.sums, losses), (self.squares, losses * losses))
-        columns = [merged, *(np.bincount(rows, np.concatenate(pair)) for pair in added)]
+        columns: list[NDArray[Any]] = [merged, *(np.bincount(rows, np.concatenate(pair)) for pair in added)]
         if len(merged) > 2 * MOST_TASKS:
             kept = np.sort(np.argsort(-columns[1], kind="stable")[:MOST_TASKS])
             columns = [column[kept] for column in columns]

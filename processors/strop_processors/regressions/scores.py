@@ -15,7 +15,7 @@ def first_scores(runs: Runs) -> dict[str | None, list[Arrival]]:
     found: defaultdict[str | None, list[Arrival]] = defaultdict(list)
     for row in (runs.has("score") | runs.has("scores")).nonzero()[0].tolist():
         run, place = runs.rows[row], runs.places[row]
-        for name, score in {None: run.score, **(run.scores or {})}.items():
+        for name, score in ((None, run.score), *(run.scores or {}).items()):
             if score is not None:
                 found[name].append((place, place, key_of(run.task), score))
     for it in runs.scores:
