@@ -2,8 +2,11 @@
 
 import random
 
+import msgspec
 import numpy as np
 
+from strop.client import assignment
+from strop.client.assignment import Strategies
 from tests.support.folding import Folding
 
 AUTO_APPLY = {"type": "policy_set", "auto_apply": True}
@@ -75,3 +78,37 @@ class Trial(Folding):
         """The slot's state as a client would read it."""
         states = [it.evidence["slot_state"] for it in self.decisions if "slot_state" in it.evidence]
         return [state for state in states if state["slot"] == slot][-1]
+
+
+class Loop(Trial):
+    """An agent that does as it is told: each run draws through the client's own code, from the decisions so far."""
+
+    def __init__(self, *events, **options):
+        self.strategies, self.heard, self.served = Strategies(), 0, []
+        super().__init__(*events, **options)
+
+    def follow(self, count, rates, batch=25, context=None, key=None, **fields):
+        """`rates` is by strategy, or a function of the context that gives that. The rest may be functions."""
+        assignment._random.seed(self.rng.random())
+        by_task = {}
+        for start in range(0, count, batch):
+            for decision in self.decisions[self.heard :]:
+                self.strategies.hear(decision)
+            self.heard, runs = len(self.decisions), []
+            for _ in range(min(batch, count - start)):
+                self.runs_made += 1
+                task, given = self.rng.randrange(len(self.ease)), context and context()
+                drawn = msgspec.to_builtins(self.strategies.assign(key=key and key(), context=given))
+                drawn.pop("config", None)
+                rate = (rates(given) if callable(rates) else rates)[drawn["strategy"]]
+                chances = by_task.get(rate) or by_task.setdefault(rate, task_rates(self.ease, rate))
+                run = drawn | {"run_id": f"r{self.runs_made}", "task": f"t{task}", "context": given}
+                run["success"] = self.rng.random() < chances[task]
+                runs.append(run | {name: value(run) if callable(value) else value for name, value in fields.items()})
+            self.served += [run["strategy"] for run in runs]
+            self.feed(runs)
+        return self
+
+    def priced(self, spread=0.5, **means):
+        """A field that varies about each strategy's mean."""
+        return lambda run: means[run["strategy"]] * self.rng.lognormvariate(-(spread**2) / 2, spread)
