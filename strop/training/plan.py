@@ -4,15 +4,15 @@ import re
 import sys
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from strop.app.training import Complexity
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 from strop_schemas.fields import Name, cause_of
 
-Complexity = Literal["easy", "medium", "hard"]
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], Field(min_length=1)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 86_400)]

@@ -1,48 +1,31 @@
 """What the logged training runs say: each strategy's status, and whether a rerun held up."""
 
 from collections.abc import Sequence
+from functools import reduce
 from math import comb, sqrt
 from statistics import fmean, variance
 
-from river.stats import EWMean
-
+from strop.app.training import TrainedStrategy
 from strop.formats import Row
-from strop.training.plan import Complexity, TrainingPlan
+from strop.training.plan import TrainingPlan
 from strop_schemas.run import Run
-from strop_streams.store import Store
 
 NEWEST_WEIGHT = 0.4
 TREND_RUNS = 20
 SIGNIFICANCE = 0.05
 
-_OF_PLAN = "agent = {agent:String} AND context['training'] = {name:String}"
-_STATUS = f"""
-    SELECT strategy, count() AS executions, avg(success) AS success_rate, avg(points) AS score,
-        avg(duration_ms) AS duration_ms,
-        arraySlice(arrayMap(it -> it.2, arraySort(groupArray((place, points)))), -100) AS latest
-    FROM (
-        SELECT strategy, success, duration_ms, place, ifNull(score, toFloat64(success)) AS points FROM runs
-        WHERE {_OF_PLAN} AND experiment IS NOT NULL AND {{complexity:String}} IN ('', context['complexity'])
-    ) GROUP BY strategy
-"""
-_RECORD = f"""
-    SELECT task, count() AS runs, countIf(success) AS successes, avg(duration_ms) AS duration_ms FROM runs
-    WHERE {_OF_PLAN} AND experiment IS NOT NULL AND strategy = {{strategy:String}} GROUP BY task
-"""
+
+def status(plan: TrainingPlan, trained: Sequence[TrainedStrategy]) -> list[Row]:
+    """For each strategy of the plan, and any other that was trained under its name."""
+    found = {it.name: TrainedStrategy(strategy=it.name) for it in plan.strategies} | {it.strategy: it for it in trained}
+    return [
+        it.model_dump(exclude={"latest"}) | {"moving_average": _moving_average(it.latest), "trend": trend(it.latest)}
+        for it in found.values()
+    ]
 
 
-def status(store: Store, plan: TrainingPlan, complexity: Complexity | None) -> list[Row]:
-    """A run without a score counts as 1 if it succeeded and 0 if not."""
-    found = store.query(_STATUS, agent=plan.agent, name=plan.name, complexity=complexity or "")
-    none_yet: Row = {"executions": 0, "success_rate": None, "score": None, "duration_ms": None, "latest": []}
-    rows: dict[str, Row] = {it.name: {"strategy": it.name, **none_yet} for it in plan.strategies}
-    rows |= {it["strategy"]: it for it in found}
-    for row in rows.values():
-        latest, average = row.pop("latest"), EWMean(NEWEST_WEIGHT)
-        for score in latest:
-            average.update(score)
-        row |= {"moving_average": average.get() if latest else None, "trend": trend(latest)}
-    return list(rows.values())
+def _moving_average(scores: Sequence[float]) -> float | None:
+    return reduce(lambda average, score: average + NEWEST_WEIGHT * (score - average), scores) if scores else None
 
 
 def trend(scores: Sequence[float]) -> str | None:
@@ -53,11 +36,6 @@ def trend(scores: Sequence[float]) -> str | None:
     if abs(change) <= 2 * sqrt(2 * variance(scores[-2 * half :]) / half) + 1e-9:
         return "steady"
     return "improving" if change > 0 else "declining"
-
-
-def record_of(store: Store, plan: TrainingPlan, strategy: str) -> dict[str, Row]:
-    """By task, how the strategy did in training."""
-    return {row["task"]: row for row in store.query(_RECORD, agent=plan.agent, name=plan.name, strategy=strategy)}
 
 
 def compare(record: dict[str, Row], reruns: Sequence[Run]) -> Row:

@@ -1,4 +1,4 @@
-"""One sitting of training: the experiment, the random schedule, and the log of its runs."""
+"""One sitting of training: the random schedule, and the log of its runs."""
 
 import os
 import signal
@@ -8,26 +8,25 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
-from itertools import count
 from pathlib import Path
 from random import Random
 from typing import Any, cast
 
+from strop.cli.calling import connected
 from strop.cli.stopping import stopped_by_signals
 from strop.importers.ci import with_ci_defaults
 from strop.importers.options import ReadOptions
 from strop.training.execution import execute
+from strop.training.experiment import join_experiment
 from strop.training.plan import Strategy, TrainingPlan, TrainingTask
-from strop_schemas.errors import StropError
-from strop_schemas.events.experiments import ExperimentStarted
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
-from strop_streams.store import Store, open_store
 
 Trial = tuple[TrainingTask, Strategy]
 
 # Trials handed out ahead of the oldest unfinished one, for each job.
 _AHEAD = 8
+_PILOT_RUNS = 20
 
 
 def schedule(
@@ -42,32 +41,34 @@ def schedule(
             yield task, rng.choice(strategies)
 
 
-def current_strategy(store: Store, plan: TrainingPlan) -> Strategy:
-    """What the plan's slot serves, or else the plan's first."""
-    sql = "SELECT strategy FROM strategies WHERE agent = {agent:String} AND slot = {slot:String}"
-    served = [row["strategy"] for row in store.query(sql, agent=plan.agent, slot=plan.slot)]
-    return next((it for it in plan.strategies if it.name in served), plan.strategies[0])
+class RunLog:
+    """Logs runs in the plan's experiment. The first few wait, to show whether the commands give scores."""
 
+    def __init__(self, plan: TrainingPlan, append: Callable[[list[Run]], object]) -> None:
+        self._plan, self._append = plan, append
+        self._waiting: list[Run] = []
+        self.experiment: str | None = None
+        self._by_score = False
 
-def join_experiment(store: Store, plan: TrainingPlan) -> str:
-    """The name of the plan's live experiment, which is started if there is none."""
-    sql = "SELECT experiment, slot, status, strategies FROM experiments WHERE agent = {agent:String}"
-    rows, names = store.query(sql, agent=plan.agent), [it.name for it in plan.strategies]
-    for row in rows:
-        if row["slot"] == plan.slot and row["status"] != "ended":
-            if row["experiment"].rpartition("-")[0] == plan.name and set(row["strategies"]) == set(names):
-                return str(row["experiment"])
-            raise StropError(
-                f"slot {plan.slot!r} runs the experiment {row['experiment']!r}, which is not this file's: "
-                "end it with strop experiment stop, or name another slot"
-            )
-    used = {row["experiment"] for row in rows}
-    name = next(name for number in count(1) if (name := f"{plan.name}-{number}") not in used)
-    baseline = current_strategy(store, plan).name
-    store.submit(
-        [ExperimentStarted(agent=plan.agent, experiment=name, slot=plan.slot, baseline=baseline, strategies=names)]
-    )
-    return name
+    def add(self, run: Run) -> None:
+        self._waiting.append(run)
+        if self.experiment or run.score is not None or len(self._waiting) == _PILOT_RUNS:
+            self.flush()
+
+    def flush(self) -> None:
+        runs, self._waiting = self._waiting, []
+        if runs and not self.experiment:
+            with connected() as connection:
+                has_scores = any(run.score is not None for run in runs)
+                self.experiment, self._by_score = join_experiment(connection, self._plan, has_scores)
+        for run in runs:
+            run.experiment = self.experiment
+            run.weights = {it.name: 1 / len(self._plan.strategies) for it in self._plan.strategies}
+            if self._by_score and run.score is None and run.success:
+                # No judge will send one later.
+                run.score = 1.0
+        if runs:
+            self._append(runs)
 
 
 def run_trials(
@@ -75,14 +76,11 @@ def run_trials(
     folder: Path,
     trials: Iterable[Trial],
     jobs: int,
-    experiment: str | None,
     on_run: Callable[[Run], None],
 ) -> bool:
-    """False if interrupted. Runs are logged in the order drawn, which no outcome can sway. Only the log is held."""
+    """False if interrupted. `on_run` gets the runs in the order drawn, which no outcome can sway."""
     stop, ci = threading.Event(), with_ci_defaults(ReadOptions(), os.environ)
     shared: dict[str, Any] = {"slot": plan.slot, "source": ci.source or "training", "revision": ci.revision}
-    if experiment:
-        shared |= {"experiment": experiment, "weights": {it.name: 1 / len(plan.strategies) for it in plan.strategies}}
 
     def attempt(task: TrainingTask, strategy: Strategy) -> Run | None:
         if stop.is_set():
@@ -95,13 +93,12 @@ def run_trials(
 
     # Commands have sessions of their own, so no signal from the terminal reaches them.
     heeded = [it for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(it) != signal.SIG_IGN]
-    with open_store() as store, stopped_by_signals(stop, heeded), ThreadPoolExecutor(jobs) as pool:
+    with stopped_by_signals(stop, heeded), ThreadPoolExecutor(jobs) as pool:
         pending: deque[Future[Run | None]] = deque()
 
         def log_down_to(left: int) -> None:
             while pending and (len(pending) > left or pending[0].done()):
                 if run := pending.popleft().result():
-                    store.log.append([run])
                     on_run(run)
 
         try:

@@ -49,6 +49,20 @@ def test_status_and_validation(strop):
         assert row["moving_average"] == pytest.approx(0.75 * 0.6 ** (row["executions"] - before["executions"]))
 
 
+def test_it_judges_by_the_score_once_the_commands_give_one(strop):
+    script = """test -e scores || exit 0; test $STROP_STRATEGY = x && s=0.3 || s=0.95; echo '{"score":' $s '}' >"""
+    path = plan(strop, f'{script} "$STROP_RESULT"')
+    assert strop.json("train", "run", path)["experiment"]["outcome"] == "success"
+    (strop.folder / "scores").touch()
+    found = strop.json("train", "run", path, "--iterations", 55, "--jobs", 4, "--seed", 1)["experiment"]
+    assert (found["experiment"], found["outcome"], found["status"], found["leader"]) == (
+        "training-2",
+        "score",
+        "won",
+        "y",
+    )
+
+
 def test_names_stay_text(strop):
     name = "a b; $(touch made) {strategy}"
     strop.output("train", "run", plan(strop, 'printf %s "$1"; exit 1', [name]))

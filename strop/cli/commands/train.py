@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from strop.cli.calling import connected
 from strop.cli.commands import AsJson
 from strop.cli.root_command import INTERRUPTED
 from strop.cli.terminal import print_json, print_table, progress, say, warn
 from strop.formats import counted, duration, percent
-from strop.stores import current_store, store_to_add_to
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
@@ -41,15 +41,17 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run each task under strategies drawn at random, and log the results."""
+    from strop.training.experiment import live_experiment
     from strop.training.plan import read_plan
-    from strop.training.session import join_experiment, schedule
+    from strop.training.session import schedule
 
     plan = read_plan(file)
     tasks = plan.tasks_of(complexity)
-    with store_to_add_to(plan.agent) as store:
-        experiment = join_experiment(store, plan)
+    with connected() as connection:
+        connection.events()
+        live_experiment(connection, plan)
     trials = schedule(tasks, plan.strategies, iterations, Random(seed))
-    runs = _run_all(plan, file, trials, iterations * len(tasks) * len(plan.strategies), jobs, experiment)
+    runs, experiment = _run_all(plan, file, trials, iterations * len(tasks) * len(plan.strategies), jobs, is_drawn=True)
     if not as_json:
         say(f"Logged {counted(len(runs), 'run')} in {experiment}, of which {sum(it.success for it in runs):,} passed.")
     status(file, complexity, as_json)
@@ -58,23 +60,24 @@ def run(
 @train.command()
 def status(file: File = _FILE, complexity: Level = None, as_json: AsJson = False) -> None:
     """Show how each strategy has done in training."""
-    from strop.experiments import lookup
+    from strop.app.training import get_training
     from strop.training import results
+    from strop.training.experiment import current_strategy, experiments_of
     from strop.training.plan import read_plan
-    from strop.training.session import current_strategy
 
     plan = read_plan(file)
-    with current_store() as store:
-        rows, current = results.status(store, plan, complexity), current_strategy(store, plan).name
-        latest = next((it for it in lookup.experiments(store, plan.agent) if it["slot"] == plan.slot), None)
+    with connected() as connection:
+        trained = connection.call(get_training, agent=plan.agent, name=plan.name, complexity=complexity)
+        rows, current = results.status(plan, trained.strategies), current_strategy(connection, plan).name
+        latest = next((it for it in experiments_of(connection, plan) if it.slot == plan.slot), None)
     if as_json:
         print_json({"agent": plan.agent, "current": current, "strategies": rows, "experiment": latest})
         return
     print_table(["Strategy", "Executions", "Success", "Score", "Duration", "Moving average", "Trend"], map(_line, rows))
     say(f"Current strategy: {current}")
     if latest:
-        state = latest["summary"] or "; ".join([latest["status"], *latest["blockers"]])
-        say(f"Experiment {latest['experiment']}: {state}")
+        state = latest.summary or "; ".join([latest.status, *latest.blockers])
+        say(f"Experiment {latest.experiment}: {state}")
 
 
 @train.command()
@@ -82,17 +85,21 @@ def validate(
     file: File = _FILE, iterations: Iterations = 3, complexity: Level = None, jobs: Jobs = 1, as_json: AsJson = False
 ) -> None:
     """Rerun the current strategy on the tasks that it was trained on. Exits 1 if it now does worse."""
+    from strop.app.training import get_training
     from strop.training import results
+    from strop.training.experiment import current_strategy
     from strop.training.plan import read_plan
-    from strop.training.session import current_strategy, schedule
+    from strop.training.session import schedule
 
     plan = read_plan(file)
-    with current_store() as store:
-        strategy = current_strategy(store, plan)
-        record = results.record_of(store, plan, strategy.name)
+    with connected() as connection:
+        strategy = current_strategy(connection, plan)
+        trained = connection.call(get_training, agent=plan.agent, name=plan.name, strategy=strategy.name)
+    record = {it.task: it.model_dump() for it in trained.tasks}
     if not (tasks := [task for task in plan.tasks_of(complexity) if task.name in record]):
         raise StropError(f"{strategy.name} has no training runs on these tasks to compare with: use strop train run")
-    runs = _run_all(plan, file, schedule(tasks, [strategy], iterations, Random()), iterations * len(tasks), jobs, None)
+    trials = schedule(tasks, [strategy], iterations, Random())
+    runs, _ = _run_all(plan, file, trials, iterations * len(tasks), jobs, is_drawn=False)
     comparison: dict[str, Any] = {"strategy": strategy.name, **results.compare(record, runs)}
     if as_json:
         print_json(comparison)
@@ -108,26 +115,38 @@ def validate(
 
 
 def _run_all(
-    plan: "TrainingPlan", file: Path, trials: Iterable["Trial"], total: int, jobs: int, experiment: str | None
-) -> list["Run"]:
+    plan: "TrainingPlan", file: Path, trials: Iterable["Trial"], total: int, jobs: int, is_drawn: bool
+) -> tuple[list["Run"], str | None]:
+    """The runs, and the experiment in which they are logged if their strategies were drawn."""
     from msgspec.structs import replace
 
-    from strop.training.session import run_trials
+    from strop.training.session import RunLog, run_trials
 
     runs: list[Run] = []
-    with progress("Training", total) as advance:
+    with connected() as connection, progress("Training", total) as advance:
+        sink = connection.events()
+        # A store's log takes runs without holding the store, so other commands can use it meanwhile.
+        append = connection.store.log.append if connection.store else sink.append_new
+        log = RunLog(plan, append)
 
         def keep(run: "Run") -> None:
+            if is_drawn:
+                log.add(run)
+            else:
+                append([run])
             runs.append(replace(run, error=None))
             advance(len(runs))
 
-        is_complete = run_trials(plan, file.resolve().parent, trials, jobs, experiment, keep)
+        try:
+            is_complete = run_trials(plan, file.resolve().parent, trials, jobs, keep)
+        finally:
+            log.flush()
+        if is_complete:
+            sink.learn()
     if not is_complete:
         warn(f"strop: interrupted, with {len(runs):,} of {counted(total, 'run')} logged")
         raise typer.Exit(INTERRUPTED)
-    with current_store() as store:
-        store.learn()
-    return runs
+    return runs, log.experiment
 
 
 def _line(row: dict[str, Any]) -> list[object]:
