@@ -1,6 +1,6 @@
 """Measures the guarantee: false wins, runs to a decision beside other stopping rules, the gate and the guard.
 
-    python -m benchmarks.experiments [--streams N] [--seed N] [false_wins speed allocation gate guard cost]
+    python -m benchmarks.experiments [--streams N] [--seed N] [TABLE...]
 
 Streams go through the real fold. Each task's chance of success is logistic(N(0, 2.5^2) + shift), with the shift set
 so that a strategy has its stated rate.
@@ -17,13 +17,12 @@ from numpy.typing import NDArray
 from strop_processors import registry
 from strop_processors.agent import Agent
 from strop_processors.experiments.learner import Experiments
-from strop_processors.gate.learner import Gate
-from strop_processors.outcomes.task_model import TaskModel
+from strop_processors.outcomes.task_means import TaskMeans
 from strop_schemas.decision import Decision
 from strop_schemas.events.experiments import ExperimentStarted
 from strop_schemas.events.policy import PolicySet
 from strop_schemas.run import Run
-from tests.support import peers
+from tests.support import peers, scenarios
 from tests.support.trials import task_rates
 
 PEERS: dict[str, Callable[..., NDArray[np.bool_]]] = {
@@ -32,6 +31,7 @@ PEERS: dict[str, Callable[..., NDArray[np.bool_]]] = {
     "TensorZero": peers.tensorzero,
 }
 Rows = Iterator[list[str]]
+BATCH = 500
 
 
 class Stream:
@@ -40,8 +40,8 @@ class Stream:
     def __init__(self, seed: list[int], tasks: int = 50, **policy: Any) -> None:
         self.rng, self.repeats = np.random.default_rng(seed), bool(tasks)
         self.ease = self.rng.normal(0, 2.5, tasks or 2000)
-        self.agent, self.runs, self.model = Agent("agent"), 0, TaskModel()
-        self.decisions: list[Decision] = []
+        self.agent, self.runs, self.model = Agent("agent"), 0, TaskMeans()
+        self.last: Decision
         if policy:
             self.agent.handle(PolicySet(agent="agent", **policy))
 
@@ -61,20 +61,29 @@ class Stream:
 
     def fold(self, drawn: tuple[NDArray[Any], ...], until: str | None = None, **fields: Any) -> int | None:
         """How many of the runs it took to make a decision of this kind."""
-        for count, (task, arm, success) in enumerate(zip(*(column.tolist() for column in drawn), strict=True), 1):
-            self.runs += 1
-            name = str(task) if self.repeats else None
-            self.agent.learn([Run("agent", success, str(self.runs), name, "abcde"[arm], **fields)])
-            if decisions := self.agent.take_decisions():
-                self.decisions += decisions
-                if any(decision.kind == until for decision in decisions):
-                    return count
+        first, place = self.runs, self.agent.place
+        runs = [
+            Run("agent", success, str(first + n), str(task) if self.repeats else None, "abcde"[arm], **fields)
+            for n, (task, arm, success) in enumerate(zip(*(column.tolist() for column in drawn), strict=True))
+        ]
+        for start in range(0, len(runs), BATCH):
+            self.agent.learn(batch := runs[start : start + BATCH])
+            self.runs += len(batch)
+            for decision in self.agent.take_decisions():
+                if decision.kind == until:
+                    self.last = decision
+                    return decision.place - place
         return None
 
     def adjusted(self, drawn: tuple[NDArray[Any], ...]) -> NDArray[np.float64]:
         """Outcomes less the task model's predictions: what a peer would test if it were given that covariate."""
-        pairs = zip(drawn[0].tolist(), drawn[2].tolist(), strict=True)
-        return np.array([y - self.model.learn(task if self.repeats else None, y) for task, y in pairs])
+        tasks, outcomes = ((drawn[0] + 1) * self.repeats).astype(np.uint32), 1.0 * drawn[2]
+        residuals = np.zeros(len(tasks))
+        for start in range(0, len(tasks), 25):
+            block = slice(start, start + 25)
+            residuals[block] = outcomes[block] - self.model.predict(tasks[block])
+            self.model.learn(tasks[block], outcomes[block])
+        return residuals
 
 
 def share(flags: list[Any]) -> str:
@@ -92,6 +101,26 @@ def false_wins(seeds: list[list[int]]) -> Rows:
             theirs = [rule(arms == 1, 1.0 * outcomes).any() for rule in rules]
             wins.append([stream.fold(drawn, "experiment_won", experiment="e"), *theirs])
         yield [name, *(share(list(column)) for column in zip(*wins, strict=True))]
+
+
+def hard_cases(seeds: list[list[int]]) -> Rows:
+    yield ["No challenger deserves to win", "Wins"]
+    for case in scenarios.FALSE_WINS:
+        yield [case.__doc__.rstrip("."), share([case(_number(seed)) for seed in seeds])]
+
+
+def retrials(seeds: list[list[int]]) -> Rows:
+    yield ["After 92% beat 70% and was applied", "Rolled back", "Returned", "Its share of the next 3,000 runs"]
+    for name, worlds in scenarios.CHANGES.items():
+        loops = [scenarios.after_a_change(_number(seed), worlds) for seed in seeds]
+        undone = [loop.decided("strategy_rolled_back") for loop in loops]
+        returned = [loop.decided("strategy_applied")[1:] for loop in loops]
+        served = np.mean([loop.served[-3_000:].count("b") / 3_000 for loop in loops])
+        yield [name, share(undone), share(returned), f"{served:.0%}"]
+
+
+def _number(seed: list[int]) -> int:
+    return seed[0] * 1_000_000 + seed[1]
 
 
 def speed(seeds: list[list[int]]) -> Rows:
@@ -124,7 +153,7 @@ def allocation(seeds: list[list[int]]) -> Rows:
         runs, wrong = [], []
         for seed in seeds:
             stream = Stream(seed).start("abcde", allocation=name)
-            experiment, won = stream.agent.learner(Experiments).experiments["e"], None
+            experiment, won = stream.agent.learner(Experiments).state.experiments["e"], None
             tasks, draws, luck = stream.rng.integers(50, size=20_000), *stream.rng.random((2, 20_000))
             chances = np.array([task_rates(stream.ease, rate) for rate in (0.6, 0.6, 0.6, 0.6, 0.65)])
             while not won and not experiment.result and stream.runs < 20_000:
@@ -133,7 +162,7 @@ def allocation(seeds: list[list[int]]) -> Rows:
                 drawn = tasks[part], arms, luck[part] < chances[arms, tasks[part]]
                 won = stream.fold(drawn, "experiment_won", experiment="e", weights=weights)
             runs.append(stream.runs if won else 20_000)
-            wrong.append(won and stream.decisions[-1].strategy != "e")
+            wrong.append(won and stream.last.strategy != "e")
         yield [name, f"{np.mean(runs):,.0f}", share(wrong)]
 
 
@@ -187,23 +216,25 @@ def cost(seeds: list[list[int]]) -> Rows:
         registry.LEARNERS = learners
         stream = Stream(seeds[0], tie_margin=0, min_confidence=0.9999)
         agent, started = (stream.start() if live else stream).agent, time.process_time()
-        for run in runs:
-            agent.learn([run])
+        for start in range(0, len(runs), BATCH):
+            agent.learn(runs[start : start + BATCH])
         return 1e6 * (time.process_time() - started) / len(runs)
 
     bare = min(microseconds((), False) for _ in range(3))
     for name, live in ("no live experiment", False), ("in an experiment", True):
-        yield [name, f"{min(microseconds((Experiments, Gate), live) for _ in range(3)) - bare:.1f}"]
+        yield [name, f"{min(microseconds((Experiments,), live) for _ in range(3)) - bare:.1f}"]
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (false_wins, speed, allocation, gate, guard, cost)}
+    tables = {
+        table.__name__: table for table in (false_wins, hard_cases, speed, allocation, gate, guard, retrials, cost)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--streams", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("tables", nargs="*", default=list(tables))
     arguments = parser.parse_args()
-    registry.LEARNERS = (Experiments, Gate)
+    registry.LEARNERS = (Experiments,)
     for name in arguments.tables:
         for number, row in enumerate(tables[name]([[arguments.seed, n] for n in range(arguments.streams)])):
             print(f"| {' | '.join(row)} |" + f"\n|{'---|' * len(row)}" * (number == 0), flush=True)

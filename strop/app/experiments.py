@@ -347,9 +347,10 @@ def _with_whole_id(session: Session, agent: str, limit: Limit) -> Limit:
     if not limit.measure.startswith(PATTERN):
         return limit
     start = limit.measure.removeprefix(PATTERN)
-    sql = "SELECT pattern_id FROM patterns WHERE agent = {agent:String} AND startsWith(pattern_id, {start:String})"
+    of_runs = "agent = {agent:String} AND tool IS NULL"
+    sql = f"SELECT key AS pattern_id FROM report_pattern WHERE {of_runs} AND startsWith(key, {{start:String}})"
     ids = [str(row["pattern_id"]) for row in session.query(f"{sql} LIMIT 6", agent=agent, start=start)]
-    found = the_only(ids, f"no pattern has the id {quoted(start)}: see strop patterns", "give more of the id", str)
+    found = the_only(ids, f"no pattern of failed runs has the id {quoted(start)}", "give more of the id", str)
     return limit.model_copy(update={"measure": PATTERN + found})
 
 

@@ -1,7 +1,6 @@
 """One sitting of training: the random schedule, and the log of its runs."""
 
 import os
-import signal
 import threading
 import uuid
 from collections import deque
@@ -12,12 +11,9 @@ from pathlib import Path
 from random import Random
 from typing import Any, cast
 
-from strop.cli.calling import connected
-from strop.cli.stopping import stopped_by_signals
 from strop.importers.ci import with_ci_defaults
 from strop.importers.options import ReadOptions
 from strop.training.execution import execute
-from strop.training.experiment import join_experiment
 from strop.training.plan import Strategy, TrainingPlan, TrainingTask
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
@@ -44,8 +40,11 @@ def schedule(
 class RunLog:
     """Logs runs in the plan's experiment. The first few wait, to show whether the commands give scores."""
 
-    def __init__(self, plan: TrainingPlan, append: Callable[[list[Run]], object]) -> None:
-        self._plan, self._append = plan, append
+    def __init__(
+        self, plan: TrainingPlan, join: Callable[[bool], tuple[str, bool]], append: Callable[[list[Run]], object]
+    ) -> None:
+        """`join` is `join_experiment`, given whether there are scores."""
+        self._plan, self._join, self._append = plan, join, append
         self._waiting: list[Run] = []
         self.experiment: str | None = None
         self._by_score = False
@@ -58,9 +57,7 @@ class RunLog:
     def flush(self) -> None:
         runs, self._waiting = self._waiting, []
         if runs and not self.experiment:
-            with connected() as connection:
-                has_scores = any(run.score is not None for run in runs)
-                self.experiment, self._by_score = join_experiment(connection, self._plan, has_scores)
+            self.experiment, self._by_score = self._join(any(run.score is not None for run in runs))
         for run in runs:
             run.experiment = self.experiment
             run.weights = {it.name: 1 / len(self._plan.strategies) for it in self._plan.strategies}
@@ -76,10 +73,11 @@ def run_trials(
     folder: Path,
     trials: Iterable[Trial],
     jobs: int,
+    stop: threading.Event,
     on_run: Callable[[Run], None],
 ) -> bool:
-    """False if interrupted. `on_run` gets the runs in the order drawn, which no outcome can sway."""
-    stop, ci = threading.Event(), with_ci_defaults(ReadOptions(), os.environ)
+    """False if `stop` was set. `on_run` gets the runs in the order drawn, which no outcome can sway."""
+    ci = with_ci_defaults(ReadOptions(), os.environ)
     shared: dict[str, Any] = {"slot": plan.slot, "source": ci.source or "training", "revision": ci.revision}
 
     def attempt(task: TrainingTask, strategy: Strategy) -> Run | None:
@@ -91,9 +89,7 @@ def run_trials(
         outcome = execute(plan.arguments(task, strategy), folder, env, task.timeout or plan.timeout, stop)
         return None if outcome is None else cast(Run, parse_fields(fields | outcome, plan.agent))
 
-    # Commands have sessions of their own, so no signal from the terminal reaches them.
-    heeded = [it for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(it) != signal.SIG_IGN]
-    with stopped_by_signals(stop, heeded), ThreadPoolExecutor(jobs) as pool:
+    with ThreadPoolExecutor(jobs) as pool:
         pending: deque[Future[Run | None]] = deque()
 
         def log_down_to(left: int) -> None:

@@ -1,6 +1,7 @@
 """What experiments and guards read from a batch of runs."""
 
 from collections.abc import Collection, Iterator, Mapping
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +18,15 @@ Rows = NDArray[np.intp]
 Merges = Mapping[str, str]
 
 
-def drawn_in(runs: Runs, experiments: Collection[str]) -> list[tuple[int, Run | Assignment]]:
-    """The rows that name one of the experiments, each with its draw. Naming one twice counts once."""
-    found: list[tuple[int, Run | Assignment]] = []
-    for row, run in enumerate(runs.rows):
-        if run.experiment in experiments:
-            found.append((row, run))
-        elif run.other_slots and (draw := next((it for it in run.other_slots if it.experiment in experiments), None)):
-            found.append((row, draw))
-    return found
+def drawn_in(runs: Runs, experiments: Collection[str]) -> tuple[list[int], list[Run | Assignment]]:
+    """The rows that name one of the experiments, and their draws. Naming one twice counts once."""
+    draws: list[Run | Assignment] = list(runs.rows)
+    named = [name in experiments for name in runs.values("experiment")]
+    if any(others := runs.values("other_slots")):
+        for row, slots in enumerate(others):
+            if slots and not named[row] and (draw := next((it for it in slots if it.experiment in experiments), None)):
+                named[row], draws[row] = True, draw
+    return list(compress(range(len(named)), named)), list(compress(draws, named))
 
 
 def used_in(runs: Runs, slot: str) -> Iterator[tuple[int, Run, str | None]]:

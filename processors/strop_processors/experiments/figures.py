@@ -80,7 +80,7 @@ def routes_of(experiment: Experiment) -> list[RouteFigures]:
 
 def saved_per_1000(experiment: Experiment, arm: Arm) -> float | None:
     """Dollars, for a strategy that was meant to save them, or that is a table."""
-    own, baseline = (it.value for it in experiment.sums.mean(arm.index, experiment.plan.measures.index(COST)))
+    own, baseline, _ = (it.value for it in experiment.sums.mean(arm.index, experiment.plan.measures.index(COST)))
     if own is None or baseline is None or not (experiment.plan.goal == "cost" or arm.strategy.routing):
         return None
     return 1_000 * (baseline - own)
@@ -137,7 +137,8 @@ def _data_to_advance(experiment: Experiment, arm: Arm, policy: Policy) -> float:
     multiple = experiment.score(arm).data_needed(needed, experiment.bar) or inf
     if experiment.plan.goal == "score":
         return max(multiple, experiment.outcome(arm).data_needed(needed, -experiment.thresholds.success_margin) or inf)
-    return multiple if experiment.saving(arm).evidence() > 0.0 else inf
+    saving = experiment.saving(arm).evidence()
+    return max(multiple, needed / saving) if saving > 0.0 else inf
 
 
 def _data_to_settle(experiment: Experiment, arm: Arm) -> float:

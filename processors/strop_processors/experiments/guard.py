@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from strop_processors.experiments import guardrails
 from strop_processors.experiments.columns import Merges, amounts_of, scores_named, used_in
@@ -41,7 +42,7 @@ class Alarm(Struct):
 
 
 class Stretch(Struct):
-    """The runs since a CUSUM last stood at zero, which is its estimate of when the change came."""
+    """The latest runs, such as those since a CUSUM last stood at zero."""
 
     since_place: int = 0
     runs: int = 0
@@ -80,8 +81,8 @@ class OutcomeWatch(Struct):
     stretch: Stretch
     statistic: float = 0.0
     runs: int = 0
-    # The task, outcome and shortfall of each run that the model has yet to learn.
-    lagging: list[tuple[int, float, float]] = []
+    # The place, task, outcome and shortfall of each run that the model has yet to learn.
+    lagging: list[tuple[int, int, float, float]] = []
 
     @classmethod
     def of(cls, measure: str, model: TaskMeans, record: Totals | None) -> "OutcomeWatch":
@@ -111,7 +112,7 @@ class OutcomeWatch(Struct):
         self.usual_spread += (self.spread - self.usual_spread) / (2 * _MEMORY)
         shortfall = prediction + self.level - outcome
         self.runs += 1
-        self.lagging.append((task, outcome, shortfall))
+        self.lagging.append((place, task, outcome, shortfall))
         variance = self.variance + max(0.0, self.spread - self.usual_spread)
         statistic = self.statistic + DROP / (variance + _VARIANCE_FLOOR) * (shortfall - DROP / 2)
         if statistic > 0.0:
@@ -120,7 +121,7 @@ class OutcomeWatch(Struct):
         return self.statistic
 
     def _learn_block(self) -> None:
-        keys, values, shortfalls = zip(*self.lagging[:_BLOCK], strict=True)
+        _, keys, values, shortfalls = zip(*self.lagging[:_BLOCK], strict=True)
         del self.lagging[:_BLOCK]
         tasks, outcomes = np.array(keys, np.uint64), np.array(values)
         self.level += (float((outcomes - self.model.predict(tasks)).mean()) - self.level) * _BLOCK / _MEMORY
@@ -128,7 +129,15 @@ class OutcomeWatch(Struct):
         self.variance_runs = min(_MEMORY, self.variance_runs + _BLOCK)
         self.variance += (float(np.square(shortfalls).mean()) - self.variance) * _BLOCK / self.variance_runs
 
+    def _fall(self) -> Stretch:
+        """The latest runs that most likely have another mean. The CUSUM may have left zero by chance, well before."""
+        suffix, suffixes = None, [self.stretch]
+        for place, _, outcome, shortfall in reversed(self.lagging[-self.stretch.runs :]):
+            suffixes.append(suffix := _extended(suffix and replace(suffix), place, outcome, outcome + shortfall))
+        return max(suffixes, key=lambda it: (it.expected - it.observed) / sqrt(it.runs))
+
     def _alarm(self, place: int) -> Alarm:
+        self.stretch = self._fall()
         figures = self.figures()
         figures["expected"] = min(1.0, figures["expected"])
         reason = (

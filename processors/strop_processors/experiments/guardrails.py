@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from strop_processors.experiments.plan import Guardrail, Plan
 from strop_processors.experiments.sums import Sums
-from strop_processors.outcomes.mean import LEAST_RUNS, Mean, evidence_of
+from strop_processors.outcomes.mean import LEAST_RUNS, Mean, covariance, evidence_of
 from strop_schemas.guardrails import AMOUNTS, CONTEXT, COST, DURATION, PATTERN, TOKENS
 from strop_schemas.policy import Policy
 
-# With the goal cost or speed, a winner is shown to need less than this share of what the baseline needs.
+# With the goal cost or speed, a winner is shown to need less than this share of what the baseline needs. A learned
+# table was put forward for a saving worth having, so it need only be shown to save.
 SAVING = 0.99
 _NOUNS = {COST: "cost", TOKENS: "token count", DURATION: "duration"}
 
@@ -20,6 +21,8 @@ class Reading(NamedTuple):
     guardrail: Guardrail
     own: Mean
     baseline: Mean
+    # Where two tables agree, a run counts for both, and so adds no noise to their difference.
+    shared: Mean
 
     @property
     def ratio(self) -> float | None:
@@ -44,8 +47,9 @@ class Reading(NamedTuple):
         if guardrail.measure in AMOUNTS and min(own, limit) > 0.0:
             # A skewed sample whose mean came out low has a low spread too. Were the two level, it would be as wide.
             variances[own > limit] *= (max(own, limit) / min(own, limit)) ** 2
+        common = 2 * guardrail.bound * covariance(self.own, self.baseline, self.shared) if guardrail.relative else 0.0
         # A rare event may not have been seen yet: count one more.
-        variance = sum(variances) + (jump / runs) ** 2
+        variance = max(0.0, sum(variances) - common) + (jump / runs) ** 2
         lead = limit - own if guardrail.is_upper == is_kept else own - limit
         # What is free is within any upper bound, even if the baseline is free too.
         if is_kept and guardrail.is_upper and guardrail.bound >= 1 and own == limit == variance == 0.0:
@@ -92,14 +96,14 @@ def read(plan: Plan, sums: Sums, arm: int, guardrail: Guardrail) -> Reading:
 
 def cost_measure(plan: Plan, sums: Sums, arm: int) -> str:
     """Tokens stand in where far more runs report them than a cost."""
-    costs, tokens = ([mean.runs for mean in sums.mean(arm, plan.measures.index(it))] for it in (COST, TOKENS))
+    costs, tokens = ([mean.runs for mean in sums.mean(arm, plan.measures.index(it))[:2]] for it in (COST, TOKENS))
     return TOKENS if min(tokens) > 2 * min(costs) or (max(tokens) and not max(costs)) else COST
 
 
 def saving(plan: Plan, sums: Sums, arm: int) -> Reading:
     """The claim that the goal cost or speed makes."""
     measure = DURATION if plan.goal == "speed" else cost_measure(plan, sums, arm)
-    return read(plan, sums, arm, Guardrail(measure, SAVING))
+    return read(plan, sums, arm, Guardrail(measure, 1.0 if plan.parent else SAVING))
 
 
 def readings(plan: Plan, sums: Sums, arm: int, policy: Policy) -> list[Reading]:

@@ -1,11 +1,13 @@
 """Notes a batch's runs in their experiment."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import compress, groupby
+from operator import attrgetter
 
 import numpy as np
 
-from strop_processors.experiments.columns import Merges, amounts_of
+from strop_processors.experiments.columns import Merges, amounts_of, drawn_in
 from strop_processors.experiments.draws import Draw, draw_of
 from strop_processors.experiments.experiment import Arm, Experiment
 from strop_processors.experiments.run_log import NO_UNIT, ROW
@@ -14,83 +16,94 @@ from strop_processors.runs import Runs, key_of
 from strop_schemas.routing import matches
 from strop_schemas.run import CI_SOURCE, Assignment, Run
 
+# By arm: the strategy that it would have given a run.
+Picks = tuple[str, ...]
 
-def take_runs(
-    experiment: Experiment, runs: Runs, drawn: Sequence[tuple[int, Run | Assignment]], merges: Merges
-) -> None:
-    """`drawn` holds the rows that name the experiment, each with its draw."""
-    plan, sample = experiment.plan, experiment.sample
-    reader = _Reader(experiment)
-    for row, draw in drawn:
-        reader.read(row, runs.rows[row], draw)
-    experiment.unusable_runs += len(drawn) - len(reader.rows)
-    if not reader.rows:
+
+def take_runs(experiment: Experiment, runs: Runs, merges: Merges) -> None:
+    rows, drawn = drawn_in(runs, (experiment.name,))
+    plan, reader = experiment.plan, _Reader(experiment)
+    own = list(map(runs.rows.__getitem__, rows))
+    picks = list(map(reader.picks, own)) if reader.has_tables else [reader.names] * len(rows)
+    found = reader.numbers(drawn, picks)
+    if None in found:
+        experiment.unusable_runs += found.count(None)
+        usable = [number is not None for number in found]
+        rows, drawn, own = list(compress(rows, usable)), list(compress(drawn, usable)), list(compress(own, usable))
+        picks = list(compress(picks, usable))
+    if not (numbers := [number for number in found if number is not None]):
         return
-    experiment.runs += len(reader.rows)
-    for number, count in Counter(reader.numbers).items():
+    experiment.runs += len(rows)
+    experiment.ci_runs += list(map(attrgetter("source"), own)).count(CI_SOURCE)
+    for number, count in Counter(numbers).items():
         for arm, credit in zip(experiment.arms, reader.draws[number].credits, strict=True):
             arm.runs += count * (credit > 0.0)
-    own, rows = [runs.rows[row] for row in reader.rows], np.array(reader.rows)
-    experiment.ci_runs += sum(run.source == CI_SOURCE for run in own) if CI_SOURCE in runs.values("source") else 0
 
-    records = np.zeros(len(rows), ROW)
-    records["place"] = [runs.places[row] for row in reader.rows]
-    records["draw"], records["success"] = reader.numbers, runs.success[rows]
-    records["task"] = runs.keys("task")[rows]
-    if reader.context_keys:
-        # With no task, the context says most of how hard a run is.
-        contexts = (key_of(str([(run.context or {}).get(key) for key in reader.context_keys])) for run in own)
-        records["task"] = np.where(records["task"], records["task"], np.fromiter(contexts, np.uint64))
+    at, records = np.array(rows), np.zeros(len(rows), ROW)
+    records["place"] = list(map(runs.places.__getitem__, rows))
+    records["draw"], records["success"], records["task"] = numbers, runs.success[at], runs.keys("task")[at]
     if plan.by_score:
-        records["score"] = np.array([plan.score_of(run) for run in own], float)
-    for at, back in reader.units:
-        records["unit"][at] = back
-    sample.add(records, np.stack([amounts_of(runs, rows, it, merges) for it in plan.measures], axis=1))
+        records["score"] = np.array(list(map(plan.score_of, own)), float)
+    if any(keys := list(map(attrgetter("sticky_key"), drawn))):
+        units = map(reader.unit, range(len(keys)), keys, numbers, picks)
+        records["unit"], records["draw"] = zip(*units, strict=True)
+    if reader.has_tables:
+        # With no task, the context says most of how hard a run is.
+        records["task"] = np.where(records["task"], records["task"], np.fromiter(reader.contexts(own), np.uint64))
+        for arm in experiment.challengers:
+            _tally_routes(arm, zip(own, drawn, picks, strict=True))
+    experiment.sample.add(records, np.stack([amounts_of(runs, at, it, merges) for it in plan.measures], axis=1))
 
 
 class _Reader:
-    """Finds each run's draw and unit. Most runs log the same weights as the one before, so it remembers their draws."""
+    """Finds the draws and the units of one batch's runs."""
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.rows: list[int] = []
-        self.numbers: list[int] = []
+        self.names = tuple(arm.name for arm in experiment.arms)
+        self._tables = [arm.strategy.routing.table for arm in experiment.arms if arm.strategy.routing]
+        self.has_tables = bool(self._tables)
         self.draws: dict[int, Draw] = {}
-        # For the runs that begin no unit: their position in `rows`, and how far back their unit began.
-        self.units: list[tuple[int, int]] = []
-        self._names = tuple(arm.name for arm in experiment.arms)
-        tables = [arm.strategy.routing.table for arm in experiment.arms if arm.strategy.routing]
-        self.context_keys = list(dict.fromkeys(key for it in tables for route in it.routes for key in route.when))
-        self._shares = [experiment.weights.get(name, 0.0) for name in self._names] if tables else None
-        self._weights: dict[str, float] | None = None
-        self._known: dict[object, int | None] = {}
 
-    def read(self, row: int, run: Run, drawn: Run | Assignment) -> None:
-        picks: tuple[str, ...] = self._names
-        key: object = drawn.strategy
-        if self._shares:
-            if not matches(self.experiment.plan.where, run.context):
-                return
-            picks = tuple(arm.strategy.name_for(run.context) for arm in self.experiment.arms)
-            key = key, picks
-        if drawn.weights != self._weights:
-            self._weights, self._known = drawn.weights, {}
-        if key not in self._known:
-            weights = drawn.weights or self._declared(picks)
-            self._known[key] = self._number(draw_of(drawn.strategy, weights, picks, self._shares))
-        if (number := self._known[key]) is None:
-            return
-        if drawn.sticky_key is not None:
-            number = self._join_unit(drawn.sticky_key, number, picks)
-        if self._shares:
-            for arm in self.experiment.challengers:
-                _tally_route(arm, run, drawn.strategy == picks[arm.index], drawn.strategy == picks[0])
-        self.rows.append(row)
-        self.numbers.append(number)
+    def picks(self, run: Run) -> Picks:
+        """None at all for a run outside the experiment's contexts."""
+        if not matches(self.experiment.plan.where, run.context):
+            return ()
+        return tuple(arm.strategy.name_for(run.context) for arm in self.experiment.arms)
 
-    def _declared(self, picks: Sequence[str]) -> dict[str, float]:
+    def numbers(self, drawn: Sequence[Run | Assignment], picks: Sequence[Picks]) -> list[int | None]:
+        """In the table of draws; None for a run that could not have been drawn. Most runs in a row share weights."""
+        shares = [self.experiment.weights.get(name, 0.0) for name in self.names] if self.has_tables else None
+        numbers: list[int | None] = []
+        for weights, alike in groupby(drawn, attrgetter("weights")):
+            strategies = list(map(attrgetter("strategy"), alike))
+            cases = list(zip(strategies, picks[len(numbers) : len(numbers) + len(strategies)], strict=True))
+            known = {
+                (strategy, picked): self._number(draw_of(strategy, weights or self._declared(picked), picked, shares))
+                for strategy, picked in dict.fromkeys(cases)
+            }
+            numbers += map(known.__getitem__, cases)
+        return numbers
+
+    def unit(self, position: int, key: str | None, number: int, picks: Picks) -> tuple[int, int]:
+        """How many runs back the run's unit began, and the number of the draw by which it counts."""
+        experiment, sample = self.experiment, self.experiment.sample
+        if key is None:
+            return 0, number
+        if experiment.keys is None:
+            experiment.keys, sample.has_keys, sample.window = StickyKeys(), True, max(sample.window, KEY_WINDOW)
+        run = sample.log.end + position
+        first_run, draw = experiment.keys.unit_of(key, run, self.draws[number], picks)
+        back = NO_UNIT if first_run is None or run - first_run > sample.window else run - first_run
+        return back, number if draw is self.draws[number] else sample.draws.number(draw)
+
+    def contexts(self, runs: Iterable[Run]) -> Iterable[int]:
+        keys = list(dict.fromkeys(key for table in self._tables for route in table.routes for key in route.when))
+        return (key_of(str(list(map((run.context or {}).get, keys)))) for run in runs)
+
+    def _declared(self, picks: Picks) -> dict[str, float]:
         weights, declared = dict.fromkeys(picks, 0.0), self.experiment.declared or {}
-        for name, pick in zip(self._names, picks, strict=True):
+        for name, pick in zip(self.names, picks, strict=False):
             weights[pick] += declared.get(name, 0.0)
         return weights
 
@@ -101,28 +114,18 @@ class _Reader:
         self.draws[number] = draw
         return number
 
-    def _join_unit(self, key: str, number: int, picks: Sequence[str]) -> int:
-        experiment, sample = self.experiment, self.experiment.sample
-        if experiment.keys is None:
-            experiment.keys, sample.has_keys, sample.window = StickyKeys(), True, max(sample.window, KEY_WINDOW)
-        run = sample.log.end + len(self.rows)
-        first_run, draw = experiment.keys.unit_of(key, run, self.draws[number], picks)
-        if first_run != run:
-            is_open = first_run is not None and run - first_run <= sample.window
-            self.units.append((len(self.rows), run - (first_run or 0) if is_open else NO_UNIT))
-        return number if draw is self.draws[number] else self._number(draw) or 0
 
-
-def _tally_route(arm: Arm, run: Run, is_own: bool, is_baselines: bool) -> None:
+def _tally_routes(arm: Arm, runs: Iterable[tuple[Run, Run | Assignment, Picks]]) -> None:
     if arm.strategy.routing is None:
         return
     routes = arm.strategy.routing.table.routes
-    tally = arm.routes[next((at for at, route in enumerate(routes) if matches(route.when, run.context)), -1)]
-    tally.runs += 1
-    for counts, counts_it in (tally.own, is_own), (tally.baseline, is_baselines):
-        if counts_it:
-            counts.runs += 1
-            counts.successes += run.success
-            if run.cost_usd is not None:
-                counts.costed += 1
-                counts.cost += run.cost_usd
+    for run, drawn, picks in runs:
+        tally = arm.routes[next((at for at, route in enumerate(routes) if matches(route.when, run.context)), -1)]
+        tally.runs += 1
+        for counts, pick in (tally.own, picks[arm.index]), (tally.baseline, picks[0]):
+            if drawn.strategy == pick:
+                counts.runs += 1
+                counts.successes += run.success
+                if run.cost_usd is not None:
+                    counts.costed += 1
+                    counts.cost += run.cost_usd

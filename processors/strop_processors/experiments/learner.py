@@ -182,7 +182,7 @@ class Experiments(Learner[ExperimentsState]):
             experiment.wait -= count
             stale[experiment.plan.slot] = None
             if not experiment.result:
-                take_runs(experiment, runs, drawn_in(runs, (experiment.name,)), state.pattern_merges)
+                take_runs(experiment, runs, state.pattern_merges)
             experiment.sample.scores |= {run: score for _, run, score in _scores_for(experiment, runs)}
         for slot in state.slots.values():
             if slot.search:
@@ -275,7 +275,7 @@ class _Steps:
 
     def naming(self, experiments: tuple[str, ...]) -> list[int]:
         if experiments not in self._found:
-            self._found[experiments] = [self._runs.places[row] for row, _ in drawn_in(self._runs, experiments)]
+            self._found[experiments] = list(map(self._runs.places.__getitem__, drawn_in(self._runs, experiments)[0]))
         return self._found[experiments]
 
     def of(self, experiment: Experiment) -> list[int]:

@@ -64,7 +64,8 @@ class RunLog(Struct):
         """The failures that have one of these rows as their anchor."""
         ends = self.rows["anchor"].searchsorted((rows + self.first + 1).astype(np.uint32), "right")
         counts = np.maximum(ends - rows - 1, 0)
-        return np.repeat(rows + 1 - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+        found: Rows = np.repeat(rows + 1 - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+        return found
 
     def leaders(self, rows: Rows) -> Rows:
         """The row at which each one's unit began; below 0 if it has none, or that is forgotten."""

@@ -44,7 +44,7 @@ class Search(Struct):
 
     def take(self, runs: Runs, names: Collection[str]) -> None:
         """Learns from the runs of these experiments: itself, and its present trial."""
-        drawn = dict(drawn_in(runs, names))
+        drawn = dict(zip(*drawn_in(runs, names), strict=True))
         for row, item in runs.in_order():
             if isinstance(item, Run):
                 if row in drawn:

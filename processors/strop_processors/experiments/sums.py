@@ -61,7 +61,7 @@ class Sums(Struct):
     totals: Floats
     bets: Floats
     imbalances: Floats
-    # For the arm and for the baseline beside it, and for each measure.
+    # For the arm, for the baseline beside it and for the runs that count for both; and for each measure.
     means: Floats
     # All settled units, and those of them that have an outcome.
     units: int = 0
@@ -69,7 +69,7 @@ class Sums(Struct):
 
     @classmethod
     def zero(cls, arms: int, measures: int) -> Self:
-        shapes = (len(Totals._fields),), (2, 5), (3, 2), (2, measures, len(Mean._fields))
+        shapes = (len(Totals._fields),), (2, 5), (3, 2), (3, measures, len(Mean._fields))
         totals, bets, imbalances, means = (np.zeros((arms, *shape)) for shape in shapes)
         return cls(totals, bets, imbalances, means)
 
@@ -91,7 +91,7 @@ class Sums(Struct):
         known = ~np.isnan(amounts)
         values = np.where(known, amounts, 0.0)
         powers = np.stack([known, values, values * values], axis=2).reshape(len(ease), -1)
-        for side, weights in enumerate((stakes.own, stakes.baseline)):
+        for side, weights in enumerate((stakes.own, stakes.baseline, np.sqrt(stakes.own * stakes.baseline))):
             shape = len(self.totals), -1, 3
             self.means[:, side, :, :2] += (weights.T @ powers).reshape(shape)[..., :2]
             self.means[:, side, :, 2:] += ((weights * weights).T @ powers).reshape(shape)
@@ -124,10 +124,10 @@ class Sums(Struct):
     def imbalance(self, arm: int, which: int) -> Imbalance:
         return Imbalance(*self.imbalances[arm, which].tolist())
 
-    def mean(self, arm: int, measure: int) -> tuple[Mean, Mean]:
-        """The arm's, and the baseline's over the same stretch of runs."""
-        own, baseline = self.means[arm, :, measure].tolist()
-        return Mean(*own), Mean(*baseline)
+    def mean(self, arm: int, measure: int) -> tuple[Mean, Mean, Mean]:
+        """The arm's; the baseline's over the same stretch of runs; and the sums over runs that count for both."""
+        own, baseline, shared = self.means[arm, :, measure].tolist()
+        return Mean(*own), Mean(*baseline), Mean(*shared)
 
     def _add_imbalance(self, which: int, stakes: Stakes, values: Floats, sign: int = 1) -> None:
         self.imbalances[:, which, 0] += sign * values @ stakes.stake

@@ -38,6 +38,13 @@ class Mean(NamedTuple):
         return max(0.0, spread) / self.weight**2
 
 
+def covariance(first: Mean, second: Mean, shared: Mean) -> float:
+    """Of two means that have runs in common. In `shared`, w^2 is the product of a run's two weights."""
+    one, other = first.total / first.weight, second.total / second.weight
+    products = shared.squares - (one + other) * shared.cross + one * other * shared.squared_weight
+    return products / (first.weight * second.weight)
+
+
 def evidence_of(lead: float, variance: float, runs: float) -> float:
     """That a quantity which is estimated at `lead`, with this variance, is above zero.
 

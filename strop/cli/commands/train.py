@@ -1,5 +1,7 @@
 """`strop train`."""
 
+import signal
+import threading
 from collections.abc import Iterable
 from pathlib import Path
 from random import Random
@@ -10,6 +12,7 @@ import typer
 from strop.cli.calling import connected
 from strop.cli.commands import AsJson
 from strop.cli.root_command import INTERRUPTED
+from strop.cli.stopping import stopped_by_signals
 from strop.cli.terminal import print_json, print_table, progress, say, warn
 from strop.formats import counted, duration, percent
 from strop_schemas.errors import StropError
@@ -120,14 +123,22 @@ def _run_all(
     """The runs, and the experiment in which they are logged if their strategies were drawn."""
     from msgspec.structs import replace
 
+    from strop.training.experiment import join_experiment
     from strop.training.session import RunLog, run_trials
 
+    def join(has_scores: bool) -> tuple[str, bool]:
+        with connected() as briefly:
+            return join_experiment(briefly, plan, has_scores)
+
     runs: list[Run] = []
+    stop = threading.Event()
+    # Commands have sessions of their own, so no signal from the terminal reaches them.
+    heeded = [it for it in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(it) != signal.SIG_IGN]
     with connected() as connection, progress("Training", total) as advance:
         sink = connection.events()
         # A store's log takes runs without holding the store, so other commands can use it meanwhile.
         append = connection.store.log.append if connection.store else sink.append_new
-        log = RunLog(plan, append)
+        log = RunLog(plan, join, append)
 
         def keep(run: "Run") -> None:
             if is_drawn:
@@ -138,7 +149,8 @@ def _run_all(
             advance(len(runs))
 
         try:
-            is_complete = run_trials(plan, file.resolve().parent, trials, jobs, keep)
+            with stopped_by_signals(stop, heeded):
+                is_complete = run_trials(plan, file.resolve().parent, trials, jobs, stop, keep)
         finally:
             log.flush()
         if is_complete:

@@ -1,15 +1,13 @@
 import pytest
 
+from tests.support.folding import assert_pure_fold
 from tests.support.trials import AUTO_APPLY, Trial, started, verdict
 
 CLEAR_WIN = {"a": 0.6, "b": 0.92}
 
 
-def marks(runs, mark, with_run=False):
-    return [
-        {"type": "run_marked", "run_id": run["run_id"], "mark": mark, "run": run | {"agent": "a"} if with_run else None}
-        for run in runs
-    ]
+def marks(runs, mark):
+    return [{"type": "run_marked", "run_id": run["run_id"], "mark": mark} for run in runs]
 
 
 def passes_of(trial, strategy):
@@ -59,7 +57,7 @@ def test_marks_on_runs_that_came_after_the_end_touch_no_win():
 def test_a_mark_counts_even_when_its_run_is_long_forgotten():
     trial = Trial({"type": "policy_set", "tie_margin": 0}, started()).run(8_000, {"a": 0.6, "b": 0.65})
     assert trial.row()["status"] == "won"
-    assert trial.feed(marks(passes_of(trial, "b")[:200], "false-pass", with_run=False)).decided("win_withdrawn")
+    assert trial.feed(marks(passes_of(trial, "b")[:200], "false-pass")).decided("win_withdrawn")
 
 
 @pytest.mark.parametrize(("settle_runs", "wins"), [(0, True), (150, False)])
@@ -105,3 +103,39 @@ def test_scores_do_not_move_an_experiment_that_judges_by_success():
     trial = Trial(started()).run(90, CLEAR_WIN)
     before = trial.row()
     assert trial.feed([score_of(run, 0) for run in passes_of(trial, "b")]).row() == before
+
+
+def test_a_sample_of_late_scores_finds_the_gain_although_the_better_strategy_crashes_more():
+    trial = Trial(started(outcome="score"))
+    runs = trial.make(6000, {"a": 0.99, "b": 0.8})
+    sample = [run for run in runs if run["success"] and trial.rng.random() < 0.2]
+    trial.feed(runs).feed([score_of(run, 0.5 if run["strategy"] == "a" else 0.8) for run in sample])
+    assert trial.decided("experiment_won") and trial.arm("b")["gain"] == pytest.approx(0.8 * 0.8 - 0.99 * 0.5, abs=0.04)
+    assert_pure_fold(trial.events, range(5000, len(trial.events), 401))
+
+
+def test_a_judge_that_favours_one_strategy_holds_the_experiment():
+    trial = Trial(started(outcome="score"))
+    runs = trial.make(1500, {"a": 0.9, "b": 0.9})
+    sample = [run for run in runs if trial.rng.random() < (0.2 if run["strategy"] == "a" else 0.6)]
+    assert trial.feed(runs).feed([score_of(run, 0.5) for run in sample]).row()["hold"] == "unscored"
+
+
+def test_only_the_named_score_counts():
+    def scores(run):
+        return {"tone": 0.9 if run["strategy"] == "a" else 0.1, "truth": 0.4 if run["strategy"] == "a" else 0.8}
+
+    trial = Trial(started(score_name="truth"))
+    trial.run(60, CLEAR_WIN, success=True, scores=scores)
+    for run in trial.make(60, CLEAR_WIN, success=True):
+        trial.send(run, *(score_of(run, score) | {"name": name} for name, score in scores(run).items()))
+    assert trial.decided("experiment_won") and trial.arm("b")["gain"] == pytest.approx(0.4, abs=0.05)
+
+
+def test_a_late_regrade_undoes_an_automatic_application():
+    trial = Trial(AUTO_APPLY, started(outcome="score"))
+    trial.run(300, CLEAR_WIN, success=True, score=lambda run: 0.9 if run["strategy"] == "b" else 0.5)
+    runs = passes_of(trial, "b")
+    trial.run(9000, {"b": 0.9}, experiment=None, success=True).feed([score_of(run, 0.3) for run in runs])
+    assert trial.kinds()[-2:] == ["win_withdrawn", "strategy_rolled_back"]
+    assert_pure_fold(trial.events, range(9290, len(trial.events), 7))

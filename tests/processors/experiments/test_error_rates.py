@@ -3,18 +3,11 @@
 import numpy as np
 import pytest
 
-from strop_processors import registry
-from strop_processors.experiments.learner import Experiments
-from tests.support import peers
+from tests.support import peers, scenarios
 from tests.support.trials import AUTO_APPLY, Trial, started
 
-# With a true rate of 10%, more than 19 of 120 streams has a chance of about 1.5%.
-STREAMS, ALLOWED = 120, 19
-
-
-@pytest.fixture(autouse=True)
-def only_experiments(monkeypatch):
-    monkeypatch.setattr(registry, "LEARNERS", (Experiments,))
+# With a true rate of 10%, more than 14 of 80 streams has a chance of about 1%.
+STREAMS, ALLOWED = 80, 14
 
 
 def columns(trial):
@@ -87,3 +80,9 @@ def test_a_challenger_that_only_gets_easier_tasks_is_rarely_applied():
     ]
     assert count("strategy_applied", trials) <= 4
     assert sum(trial.row()["hold"] == "task_mix" for trial in trials) >= 25
+
+
+@pytest.mark.parametrize("case", scenarios.FALSE_WINS)
+def test_a_challenger_that_does_not_deserve_it_rarely_wins(case):
+    # With a true rate of 10%, more than 6 of 25 has a chance of 1%.
+    assert sum(bool(case(seed)) for seed in range(25)) <= 6

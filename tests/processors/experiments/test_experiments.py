@@ -236,3 +236,19 @@ def test_it_is_a_pure_fold():
     trial.run(300, {"c": 0.93}, experiment=None).run(200, {"c": 0.4}, experiment=None)
     whole = assert_pure_fold(trial.events, range(1, len(trial.events), 61))
     assert whole.decided("strategy_dropped") and whole.decided("strategy_rolled_back")
+
+
+@pytest.mark.parametrize("silent", ["a", "b"])
+def test_there_is_no_gain_until_both_sides_have_runs(silent):
+    arm = Trial(started()).run(150, {name: 0.8 for name in "ab" if name != silent}).arm("b")
+    assert [arm[name] for name in ("gain", "gain_low", "gain_high", "confidence")] == [None] * 4
+
+
+def test_a_winners_interval_and_confidence_agree_with_its_status():
+    winners = []
+    for seed in range(12):
+        trial = Trial(started(), seed=seed).run(300, {"a": 0.6, "b": 0.72}).run(500, {"a": 0.62, "b": 0.6})
+        points = trial.reports("experiment_history").values()
+        winners += [arm for point in points for arm in point["arms"] if arm["status"] == "won"]
+    assert len(winners) > 20
+    assert all(0 < arm["gain_low"] <= arm["gain"] and arm["confidence"] > 0.9 for arm in winners)

@@ -1,7 +1,7 @@
 import pytest
 
 from strop_processors.experiments.learner import Experiments
-from tests.support.trials import AUTO_APPLY, TICK, Trial, started, verdict
+from tests.support.trials import AUTO_APPLY, TICK, Loop, Trial, started, verdict
 
 CLEAR_WIN = {"a": 0.6, "b": 0.93}
 CONFIGS = {"a": {"retries": 1}, "b": {"retries": 3}}
@@ -188,3 +188,15 @@ def test_new_rules_do_not_keep_an_application_that_was_never_recorded_nor_repeat
     trial = adopted(recorded, applied_trial())
     assert [row["status"] for row in trial.reports("proposal").values()] == ["open"]
     assert trial.run(100, CLEAR_WIN).kinds()[1:4] == ["experiment_won", "strategy_proposed", "strategy_applied"]
+
+
+def test_what_stands_is_adopted_from_the_decisions_alone():
+    recorded = Loop(AUTO_APPLY, started(where={"tier": "pro"}), started(experiment="r", slot="tone", ramp=[0.1, 0.5]))
+    recorded.follow(400, CLEAR_WIN, context=lambda: {"tier": "pro"})
+    recorded.follow(60, {"a": 0.6, "b": 0.05}, context=lambda: {"tier": "pro"})
+    trial = adopted(recorded, Trial(TICK))
+    assert trial.row()["arms"] == recorded.row()["arms"]
+    assert (trial.row("e-retrial-1")["blockers"], trial.row("r")["stage"]) == (
+        recorded.row("e-retrial-1")["blockers"],
+        1,
+    )

@@ -27,10 +27,10 @@ RIGHT = {"law": "large", "math": "large", "chat": "small", "code": "small", "new
 
 def test_a_table_is_learned_proved_and_served():
     loop = follow(Loop(AUTO_APPLY, started("large", "small", goal="cost", per=["topic"])), 12_000)
-    assert table(loop) == RIGHT and (loop.row()["result"], loop.row()["applied"]) == ("applied", "e-table-1")
-    routed, rest = loop.row("e-table-1")["routes"]
+    assert table(loop) == RIGHT and loop.row()["result"] == "applied"
+    routed, rest = loop.row(loop.row()["applied"])["routes"]
     assert (routed["context"], rest["context"]) == ("topic is chat or code", "otherwise")
-    assert (routed["share"], routed["saved_per_1000_usd"]) == pytest.approx((0.5, 4.5), rel=0.1)
+    assert (routed["share"], routed["cost_usd"]) == pytest.approx((0.5, 0.001), rel=0.1)
     assert loop.reports("strategy")["default"]["saved_per_1000_usd"] == pytest.approx(4.5, rel=0.1)
     assert_pure_fold(loop.events[:7000], range(1, 7000, 1231))
 

@@ -124,5 +124,5 @@ def test_a_skewed_mean_at_its_limit_is_rarely_shown_below_it_under_peeking(sprea
         costs = rng.lognormal(-(spread**2) / 2, spread, 2000)
         totals, squares = costs.cumsum().tolist(), (costs**2).cumsum().tolist()
         means = (Mean(n, totals[n - 1], n, totals[n - 1], squares[n - 1]) for n in range(20, 2001, 20))
-        shown += any(Reading(limit, it, it).evidence() > evidence_needed(0.9) for it in means)
+        shown += any(Reading(limit, it, it, it).evidence() > evidence_needed(0.9) for it in means)
     assert shown <= 26

@@ -1,1 +1,0 @@
-"""What the experiment and proposal commands share: finding things in the views, and printing them."""
