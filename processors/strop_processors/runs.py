@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -15,6 +16,8 @@ from strop_schemas.run import Run
 from strop_schemas.score import Score
 
 Mask = NDArray[np.bool_]
+
+_FIELDS = {name: position for position, name in enumerate(Run.__struct_fields__)}
 
 
 class Correction(Struct, gc=False):
@@ -120,9 +123,17 @@ class Runs:
         columns = self._columns
         if (form, field) not in columns:
             if ("values", field) not in columns:
-                columns["values", field] = list(map(attrgetter(field), self._whole))
+                columns["values", field] = self._all_fields()[_FIELDS[field] :: len(_FIELDS)]
             columns[form, field] = make(columns["values", field])
         return columns[form, field][self._part]
+
+    def _all_fields(self) -> list[Any]:
+        """Run after run. One pass over the runs costs less than a pass for each field."""
+        if ("fields", "") not in self._columns:
+            fields = self._columns["fields", ""] = []
+            for run in self._whole:
+                fields += astuple(run)
+        return self._columns["fields", ""]  # type: ignore[no-any-return]
 
 
 def _are_given(values: list[Any]) -> Mask:

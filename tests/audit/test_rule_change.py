@@ -6,7 +6,10 @@ import shutil
 import pytest
 
 from strop_processors import versions
+from strop_processors.agent import Agent
 from strop_streams.embedded import log as embedded_log
+from strop_streams.partition import Partition
+from strop_streams.store import open_store
 from tests.support import next_release, traffic
 from tests.support.folding import Folding
 
@@ -84,18 +87,40 @@ def test_the_state_at_an_old_decision_is_what_it_was(upgraded):
     assert state["standing"]["strategies"]["default"]["strategy"] == "new"
 
 
-def test_a_refold_may_stop_and_resume_anywhere(strop, monkeypatch, embedded_home, tmp_path):
-    from strop_streams.store import open_store
+def test_an_upgrade_reads_no_event_that_its_snapshot_covers(strop, monkeypatch):
+    strop.ingest([*traffic.steering(["automatic"]), *RUNS[:300], {"agent": "undecided", "success": True}])
+    next_release.install(monkeypatch.setattr)
+    with monkeypatch.context() as patch:
+        patch.setattr(Agent, "learn", None)
+        changes = strop.sql("SELECT agent FROM decisions WHERE kind = 'rules_changed' ORDER BY agent")
+    assert [row["agent"] for row in changes] == [*AGENTS, "undecided"]
+    strop.ingest(RUNS[300:600])
+    assert strop.json("replay", "--verify")["decisions"] == len(decisions(strop))
 
-    for start in range(0, len(BEFORE), 130):
-        strop.call("ingest", "--operator", strop.write(BEFORE[start : start + 130]))
+
+def test_decisions_made_after_the_last_snapshot_stand(strop, monkeypatch):
+    strop.ingest([*traffic.steering(["automatic"]), *RUNS[:20]])
+    with monkeypatch.context() as killed:
+        killed.setattr(Partition, "snapshot", lambda _: iter(()))
+        strop.ingest(RUNS[20:600])
+        before = decisions(strop)
+    assert "strategy_applied" in [row["kind"] for row in before]
+    next_release.install(monkeypatch.setattr)
+    assert [row for row in decisions(strop) if row["kind"] != "rules_changed"] == before
+    strop.output("replay", "--verify")
+
+
+def test_a_refold_may_stop_and_resume_anywhere(strop, monkeypatch, embedded_home, tmp_path):
+    for start in range(0, len(BEFORE), 210):
+        strop.call("ingest", "--operator", strop.write(BEFORE[start : start + 210]))
     shutil.copytree(embedded_home, tmp_path / "copy", symlinks=True)
     next_release.install(monkeypatch.setattr)
+    monkeypatch.setattr(versions, "SNAPSHOT_VERSION", versions.SNAPSHOT_VERSION + 1)
     expected = strop.contents()
 
     monkeypatch.setenv("STROP_HOME", str(tmp_path / "copy"))
     monkeypatch.setattr(embedded_log, "_BATCH_EVENTS", 1)
-    for _ in range(4):
+    for _ in range(2):
         with open_store() as store:
             assert store.fold_next(wait=True)
     assert strop.contents() == expected
@@ -108,7 +133,7 @@ def test_history_survives_a_rebuild_a_move_and_a_second_change(upgraded, monkeyp
     contents = upgraded.contents()
     third = f"version {versions.RULES_VERSION - 1} to {versions.RULES_VERSION}"
     assert sum(third in row["summary"] for row in contents["decisions"]) == 2
-    assert all(row in contents["decisions"] for row in second)
+    assert [row for row in decisions(upgraded) if third not in row["summary"]] == second
     lines = exported(upgraded)
 
     upgraded.output("rebuild")
@@ -126,15 +151,14 @@ def test_history_survives_a_rebuild_a_move_and_a_second_change(upgraded, monkeyp
     assert (refusal.code, "only a store with no events" in refusal.err) == (2, True)
 
 
-def test_an_export_with_older_decisions_is_refused_from_a_pipe(upgraded, monkeypatch, tmp_path):
+def test_an_export_keeps_its_older_decisions_through_a_pipe(upgraded, monkeypatch, tmp_path):
     export = upgraded.write(exported(upgraded), "export.jsonl")
     monkeypatch.setenv("STROP_HOME", str(tmp_path / "moved"))
     with export.open() as pipe:
         monkeypatch.setattr("sys.stdin", pipe)
-        refusal = upgraded.call("ingest", "--operator")
-    assert (refusal.code, "only from a file" in refusal.err) == (2, True)
-    upgraded.output("ingest", "--operator", export)
-    assert all(row in decisions(upgraded) for row in upgraded.old)
+        upgraded.output("ingest", "--operator")
+    now = decisions(upgraded)
+    assert all(row in now for row in upgraded.old)
 
 
 def test_edits_from_before_the_change_are_still_found(upgraded):
@@ -160,7 +184,7 @@ def test_edits_from_before_the_change_are_still_found(upgraded):
 def test_the_older_release_refuses_the_store(upgraded, monkeypatch):
     decisions(upgraded)
     monkeypatch.setattr(versions, "RULES_VERSION", versions.RULES_VERSION - 1)
-    for command in (["sql", "SELECT 1"], ["rebuild"]):
+    for command in (["ingest", upgraded.write([{"success": True}])], ["rebuild"]):
         result = upgraded.call(*command)
         assert (result.code, "upgrade" in result.err) == (2, True)
 

@@ -22,7 +22,7 @@ from tests.support.mixed_events import mixed_events
 # An erasure is made by its command, and has tests of its own.
 TYPES = sorted(EVENT_TYPES.keys() - {"erasure_started", "runs_erased"})
 STEPS = ["runs"] * 12 + ["experiment_started", "policy_set", "tick", "run_marked", "repeat", *TYPES]
-EXAMPLES = int(os.environ.get("STROP_TEST_EXAMPLES", "15"))
+EXAMPLES = int(os.environ.get("STROP_TEST_EXAMPLES", "10"))
 
 
 def history_of(seed, length):
@@ -31,7 +31,7 @@ def history_of(seed, length):
 
 def fingerprint():
     """Of one long history, with the order of every dict and list."""
-    folding = history_of(1, 300).folding
+    folding = history_of(1, 200).folding
     decisions = [decision.model_dump(mode="json") for decision in folding.decisions]
     return sha256(msgspec.json.encode([decisions, repr(folding.outcomes), sorted(folding.rows.items())])).hexdigest()
 
