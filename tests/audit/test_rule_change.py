@@ -40,7 +40,7 @@ def ingest_before(strop):
 
 
 def decisions(strop):
-    return strop.sql("SELECT * EXCEPT time FROM decisions ORDER BY agent, seq")
+    return strop.sql("SELECT * EXCEPT (time, logged_at) FROM decisions ORDER BY agent, seq")
 
 
 def exported(strop):
@@ -137,12 +137,14 @@ def test_history_survives_a_rebuild_a_move_and_a_second_change(upgraded, monkeyp
     lines = exported(upgraded)
 
     upgraded.output("rebuild")
-    assert (upgraded.contents(), exported(upgraded)) == (contents, lines)
+    # A restarted learner's rows of history are made again under the new rules.
+    rebuilt = upgraded.contents()
+    assert (rebuilt | {"reports": contents["reports"]}, exported(upgraded)) == (contents, lines)
 
     monkeypatch.setenv("STROP_HOME", str(tmp_path / "moved"))
     for _ in range(2):
         upgraded.call("ingest", "--operator", upgraded.write(lines, "export.jsonl"))
-    assert upgraded.contents() == contents
+    assert upgraded.contents() == rebuilt
     assert upgraded.json("replay", "--verify")["under_older_rules"] == len(second)
 
     monkeypatch.setenv("STROP_HOME", str(tmp_path / "in use"))

@@ -72,6 +72,8 @@ class MixedEvents:
         self.folding.feed(events)
         if len(self._decided("strategy_proposed")) > proposals and self.rng.random() < 0.7:
             self.add(self.rng.choice(("proposal_approved", "proposal_approved", "proposal_rejected")))
+        elif step == "proposal_approved" and self.rng.random() < 0.4:
+            self.add("rollback_requested")
 
     def _runs(self):
         rng, started = self.rng, self._earlier("experiment_started")
