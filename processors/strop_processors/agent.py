@@ -49,8 +49,8 @@ class Agent:
     """Drops repeats, keeps the running hash and the policy, and hands each accepted event to the learners."""
 
     def __init__(self, name: str, policy: Policy = DEFAULT_POLICY) -> None:
-        self._start(Record(name), {}, policy)
-        self._note_policy(policy)
+        self._start(Record(name, settings=policy.model_dump(mode="json", exclude_unset=True)), {}, policy)
+        self._report_policy()
 
     @classmethod
     def restored(cls, record: Record, learner_states: Mapping[type[Learner[Any]], Any]) -> Self:
@@ -58,7 +58,7 @@ class Agent:
         known = {name: value for name, value in record.settings.items() if name in _DEFAULT_SETTINGS}
         agent._start(record, learner_states, Policy.model_validate(known) if known else DEFAULT_POLICY)
         if not record.place:
-            agent._note_policy(agent.policy)
+            agent._report_policy()
         return agent
 
     def _start(self, record: Record, learner_states: Mapping[type[Learner[Any]], Any], policy: Policy) -> None:
@@ -320,15 +320,13 @@ class Agent:
         except ValidationError as error:
             raise BadEvent(cause_of(error)) from None
 
-    def _note_policy(self, policy: Policy) -> None:
-        if policy is not DEFAULT_POLICY:
-            self.policy, self._settings = policy, policy.model_dump(mode="json")
-            self.record.settings = {name: it for name, it in self._settings.items() if it != _DEFAULT_SETTINGS[name]}
+    def _report_policy(self) -> None:
         self.report("policy", "", self._settings)
 
     def _set_policy(self, policy: Policy, event: PolicySet) -> None:
-        before = self._settings
-        self._note_policy(policy)
+        before, self.policy, self._settings = self._settings, policy, policy.model_dump(mode="json")
+        self.record.settings |= {name: self._settings[name] for name in event.changes}
+        self._report_policy()
         if changed := sorted(name for name in event.changes if before[name] != self._settings[name]):
             summary = "Policy changed: " + ", ".join(f"{name} = {self._settings[name]}" for name in changed)
             evidence = {"by": event.by, "before": {name: before[name] for name in changed}}

@@ -44,7 +44,7 @@ class Admitted(NamedTuple):
 class Record(Struct):
     name: str
     rules_version: int = field(default_factory=lambda: versions.RULES_VERSION)
-    # The policy's settings, where they are not the defaults.
+    # The policy's settings that operators have set. A later release may change the others' defaults.
     settings: dict[str, Any] = {}
     place: int = 0
     seq: int = 0

@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from copy import deepcopy
 from functools import cache
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import msgspec
 import numpy as np
@@ -74,7 +74,7 @@ def _from_plain(annotation: Any, plain: Any) -> Any:
 
 
 def _dtype(description: str | list[Any]) -> np.dtype[Any]:
-    fields = description if isinstance(description, str) else list(map(tuple, description))
+    fields: Any = description if isinstance(description, str) else list(map(tuple, description))
     return descr_to_dtype(fields)
 
 
@@ -92,12 +92,12 @@ def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
 
 def decode_state(encoded: bytes | msgspec.Raw, kind: type[Value]) -> Value:
     """Raises msgspec.DecodeError."""
-    return _decoder(kind).decode(encoded)  # type: ignore[no-any-return]
+    return cast(Value, _decoder(cast(Any, kind)).decode(encoded))
 
 
 def with_text(value: Any, change: Callable[[str], str]) -> Any:
     """A copy with every string changed, keys too. Enums and Literal fields stay, since they hold no user's text."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind is str:
         return change(value)
     if isinstance(value, msgspec.Struct):
@@ -114,4 +114,5 @@ def with_text(value: Any, change: Callable[[str], str]) -> Any:
 @cache
 def _free_fields(kind: Any) -> list[str]:
     fields = msgspec.structs.fields(kind)
-    return [it.name for it in fields if Literal not in map(get_origin, (it.type, *get_args(it.type)))]
+    origins: dict[str, list[Any]] = {it.name: list(map(get_origin, (it.type, *get_args(it.type)))) for it in fields}
+    return [name for name, found in origins.items() if Literal not in found]

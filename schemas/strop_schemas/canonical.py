@@ -33,5 +33,5 @@ class _ScoreFields(msgspec.Struct, omit_defaults=True, gc=False):
 
 def canonical_score(it: Score) -> bytes:
     """What `canonical_event` gives for its `RunScored`. Its time must be in UTC."""
-    timestamp = it.timestamp and it.timestamp.isoformat().replace("+00:00", "Z")
+    timestamp = it.timestamp.isoformat().replace("+00:00", "Z") if it.timestamp else None
     return canonical_run(_ScoreFields(it.agent, it.by, it.name, it.note, it.run_id, it.score, timestamp, it.type))

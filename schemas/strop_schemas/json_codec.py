@@ -131,7 +131,7 @@ def decode_lines(lines: bytes, for_fold: bool = False) -> list[AnyEvent]:
 
     The fold takes each `run_scored` as a `Score`, which is several times quicker to make.
     """
-    decoder = _LOGGED_DECODER if for_fold else _RUN_DECODER
+    decoder: msgspec.json.Decoder[Any] = _LOGGED_DECODER if for_fold else _RUN_DECODER
     try:
         return list(decoder.decode_lines(lines))
     except msgspec.DecodeError:

@@ -57,9 +57,9 @@ class MixedEvents:
         self.rng, self.folding, self.events = random.Random(seed), Folding(), []
         self.now, self.revision = datetime(2026, 1, 1, tzinfo=UTC), 0
 
-    def add(self, step):
+    def add(self, step, agent=None):
         """`step` is "runs", "repeat" or the type of an event."""
-        self.agent = self.rng.choices(AGENTS, (5, 1))[0]
+        self.agent = agent or self.rng.choices(AGENTS, (5, 1))[0]
         if step == "runs":
             events = self._runs()
         elif step == "repeat":
@@ -70,10 +70,10 @@ class MixedEvents:
         proposals = len(self._decided("strategy_proposed"))
         self.events += events
         self.folding.feed(events)
-        if len(self._decided("strategy_proposed")) > proposals and self.rng.random() < 0.7:
-            self.add(self.rng.choice(("proposal_approved", "proposal_approved", "proposal_rejected")))
+        if len(self._decided("strategy_proposed")) > proposals:
+            self.add(self.rng.choice(("proposal_approved", "proposal_rejected")), self.agent)
         elif step == "proposal_approved" and self.rng.random() < 0.4:
-            self.add("rollback_requested")
+            self.add("rollback_requested", self.agent)
 
     def _runs(self):
         rng, started = self.rng, self._earlier("experiment_started")
