@@ -33,7 +33,7 @@ def server(request, browser, tmp_path_factory):
 
 def sign_in(page, token):
     page.goto("/sign-in")
-    page.get_by_label("Token").fill(token)
+    page.get_by_label("Token", exact=True).fill(token)
     page.get_by_role("button", name="Sign in").click()
 
 
@@ -253,7 +253,7 @@ def test_patterns_sort_by_money_time_and_count_and_are_found_as_they_are_shown(p
     expect(page.get_by_role("region", name="Failures with no error text")).to_contain_text("costly")
     first = page.get_by_role("region", name="Patterns").locator("tbody tr").first
     for order, text in {"Count": "KeyError", "Time": "warehouse", "Money": "refund_all"}.items():
-        page.get_by_role("link", name=order).click()
+        page.get_by_role("link", name=order, exact=True).click()
         expect(first).to_contain_text(text)
         assert page.evaluate("scrollY") > 0
     page.goto(url("/patterns", agent="costly", q=first.locator("td small").last.inner_text()))
@@ -321,7 +321,7 @@ def test_only_an_operator_who_is_signed_in_here_can_act(page, server):
     stop = url("/act", do="stop", agent="kept", name="e")
     page.goto(stop)
     page.get_by_role("link", name="Sign in as an operator").click()
-    page.get_by_label("Token").fill(server.operator_token)
+    page.get_by_label("Token", exact=True).fill(server.operator_token)
     page.get_by_role("button", name="Sign in").click()
     form = page.locator("#confirm form").evaluate("form => Object.fromEntries(new FormData(form))")
     cookie = {"cookie": "; ".join(f"{it['name']}={it['value']}" for it in page.context.cookies())}
@@ -329,7 +329,7 @@ def test_only_an_operator_who_is_signed_in_here_can_act(page, server):
     for headers in (cookie | {"origin": "http://localhost:1"}, cookie, own, own | server.bearer("viewer", "looker")):
         assert server.post(stop, data=form, headers=headers).status_code == 403
     page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_label("Token")).to_be_visible()
+    expect(page.get_by_label("Token", exact=True)).to_be_visible()
     assert server.post(stop, data=form, headers=cookie | own).status_code == 403
     assert not logged(server, "kept", "experiment_stopped")
 

@@ -120,6 +120,8 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   search.focus();
 });
+// A preview is of the inputs as they were, and must not be confirmed once they differ.
+document.addEventListener("input", ({ target }) => target.closest("#inputs") && document.getElementById("confirm")?.remove());
 // Empty filters stay out of the URL.
 document.addEventListener("formdata", ({ formData, target }) => {
   if (target.method === "get") for (const [name, value] of [...formData]) if (!value) formData.delete(name);
