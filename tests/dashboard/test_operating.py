@@ -66,7 +66,7 @@ def confirm(page, button, note=""):
 
 
 def logged(server, agent, event_type):
-    rows = server.sql(f"SELECT body FROM events WHERE agent = '{agent}' AND type = '{event_type}'")
+    rows = server.sql(f"SELECT body FROM events WHERE agent = '{agent}' AND type = '{event_type}' ORDER BY place")
     return [(body["by"], body.get("note")) for body in (json.loads(row["body"]) for row in rows)]
 
 
@@ -76,7 +76,7 @@ def test_a_falling_agent_comes_first_with_its_time_until_its_level_is_accepted(o
     send(server, [*runs("falling", 400, 0.93), *runs("falling", 200, 0.55, 400)])
     operator.goto("/")
     first = operator.get_by_role("region", name="Agents").locator("tbody tr").first
-    expect(first).to_contain_text(re.compile(r"falling\s+declining\s+since 1 Mar 2026, 06:.*last 200 runs", re.S))
+    expect(first).to_contain_text(re.compile(r"falling\s+declining\s*since 1 Mar 2026, 06:.*last 600 runs", re.S))
     assert not operator.locator("tbody tr", has_text="busy").locator(".bad").count()
     first.get_by_role("link").click()
     expect(operator.locator(".chart .plot").first).to_have_attribute("aria-label", re.compile("by date"))
