@@ -100,6 +100,8 @@ def test_a_history_with_a_rule_change_moves_to_running_workers(cluster, monkeypa
     start_next_release(cluster)
     with cluster.embedded():
         cluster.ingest(AFTER)
+        # Statistics that were carried over from the older rules can differ from those of a fold from the start.
+        cluster.output("rebuild")
         expected = cluster.contents()
         path.write_text(cluster.output("export"))
     wait_until(lambda: "holding 4 of 4" in cluster.worker_log.read_text())
