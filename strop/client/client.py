@@ -19,6 +19,7 @@ from strop.client.recommendations import Recommendation, Recommendations
 from strop.client.runs import Draft, OpenRun, RunFields, detach_context, new_id
 from strop.client.tracking import Function, Tracker
 from strop_schemas import limits
+from strop_schemas.ci import ci_job
 from strop_schemas.errors import StropError
 from strop_schemas.lessons import Kind
 from strop_schemas.run import DEFAULT_SLOT
@@ -60,14 +61,19 @@ class Client:
     ) -> None:
         # pydantic and the transport load here, and not on a background thread that a fork could cut short.
         from strop.client.sessions import session_for
-        from strop.importers.ci import with_ci_defaults
-        from strop.importers.options import ReadOptions
 
         if not (isinstance(agent, str) and 0 < len(agent) <= limits.NAME_CHARS and agent.isprintable()):
             raise StropError(f"an agent's name is 1 to {limits.NAME_CHARS} printable characters")
         self.agent, self._wait = agent, wait
-        found = with_ci_defaults(ReadOptions(revision=revision, source=source), os.environ)
-        given = {"agent": agent, "revision": found.revision, "source": found.source, "context": dict(context or {})}
+        ci = ci_job(os.environ)
+        # Without these, the jobs of a matrix would look like retries of one test.
+        of_job = {name: value for name in ("build", "job", "branch") if (value := getattr(ci, name))}
+        given = {
+            "agent": agent,
+            "revision": revision or ci.revision,
+            "source": source or ci.source,
+            "context": of_job | dict(context or {}),
+        }
         self.defaults: dict[str, Any] = {name: value for name, value in given.items() if value}
         self.session = session_for(Destination.chosen(url, token, kafka, home))
         self.put: Callable[[Draft], None] = self.session.put
