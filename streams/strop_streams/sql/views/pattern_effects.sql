@@ -6,18 +6,23 @@ WITH
     [0.05, 0.25, 0.5, 0.7, 1.4, 2, 4, 20] AS ratios,
     plans AS (
         SELECT
-            agent,
-            JSONExtractString(body, 'experiment') AS experiment,
-            JSONExtractString(body, 'baseline') AS baseline,
-            arrayJoin(JSONExtract(body, 'strategies', 'Array(String)')) AS strategy,
-            JSONExtract(body, 'weights', 'Map(String, Float64)') AS split,
+            e.agent AS agent,
+            e.key AS experiment,
+            baseline,
+            arrayJoin(strategies) AS strategy,
             multiIf(
-                JSONExtractString(body, 'allocation') = 'adaptive', nan,
+                allocation = 'adaptive', nan,
                 empty(split), 0.5,
                 split[strategy] / (split[strategy] + split[baseline])
             ) AS declared_chance
-        FROM events
-        WHERE type = 'experiment_started' AND strategy != baseline
+        FROM report_experiment AS e
+        -- A retrial has no such event, and its runs log their weights.
+        LEFT ANY JOIN (
+            SELECT agent, JSONExtract(body, 'Tuple(experiment String, weights Map(String, Float64))') AS design,
+                design.experiment AS name, design.weights AS split
+            FROM events WHERE type = 'experiment_started'
+        ) AS started ON started.agent = e.agent AND started.name = e.key
+        WHERE strategy != baseline
     ),
     draws AS (
         SELECT
