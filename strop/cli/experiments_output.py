@@ -30,7 +30,8 @@ def print_experiment(experiment: ExperimentDetail) -> None:
     say()
     if experiment.per:
         print_table(
-            ("Strategy", "Runs", "Share"), ((it.strategy, f"{it.runs:,}", percent(it.weight)) for it in experiment.arms)
+            ("Strategy", "Runs", "Share"),
+            ((it.strategy, f"{it.runs:,}", percent(it.runs / max(experiment.runs, 1))) for it in experiment.arms),
         )
     else:
         print_table(
@@ -206,7 +207,7 @@ def _ratio(ratio: float | None) -> str | None:
 
 
 def _money(amount: float | None) -> str:
-    return f"-{dollars(-amount)}" if amount and amount < 0 else dollars(amount)
+    return "$0" if amount == 0 else f"-{dollars(-amount)}" if amount and amount < 0 else dollars(amount)
 
 
 def _plain(value: float) -> str:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.trials import AUTO_APPLY, Trial, started
+from tests.support.trials import AUTO_APPLY, Loop, Trial, started
 
 CLEAR_WIN = {"a": 0.6, "b": 0.93}
 
@@ -81,6 +81,12 @@ def test_names_stay_text(strop):
         ("experiment start f a b --config b={", "--config for b: not valid JSON"),
         ("experiment start f a b --config b=3", "valid dictionary"),
         ("experiment start f a b --config b=@missing.json", "missing.json"),
+        ("experiment start f a b --ramp 5,x", "--ramp takes rising percentages"),
+        ("experiment start f a b --ramp 25,5", "above the one before"),
+        ("experiment start f a b --where tier", "KEY=VALUE"),
+        ("experiment start f a b --limit cheap", "a limit is written like"),
+        ("experiment start f a b --limit pattern.ff<=1%", "no pattern of failed runs has the id"),
+        ("experiment set e", "either weights or a ramp"),
         ("experiment show f", "no experiment is named 'f'"),
         ("approve e", "no proposal has"),
         ("rollback", "either a decision or a --cycle"),
@@ -93,3 +99,44 @@ def test_a_wrong_call_gets_one_line(strop, command, cause):
     strop.ingest([started()])
     result = strop.call(*command.split())
     assert result.code == 2 and cause in result.err and result.err.count("\n") == 1
+
+
+def test_a_ramp_is_shown_and_can_be_set(strop):
+    strop.output("experiment", "start", "e", "a", "b", "--agent", "a", "--ramp", "5,25%,100", "--limit", "refund<=5")
+    text = strop.output("experiment", "show", "e")
+    assert all(part in text for part in ("stage 1 of 2, with 5%", "Stage 2, at 25%, needs:", "context.refund"))
+    assert "now draws a 70%, b 30%" in strop.output("experiment", "set", "e", "--weight", "a=7", "--weight", "b=3")
+
+
+def test_a_table_is_shown_with_its_savings_and_is_the_next_baseline(strop):
+    table = {"routes": [{"when": {"topic": "chat"}, "strategy": "small"}]}
+    arguments = "e", "large", "t", "--agent", "a", "--goal", "cost", "--table", f"t={json.dumps(table)}"
+    strop.output("experiment", "start", *arguments)
+    loop = Loop(AUTO_APPLY, started("large", "t", goal="cost", tables={"t": table}))
+    topics = {"context": lambda: {"topic": loop.rng.choice(["chat", "law"])}}
+    loop.follow(2500, {"large": 0.9, "small": 0.99}, 250, **topics, cost_usd=loop.priced(large=0.03, small=0.01))
+    strop.ingest([AUTO_APPLY, *loop.events[2:]])
+    chat, rest = strop.sql("SELECT * FROM routes ORDER BY route")
+    assert (chat["context"], chat["serving"], rest["saved_usd"]) == ("topic is chat", True, 0)
+    assert chat["saved_usd"] == pytest.approx(0.01 * (2500 - loop.row()["runs"]), rel=0.25)
+    assert "Saved so far: about $" in strop.output("experiment", "show", "e")
+    assert "small against t, for each topic" in strop.output(
+        "experiment", "start", "f", "large", "small", "--per", "topic"
+    )
+    assert "still learning" in strop.output("experiment", "show", "f")
+
+
+def test_the_better_winner_comes_first_and_rows_say_what_serves_now(strop):
+    strop.ingest([started("a", "b", "c"), *Trial().make(1500, {"a": 0.5, "b": 0.72, "c": 0.93})])
+    better, lesser = strop.json("proposals")
+    assert (better["strategy"], len(better["blockers"]), len(lesser["blockers"])) == ("c", 1, 2)
+
+    def shown():
+        row = strop.json("experiment", "show", "e")
+        return row["leader"], row["serving"], row["rolled_back"], [arm["weight"] for arm in row["arms"]]
+
+    applied, _ = strop.json("approve", lesser["proposal_id"])
+    assert shown() == ("b", "b", False, [0, 1, 0])
+    strop.output("rollback", applied["decision_id"])
+    assert shown() == ("b", "a", True, [1, 0, 0])
+    assert "is not open" in strop.call("approve", better["proposal_id"]).err

@@ -17,6 +17,7 @@ from strop_schemas.rows.experiments import Grounds, RollbackCause
 
 # After a tie, a challenger is proposed if it saves this share of the baseline's cost or tokens.
 WORTHWHILE_SAVING = 0.05
+_TASKS = 2_000
 
 
 class Gate:
@@ -75,7 +76,6 @@ class Gate:
         slot.serving, slot.experiment = candidate.serves, None
         summary = f"{candidate.serves.name} replaces {previous.name} in slot {slot.name}, {how}"
         self._decide("strategy_applied", candidate, summary, evidence | state.slot_evidence(slot.name))
-        state.automatic_applications += automatic
         self.watch(slot, candidate)
         reason = f"{candidate.name} was applied"
         if live:
@@ -86,6 +86,7 @@ class Gate:
         if not is_own and (experiment := state.experiments.get(plan.name)):
             experiment.applied = candidate.name
             self.recorder.report_experiment(experiment)
+        state.automatic_applications += automatic
 
     def reject(self, candidate: Candidate, verdict: Verdict) -> None:
         summary = f"An operator rejected {candidate.name}" + (f": {verdict.note}" if verdict.note else "")
@@ -104,6 +105,10 @@ class Gate:
             arm = (experiment := experiment.up_to_date()).arm(candidate.name)
             record, readings = experiment.totals(arm), guardrails.readings(plan, experiment.sums, arm.index, policy)
         successes = OutcomeWatch.of("success", self.state.history.model(), None if plan.by_score else record)
+        if experiment and record and record.units and len(tasks := experiment.sample.log.rows["task"][-_TASKS:]):
+            # The model knows the agent's runs, and the strategy may get only some contexts, or a harder time.
+            expected = float(successes.model.predict(tasks).clip(0.0, 1.0).mean())
+            successes.level = min(0.0, record.successes / record.units - expected)
         slot.guard = Guard(plan, self.agent.place, successes)
         if plan.by_score and experiment:
             slot.guard.scores = OutcomeWatch.of("score", deepcopy(experiment.sample.model), record)
@@ -121,7 +126,7 @@ class Gate:
         evidence = {
             "guard": guard.successes.figures(),
             "applied_place": application.place,
-            "served": list(candidate.serves.configs),
+            "served": candidate.served,
         }
         self._decide("strategy_confirmed", candidate, summary, evidence)
 
@@ -131,7 +136,7 @@ class Gate:
         candidate, live, search = application.candidate, slot.experiment, slot.search
         slot.serving, slot.guard, slot.experiment, slot.search = application.previous, None, None, None
         evidence |= {"cause": cause, "undoes": application.decision_id, "restored": slot.serving.name}
-        evidence |= {"applied_place": application.place, "served": list(candidate.serves.configs)}
+        evidence |= {"applied_place": application.place, "served": candidate.served}
         summary = f"{candidate.serves.name} is rolled back to {slot.serving.name} in slot {slot.name}: {reason}"
         decision = self._decide(
             "strategy_rolled_back", candidate, summary, evidence | self.state.slot_evidence(slot.name)

@@ -18,6 +18,7 @@ from strop_processors.experiments.sums import Totals
 from strop_processors.outcomes.mean import Mean, evidence_of
 from strop_processors.outcomes.task_means import TaskMeans
 from strop_processors.runs import Runs
+from strop_schemas.routing import matches
 from strop_schemas.strategies import Strategy
 
 DROP = 0.12
@@ -242,6 +243,8 @@ class Guard(Struct):
         """Sets `alarm` at the first event that calls for a rollback, or that ends the watch."""
         used = used_in(runs, slot)
         rows = [row for row, run, name in used if name == strategy.name_for(run.context)]
+        if self.plan.where:
+            rows = [row for row in rows if matches(self.plan.where, runs.rows[row].context)]
         # Scores may come long after the last run.
         left = max(1, guard_runs + (KEPT_RUNS if self.scores else 0) - self.successes.runs)
         places = [runs.places[row] for row in rows[:left]]

@@ -21,7 +21,7 @@ def experiment_row(experiment: Experiment, state: ExperimentsState, policy: Poli
     details = [ArmDetail(arm.strategy.name, arm.strategy.config) for arm in arms]
     for arm, detail in zip(arms, details, strict=True):
         if is_live and arm.index and arm.in_play:
-            detail.runs_needed = figures.runs_to_advance(experiment, arm, policy)
+            detail.runs_needed = figures.runs_to_advance(experiment, arm, policy) or None
     blocking = blockers(checks if best.status == "won" else win_checks(experiment, best, policy)) + _left_out(
         experiment
     )

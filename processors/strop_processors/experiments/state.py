@@ -24,6 +24,11 @@ class Candidate(Struct, frozen=True):
     grounds: Grounds
 
     @property
+    def served(self) -> list[str]:
+        """The strategies that its runs log."""
+        return [self.name] if self.name in self.serves.configs else list(self.serves.configs)
+
+    @property
     def subject(self) -> str:
         return f"{self.plan.name}/{self.name}"
 

@@ -83,3 +83,16 @@ def test_a_confined_winner_serves_only_its_contexts_and_the_next_is_laid_over_it
 def test_a_malformed_plan_is_refused(fields, cause):
     with pytest.raises(BadEvent, match=cause):
         Loop(started("large", "t", **fields))
+
+
+def test_the_guard_of_a_confined_winner_judges_it_by_its_own_contexts():
+    def world(context):
+        return {"large": 0.3, "small": 0.6} if context["topic"] == "law" else {"large": 0.98}
+
+    def cost(run):
+        return 0.01 if run["context"]["topic"] == "law" else 1.0
+
+    loop = Loop(started("large", "small", where={"topic": "law"}))
+    fields = {"context": lambda: {"topic": loop.rng.choice(TOPICS)}, "cost_usd": cost, "task": None}
+    loop.follow(1500, world, 250, **fields).send(verdict("approved", "small")).follow(4000, world, 250, **fields)
+    assert not loop.decided("strategy_rolled_back") and loop.reports("strategy")["default"]["guard_runs"] < 1200
