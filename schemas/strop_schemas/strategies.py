@@ -61,6 +61,8 @@ class LiveExperiment(Struct, frozen=True):
     where: Condition | UnsetType = UNSET
     # While a table is being learned, these stand in for `weights`. Where none matches, the slot's strategy serves.
     splits: list[Split] | UnsetType = UNSET
+    # The context keys that it is learned from, which runs must log.
+    per: list[str] | UnsetType = UNSET
 
     def strategy(self, name: str) -> Strategy:
         return Strategy(name, self.configs.get(name, {}), self.routings.get(name) if self.routings else None)

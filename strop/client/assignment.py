@@ -6,7 +6,7 @@ The client and the HTTP server share it, so a sticky key gets the same strategy 
 import os
 from bisect import bisect
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, chain
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -63,7 +63,7 @@ class _Slot:
         conditions = [route.when for table in tables for route in table.routes]
         if live:
             conditions += [live.where or {}, *(split.when for split in live.splits or ())]
-        self.keys = list(dict.fromkeys(key for condition in conditions for key in condition))
+        self.keys = list(dict.fromkeys(chain(*conditions, (live and live.per) or ())))
         # By the values of `keys`; and by what they lead to, since a numeric key may never repeat a value.
         self.draws: dict[tuple[str | None, ...], _Draw] = {}
         self.shared: dict[tuple[object, ...], _Draw] = {}

@@ -11,10 +11,9 @@ from pathlib import Path
 from random import Random
 from typing import Any, cast
 
-from strop.importers.ci import with_ci_defaults
-from strop.importers.options import ReadOptions
 from strop.training.execution import execute
 from strop.training.plan import Strategy, TrainingPlan, TrainingTask
+from strop_schemas.ci import ci_job
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
 
@@ -77,7 +76,7 @@ def run_trials(
     on_run: Callable[[Run], None],
 ) -> bool:
     """False if `stop` was set. `on_run` gets the runs in the order drawn, which no outcome can sway."""
-    ci = with_ci_defaults(ReadOptions(), os.environ)
+    ci = ci_job(os.environ)
     shared: dict[str, Any] = {"slot": plan.slot, "source": ci.source or "training", "revision": ci.revision}
 
     def attempt(task: TrainingTask, strategy: Strategy) -> Run | None:

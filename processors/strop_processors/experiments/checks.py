@@ -133,9 +133,10 @@ def _guardrail(experiment: Experiment, arm: Arm, reading: Reading, policy: Polic
     measure, bound = guardrail.measure, guardrails.bound_in_words(guardrail)
     confidence, own, limit = experiment.confidence(reading.evidence()), reading.own.value, reading.limit
     figures = reading.in_words(experiment.plan.baseline)
-    blocker = f"{arm.name} is not yet shown to keep its limit of {bound}: {figures}"
+    verdict = "is past" if reading.evidence(is_kept=False) > experiment.needed else "is not shown to keep"
+    blocker = f"{arm.name} {verdict} its limit of {bound}: {figures}"
     if own is not None and limit is not None and (own > limit) == guardrail.is_upper:
-        blocker = f"{arm.name} is past its limit of {bound}: {figures}{_price(experiment, arm, reading)}"
+        blocker += _price(experiment, arm, reading)
     name = _GUARDRAIL_CHECKS.get(measure, f"{measure}_within_limit")
     meaning = f"Confidence that its {guardrails.noun(measure)} is {bound}" + " the baseline's" * guardrail.relative
     return Check(name, meaning, confidence, "above", policy.min_confidence, confidence > policy.min_confidence, blocker)

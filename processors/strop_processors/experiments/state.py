@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import UNSET, Struct, field
+from msgspec.structs import replace
 
 from strop_processors.experiments.experiment import Experiment
 from strop_processors.experiments.guard import Guard
@@ -101,6 +102,8 @@ class ExperimentsState(Struct):
         drawn = slot.search.served() if slot.search else None
         if experiment and not experiment.is_waiting and experiment.challengers:
             drawn = experiment.served()
+        if drawn and slot.search:
+            drawn = replace(drawn, per=slot.search.plan.per)
         return SlotState(slot.name, serving.name, serving.config, drawn, serving.routing or UNSET)
 
     def slot_evidence(self, slot: str) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def test_a_winner_a_little_dearer_is_applied_once_that_is_shown():
 def test_a_rare_huge_cost_counts():
     loop = Loop(AUTO_APPLY, started(min_sample=300))
     loop.follow(800, CLEAR_WIN, cost_usd=lambda run: 200 if run["strategy"] == "b" and loop.runs_made % 20 == 0 else 1)
-    assert "past its limit" in blockers(loop)
+    assert "its limit of at most 1.5 times" in blockers(loop)
 
 
 @pytest.mark.parametrize(("costs", "is_applied"), [({"a": 0, "b": 0}, True), ({"a": 1, "b": None}, False)])

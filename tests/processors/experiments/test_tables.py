@@ -44,6 +44,7 @@ def test_by_default_a_learned_table_waits_for_an_approval_and_a_rejection_ends_t
 
 def test_runs_without_the_key_hold_the_search():
     loop = Loop(started("large", "small", per=["topic"])).follow(1100, {"large": 0.9, "small": 0.9}, batch=550)
+    assert loop.strategies.context_keys("default") == ["topic"]
     assert loop.row()["hold"] == "missing_data" and "context key 'topic'" in loop.row()["blockers"][0]
 
 
