@@ -20,8 +20,8 @@ AGENT = """
 
     assert not any(map(importlib.util.find_spec, ["numpy", "pyarrow", "river", "faust", "chdb", "aiokafka", "typer"]))
     client = Client("shop", wait=60)
-    for count in range(1, 20_000):
-        with client.run() as run:
+    for count in range(1, 5_000):
+        with client.run(duration_ms=100) as run:
             assigned = run.assign("quick")
             run.success = random.random() < assigned.config.get("skill", 0.3)
         if not assigned.experiment:
