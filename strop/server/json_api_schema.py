@@ -8,6 +8,7 @@ from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from strop.app.core import Operation, Role, operations
 from strop.connections.remote import NOTICES_HEADER, PREFIX
+from strop_schemas import limits
 
 Schema = dict[str, Any]
 
@@ -28,6 +29,8 @@ def query_fields(operation: Operation[Any, Any]) -> dict[str, bool] | None:
     def types(field: Schema) -> set[str | None]:
         if "$ref" in field:
             return {schema["$defs"][field["$ref"].rpartition("/")[2]].get("type")}
+        if field.get("maxLength", 0) > limits.TEXT_CHARS:
+            return {None}
         parts = [*field.get("anyOf", ()), *([field["items"]] if "items" in field else ())]
         return ({field.get("type")} if "anyOf" not in field else set()).union(*map(types, parts))
 

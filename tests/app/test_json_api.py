@@ -3,7 +3,7 @@
 import os
 
 import schemathesis
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
     response_schema_conformance,
@@ -75,6 +75,8 @@ def test_no_request_breaks_the_server_or_its_description(server):
         @settings(max_examples=examples, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
         @given(valid | invalid)
         def fuzz(case):
+            # The HTTP parser refuses an address of over 64 KiB, in plain text.
+            assume(len(ascii(case.query)) < 10_000)
             # A made-up agent would stop most requests at the first check.
             for fields in (case.query, case.body):
                 if isinstance(fields, dict) and isinstance(fields.get("agent"), str):
