@@ -94,3 +94,15 @@ def test_what_cannot_go_through_says_why(strop, server, go_remote, monkeypatch):
             go_remote(url, "wrong")
             result = strop.call("ingest", strop.write([{"agent": "a", "success": True}]))
             assert (result.code, cause in result.err, result.out) == (2, True, ""), result
+
+
+def test_a_confined_token_reports_and_steers_through_a_server_on_kafka(cluster, go_remote):
+    cluster.start_worker()
+    with serving(trusts_loopback=False) as server:
+        fill(server)
+        go_remote(server.url, server.token("operator", "team", ["shop"]))
+        assert cluster.json("ingest", cluster.write([{"agent": "shop", "success": True}]))["new"] == 1
+        assert cluster.sql("SELECT DISTINCT agent FROM runs") == [{"agent": "shop"}]
+        assert "strategy_applied" in [it["kind"] for it in cluster.json("approve", "shop-trial")]
+        assert cluster.call("approve", "payroll-trial").code == 2
+        assert "payroll" not in cluster.output("export")
