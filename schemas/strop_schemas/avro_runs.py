@@ -91,4 +91,4 @@ def _values(name: str, column: pa.Array) -> Iterable[Any]:
     if name == "timestamp":
         # As text, since a producer's number may be no time that Python can hold.
         return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]
-    return values_of(name, column)(slice(None))
+    return values_of(name, column)

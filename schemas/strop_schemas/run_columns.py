@@ -1,9 +1,9 @@
 """Runs a batch at a time, as Arrow columns, in which they take a fifth of the memory."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import islice, repeat
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -15,14 +15,11 @@ from msgspec.structs import astuple
 
 from strop_schemas.avro_codec import RUN_SCHEMA
 from strop_schemas.events import AnyEvent
-from strop_schemas.run import Assignment, FailedStep, Run
+from strop_schemas.run import Run
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
-# The columns that hold lists of records, with the type of a column's values.
-RECORD_LISTS: dict[str, Any] = {
-    "other_slots": list[list[Assignment] | None],
-    "failed_steps": list[list[FailedStep] | None],
-}
+# The columns that hold lists of records.
+RECORD_LISTS = ("other_slots", "failed_steps")
 _TYPES = {field.name: field.type for field in RUN_COLUMNS}
 _REPEATED = {"agent", "task", "strategy", "slot", "experiment", "weights", "revision", "source", "context"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -31,9 +28,6 @@ _RUNS_A_CHUNK = 500
 _BLANK_ROW = astuple(Run("", success=False))[1:]
 # No UTF-8 text holds it.
 _SEPARATOR = b"\xff"
-
-# Gives a column's values in a range of rows.
-_Values = Callable[[slice], Iterable[Any]]
 
 
 def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
@@ -62,7 +56,7 @@ class RunColumns(NamedTuple):
         return cls(run_columns(events))
 
     def agents(self) -> Iterable[str]:
-        return values_of("agent", self.rows["agent"])(slice(None))
+        return values_of("agent", self.rows["agent"])
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:
@@ -80,17 +74,18 @@ def _nulls(name: str, count: int) -> pa.Array:
     return pa.nulls(count, _TYPES[name])
 
 
-def values_of(name: str, column: pa.Array) -> _Values:
-    """As plain Python values. A column of nulls gives None without end."""
+def values_of(name: str, column: pa.Array) -> list[Any]:
+    """As plain Python values."""
     if column.null_count == len(column):
-        return lambda _: repeat(None)
+        return [None] * len(column)
     if name in _REPEATED:
-        return _shared_values(column).__getitem__
+        return _shared_values(column)
+    values: list[Any]
     if pa.types.is_primitive(column.type) and not column.null_count:
-        numbers = column.to_numpy(zero_copy_only=False)
-        return lambda part: numbers[part].tolist()
-    maps = "lossy" if name in ("other_slots", "scores") else None
-    return lambda part: column[part].to_pylist(maps_as_pydicts=maps)
+        values = column.to_numpy(zero_copy_only=False).tolist()
+    else:
+        values = column.to_pylist(maps_as_pydicts="lossy" if name in ("other_slots", "scores") else None)
+    return values
 
 
 def _shared_values(column: pa.Array) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
-from strop_schemas.run_columns import run_columns, values_of
+from strop_schemas.run_columns import RunColumns, run_columns, values_of
 
 
 def test_maps_that_look_alike_stay_apart():
@@ -12,7 +12,7 @@ def test_maps_that_look_alike_stay_apart():
     columns = run_columns([Run("a", True, context=one, weights=other) for one, other in pairs])
     # As text, which shows the order of keys and the sign of a zero too.
     for name, given in {"context": contexts, "weights": weights}.items():
-        assert repr(values_of(name, columns[name])(slice(None))) == repr(given)
+        assert repr(values_of(name, columns[name])) == repr(given)
 
 
 def test_another_event_has_a_blank_row():
@@ -22,3 +22,7 @@ def test_another_event_has_a_blank_row():
         False,
         True,
     ]
+
+
+def test_an_empty_batch_has_no_agents():
+    assert RunColumns.of([]).agents() == []
