@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import traffic
 from tests.support.folding import Folding
+from tests.support.histories import runs_of
 
 EVENTS = traffic.fleet(900, agents=2)
 
@@ -58,13 +59,9 @@ def test_diff_lists_strategies_and_policy(strop, export, lines):
 
 
 def test_diff_lists_a_quarantine_and_its_release(strop):
-    broken = {
-        "task": "login",
-        "source": "ci",
-        "success": False,
-        "error": "ConnectionRefusedError: [Errno 111] Connection refused",
-    }
-    strop.ingest(broken | {"revision": f"v{day}", "timestamp": f"2026-03-{day:02}T00:00:00Z"} for day in range(1, 9))
+    days = [f"2026-03-{day:02}T00:00:00Z" for day in range(1, 9)]
+    builds = [{"build": str(number // 2)} for number in range(8)]
+    strop.ingest(runs_of("FP" * 4, "login", revision="r", timestamp=days, context=builds))
     strop.ingest([{"type": "quarantine_released", "task": "login", "timestamp": "2026-04-01T00:00:00Z"}])
     assert "+ quarantines: login" in strop.output("diff", "start", "2026-03-20")
     assert "- quarantines: login" in strop.output("diff", "2026-03-20", "now")
