@@ -71,6 +71,10 @@ class Store(ABC):
         """Held by a rebuild, an erasure or retention, which must not overlap."""
         return nullcontext()
 
+    def database_for_long_writes(self) -> AbstractContextManager["Database"]:
+        """As `database`, for work under `maintenance` that other processes should not wait for."""
+        return self.database()
+
     def purge(self) -> None:
         """Remove what the store's own files still hold of deleted data."""
         return

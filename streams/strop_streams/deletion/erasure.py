@@ -80,7 +80,7 @@ def erase_from_tables(store: Store) -> None:
         for agent, it in checkpoints_in(log.read_sealed(CHECKPOINT)).items()
         if agent in unrecorded or "rejection_rows" in it.parts or not agent
     }
-    with store.database() as database:
+    with store.database_for_long_writes() as database:
         load_rows(log, database, checkpoints)
         for partition in {log.partition_of(agent) for agent in checkpoints}:
             own = {agent: it for agent, it in checkpoints.items() if log.partition_of(agent) == partition}

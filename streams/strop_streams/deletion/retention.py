@@ -52,11 +52,11 @@ def prune(store: Store, before: datetime) -> Pruned:
         }
         has_old_events = any(offset > store.log.beginning(partition)[0] for partition, offset in cut.items())
         gone_by = seal_history(store, cut, unless_expired) if has_old_events or any(counts.values()) else None
-        for table in filter(counts.get, _CONDITIONS):
-            with store.database() as database:
-                database.execute(
-                    f"ALTER TABLE {table} DELETE WHERE {_CONDITIONS[table]} SETTINGS mutations_sync = 2", **where
-                )
+        if any(counts.values()):
+            with store.database_for_long_writes() as database:
+                for table in filter(counts.get, _CONDITIONS):
+                    deletion = f"ALTER TABLE {table} DELETE WHERE {_CONDITIONS[table]} SETTINGS mutations_sync = 2"
+                    database.execute(deletion, **where)
                 delete_replaced_parts(database)
     return Pruned(before, counts["run_rows"], gone_by)
 

@@ -54,7 +54,7 @@ class EmbeddedStore(Store):
         # New tables that take the place of the present ones when the lease is next acquired.
         self._rebuilt: Path | None = None
         self._cancellations = 0
-        # While a long query runs, the copy of the tables that it reads.
+        # The copy of the tables that long work is being done on.
         self._copy: Database | None = None
         # As the last append went. If not, making the next events' columns early would be wasted.
         self._folds_as_it_appends = False
@@ -87,15 +87,22 @@ class EmbeddedStore(Store):
                     return
         if self._is_following:
             raise Unreachable("the query kept giving way to commands: try again, or run it on the server's machine")
-        with ExitStack() as stack:
-            with self._lease.held():
-                self._close_database()
-                folder = stack.enter_context(tables.linked_copy(self._tables))
-            self._lease.release()
-            self._copy = stack.enter_context(closing(Database.embedded(folder)))
-            stack.callback(setattr, self, "_copy", None)
-            self._copy.execute("SYSTEM STOP MERGES")
+        with self._private_copy() as (_, copy):
+            copy.execute("SYSTEM STOP MERGES")
             yield from lines()
+
+    @contextmanager
+    def database_for_long_writes(self) -> Iterator[Database]:
+        """A command works on a copy and swaps that in. A server folds on another thread meanwhile."""
+        if self._is_following:
+            with self.database() as database:
+                yield database
+            return
+        with self._private_copy() as (folder, copy):
+            yield copy
+            copy.close()
+            self._rebuilt = folder
+            self.refresh()
 
     def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         # The fold must see just what a replay will, so any other events get their columns from the log's own lines.
@@ -186,6 +193,17 @@ class EmbeddedStore(Store):
         from strop_streams.pipeline import Pipeline  # River and Arrow, which a query does without
 
         return Pipeline(self._log, self._database, self._log.mark_learned, self.settings.state_memory_mb)
+
+    @contextmanager
+    def _private_copy(self) -> Iterator[tuple[Path, Database]]:
+        with ExitStack() as stack:
+            with self._lease.held():
+                self._close_database()
+                folder = stack.enter_context(tables.linked_copy(self._tables))
+            self._lease.release()
+            self._copy = stack.enter_context(closing(Database.embedded(folder)))
+            stack.callback(setattr, self, "_copy", None)
+            yield folder, self._copy
 
     def _spool(self, lines: Callable[[], Iterator[bytes]], result: IO[bytes]) -> bool:
         """False if the query was cancelled, or a command's result is too large to hold."""

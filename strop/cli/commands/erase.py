@@ -53,6 +53,9 @@ def erase(
         return
     finished = erased.changed and not (erased.agents or erased.rejected)
     say("Finished an erasure that was interrupted." if finished else _in_words(erased, "Erased"))
+    for decision in erased.decisions:
+        if decision.kind != "runs_erased":
+            say(f"  {one_line(decision.agent)}: {decision.summary}")
     if erased.gone_by:
         say(f"Kafka serves the old records no more, and will have deleted them by {erased.gone_by:%Y-%m-%d %H:%M} UTC.")
     if erased.changed:
