@@ -55,7 +55,7 @@ class Erased(Outcome):
 @action()
 def erase_runs(session: Session, request: EraseRuns) -> Erased:
     """Removes what some runs said from the whole store, for good. Counts, decisions and strategies stand."""
-    from strop.importers.otlp.held_traces import forget
+    from strop.app.traces import forget
     from strop_streams.deletion.erasure import Stamp, erase_from_log, erase_from_tables, record_erasures
 
     store, selection = session.store, request.selection()
