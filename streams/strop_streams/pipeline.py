@@ -130,7 +130,8 @@ class Pipeline:
         refold, rows = self._refold_of(batch.partition), BatchRows(batch, lambda: self._projections)
         partition = self.partitions[batch.partition]
         add_events = partial(_count_and_add, rows)
-        for number, part in enumerate(partition.parts(shares_of(batch.events, rows.columns))):
+        shares = shares_of(batch.events, rows.columns) if batch.offsets else {}
+        for number, part in enumerate(partition.parts(shares)):
             if number:
                 self._fit_in_memory()
             try:

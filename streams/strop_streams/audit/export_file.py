@@ -103,7 +103,7 @@ class ExportedHistory(History):
         self._totals: tuple[Any, Any] | None = None
         for first, block in self._blocks():
             lines = block.split(b"\n")
-            self.size += len(lines) - lines.count(b"") - lines.count(b"\r")
+            self.size += len(lines) - lines.count(b"") - sum(map(bytes.isspace, lines))
             if _OWN_HINT in block or _DECISION_HINT in block:
                 for number, line in enumerate(lines, first):
                     self.size -= self._read_early(number, line)
