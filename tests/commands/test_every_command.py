@@ -49,8 +49,8 @@ def test_a_misspelt_agent_is_pointed_out(strop):
         warning = "strop: 'suport' is a new agent: did you mean 'support'?\n"
         assert strop.call(*call, "--agent", "suport")[::2] == (0, warning)
     assert strop.call("policy", "set", "--auto-apply", "--agent", "billing")[::2] == (0, "")
-    policy = strop.write([{"type": "policy_set", "agent": "biling", "auto_apply": True}])
-    assert "'biling' has no runs: did you mean 'billing'?" in strop.call("ingest", "--operator", policy).err
+    policy = strop.write([{"type": "policy_set", "agent": "suppor", "auto_apply": True}])
+    assert "'suppor' has no runs: did you mean 'support'?" in strop.call("ingest", "--operator", policy).err
 
 
 def test_only_the_name_of_a_file_may_be_other_than_utf8(strop):
