@@ -52,9 +52,7 @@ def compare_tables(
 def _damaged_files(database: Database) -> list[tuple[str | None, str]]:
     damaged = tables_with_broken_parts(database)
     for table in table_names():
-        if not all(
-            row["result"] for row in database.query(f"CHECK TABLE {table} SETTINGS check_query_single_value_result = 1")
-        ):
+        if not all(row.get("is_passed", row.get("result")) for row in database.query(f"CHECK TABLE {table}")):
             damaged.append(table)
     return [(None, f"files of the table {table} are damaged") for table in dict.fromkeys(damaged)]
 
