@@ -31,7 +31,7 @@ def restore(
     file: Annotated[Path, typer.Argument(help="A backup or an export.")],
     replace: Annotated[bool, typer.Option("--replace", help="Give up what the embedded store holds now.")] = False,
 ) -> None:
-    """Make the store again from a backup, and check that it gives the same decisions."""
+    """Make the store again from a backup. It must give the same decisions."""
     from strop_streams.audit.restoring import Restore
     from strop_streams.backup import is_log_copy, restore_export, restore_log
     from strop_streams.embedded.log_file import LOG_NAME

@@ -69,7 +69,7 @@ def prune(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Remove the runs that were logged more than so many days ago. Decisions and what was learned stay."""
+    """Remove the runs that were logged too long ago. Decisions and what was learned stay."""
     from dataclasses import asdict
     from datetime import UTC, datetime, timedelta
 
