@@ -3,12 +3,13 @@
     python -m benchmarks.experiments [--streams N] [--seed N] [TABLE...]
 
 Streams go through the real fold. Each task's chance of success is logistic(N(0, 2.5^2) + shift), with the shift set
-so that a strategy has its stated rate.
+so that a strategy has its stated rate. `hard_cases` takes half of the streams, and `retrials` a fifth.
 """
 
 import argparse
 import time
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -61,26 +62,28 @@ class Stream:
 
     def fold(self, drawn: tuple[NDArray[Any], ...], until: str | None = None, **fields: Any) -> int | None:
         """How many of the runs it took to make a decision of this kind."""
-        first, place = self.runs, self.agent.place
-        runs = [
-            Run("agent", success, str(first + n), str(task) if self.repeats else None, "abcde"[arm], **fields)
-            for n, (task, arm, success) in enumerate(zip(*(column.tolist() for column in drawn), strict=True))
-        ]
-        for start in range(0, len(runs), BATCH):
-            self.agent.learn(batch := runs[start : start + BATCH])
+        place, rows = self.agent.place, zip(*(column.tolist() for column in drawn), strict=True)
+        while batch := [
+            Run("agent", success, str(number), str(task) if self.repeats else None, "abcde"[arm], **fields)
+            for number, (task, arm, success) in enumerate(islice(rows, BATCH), self.runs)
+        ]:
+            self.agent.learn(batch)
             self.runs += len(batch)
             for decision in self.agent.take_decisions():
                 if decision.kind == until:
                     self.last = decision
                     return decision.place - place
+                if decision.kind == "experiment_ended":
+                    return None
         return None
 
     def adjusted(self, drawn: tuple[NDArray[Any], ...]) -> NDArray[np.float64]:
         """Outcomes less the task model's predictions: what a peer would test if it were given that covariate."""
         tasks, outcomes = ((drawn[0] + 1) * self.repeats).astype(np.uint32), 1.0 * drawn[2]
         residuals = np.zeros(len(tasks))
-        for start in range(0, len(tasks), 25):
-            block = slice(start, start + 25)
+        start = 0
+        while start < len(tasks):
+            block = slice(start, start := start + max(20, start // 8))
             residuals[block] = outcomes[block] - self.model.predict(tasks[block])
             self.model.learn(tasks[block], outcomes[block])
         return residuals
@@ -106,13 +109,13 @@ def false_wins(seeds: list[list[int]]) -> Rows:
 def hard_cases(seeds: list[list[int]]) -> Rows:
     yield ["No challenger deserves to win", "Wins"]
     for case in scenarios.FALSE_WINS:
-        yield [case.__doc__.rstrip("."), share([case(_number(seed)) for seed in seeds])]
+        yield [case.__doc__.rstrip("."), share([case(_number(seed)) for seed in seeds[: len(seeds) // 2]])]
 
 
 def retrials(seeds: list[list[int]]) -> Rows:
     yield ["After 92% beat 70% and was applied", "Rolled back", "Returned", "Its share of the next 3,000 runs"]
     for name, worlds in scenarios.CHANGES.items():
-        loops = [scenarios.after_a_change(_number(seed), worlds) for seed in seeds]
+        loops = [scenarios.after_a_change(_number(seed), worlds) for seed in seeds[: len(seeds) // 5]]
         undone = [loop.decided("strategy_rolled_back") for loop in loops]
         returned = [loop.decided("strategy_applied")[1:] for loop in loops]
         served = np.mean([loop.served[-3_000:].count("b") / 3_000 for loop in loops])
