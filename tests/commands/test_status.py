@@ -137,8 +137,7 @@ def test_a_fallen_agent_comes_first_and_needs_a_person_until_it_is_accepted(stro
     assert "no open regression" in strop.call("regressions", "accept", "--agent", "z").err
 
 
-def test_a_store_that_lags_says_so(strop, monkeypatch):
-    strop.output("ingest", "--no-wait", strop.write([]))
-    monkeypatch.setattr("strop.app.core.session.Session.catch_up", lambda _: 12_000)
-    screen = strop.output("status")
-    assert "Not learned yet: 12,000 events" in screen and "No runs yet" not in screen
+def test_on_kafka_with_no_worker_status_says_that_the_store_lags(cluster):
+    cluster.output("ingest", "--no-wait", "--agent", "a", cluster.write(steady(120)))
+    screen = cluster.output("status")
+    assert "Not learned yet: 120 events" in screen and "No runs yet" not in screen

@@ -158,3 +158,14 @@ def test_a_wrong_setting_is_named_without_its_secret(settings, cause):
     with pytest.raises(StropError, match=cause) as error:
         destinations_in(settings)
     assert "hunter2" not in str(error.value)
+
+
+def test_on_kafka_what_was_decided_during_a_stop_is_sent(cluster, receiver):
+    with open_store() as store:
+        log(store, 1)
+        log(store, 1, agent="b")
+        started(store, receiver.webhook)
+        log(store, 2, agent="b")
+        started(store, receiver.webhook)
+        started(store, receiver.webhook)
+    assert receiver.seqs() == [2]

@@ -106,6 +106,7 @@ class Book:
         for lesson_id, lesson in self.lessons.items():
             if lesson_id not in recorded:
                 lesson.change(status="candidate", share=None, batch=None, retest=False)
+                lesson.reason = "the earlier rules did not make it, so it needs an approval"
                 self.touch(lesson)
         for lesson_id, (state, facts) in recorded.items():
             self._restore(self.lessons.setdefault(lesson_id, Lesson(state)), state, facts)
