@@ -12,6 +12,8 @@ from strop_schemas.rows.opportunities import Ranked
 # A strategy is in use if it had one of the slot's latest runs.
 IN_USE_RUNS = 1_000
 _LISTED_CONTEXTS = 64
+# With fewer runs a context value's ranking would say nothing, and each costs a fit.
+_FEWEST_CONTEXT_RUNS = 40
 
 # A key and a value. Both are empty for all contexts together.
 Context = tuple[str, str]
@@ -35,7 +37,8 @@ class Survey:
         for name, value, table in tables[:_LISTED_CONTEXTS]:
             # A value that every run has would only repeat the overall ranking.
             is_everywhere = all(table.get(it) and table[it].runs >= arm.runs for it, arm in traffic.arms.items())
-            if not is_everywhere and (ranking := Ranking(table)).names:
+            is_enough = sum(column.runs for column in table.values()) >= _FEWEST_CONTEXT_RUNS
+            if is_enough and not is_everywhere and (ranking := Ranking(table)).names:
                 self.tables[name, value], self.rankings[name, value] = table, ranking
 
     def in_use(self) -> list[str]:
