@@ -14,7 +14,8 @@ from strop.importers.table_header import HEADER_WITHIN_LINES, Header, find_heade
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
-from strop_schemas.redaction import REDACTED, is_secret_name
+from strop_schemas.redaction import is_secret_name
+from strop_schemas.redaction_rules import REDACTED
 
 
 def read_table(file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
