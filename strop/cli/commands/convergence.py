@@ -34,7 +34,7 @@ def compare(
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if B regressed beyond chance.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show which tasks a revision or strategy fixed and broke, and whether that is beyond chance."""
+    """Show which tasks a revision or strategy fixed and broke. It tests whether that is beyond chance."""
     from strop.app.factors import cross_factors
     from strop.app.revisions import compare_sides
     from strop.cli.revisions_output import print_comparison, print_factors

@@ -27,7 +27,7 @@ def list_(
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
-    """Tell flaky tests from broken ones, and show a live agent's pass rates."""
+    """Tell flaky tests from broken ones. For a live agent, show pass rates."""
     from strop.app.flaky import count_tests, list_flaky_tasks, list_pass_k, list_task_rates
 
     if context.invoked_subcommand:
