@@ -14,7 +14,6 @@ import msgspec
 
 from strop.app.core import Caller
 from strop.app.roles import Role as SenderRole
-from strop.app.traces import forget as forget
 from strop.importers.otlp.reading import Piece, Score, refusal
 from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, is_open, settle, without_stray_twins
 from strop_schemas.errors import StropError
