@@ -6,6 +6,7 @@ import re
 
 from typer.main import get_command
 
+from strop.app.core import operations
 from strop.cli.main import app
 from strop_schemas.events import EVENT_TYPES, Event
 from strop_schemas.policy import Policy
@@ -89,7 +90,24 @@ def events_page():
     return "\n\n".join(parts) + "\n"
 
 
-GENERATED = {DOCS / "commands.md": commands_page, DOCS / "events.md": events_page}
+def api_page():
+    rows = [
+        (
+            f"`/api/{name}`",
+            "acts" if it.is_action else "reads",
+            it.role,
+            " ".join(it.description.split("\n\n")[0].split()),
+        )
+        for name, it in operations().items()
+    ]
+    lead = (
+        "# Operations of the JSON API\n\n[HTTP API](http.md#ask-and-act) says how to call them, and a server's "
+        "`/docs` has their fields.\n`python -m tests.docs.generate` writes this page."
+    )
+    return f"{lead}\n\n{_table(('Route', 'It', 'Role', 'Gives or does'), rows)}\n"
+
+
+GENERATED = {DOCS / "commands.md": commands_page, DOCS / "events.md": events_page, DOCS / "api.md": api_page}
 
 if __name__ == "__main__":
     for page, write in GENERATED.items():

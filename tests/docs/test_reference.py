@@ -111,13 +111,19 @@ def test_every_decision_kind_is_documented():
 
 def test_every_environment_variable_is_documented():
     variables = {f"STROP_{field.name.upper()}" for field in fields(Settings)}
-    variables |= {text for text in _strings(_nodes_in("strop", "streams")) if re.fullmatch(r"STROP_[A-Z_]+", text)}
+    variables |= {
+        text for text in _strings(_nodes_in("strop", "streams", "schemas")) if re.fullmatch(r"STROP_[A-Z_]+", text)
+    }
     assert {name for name in named(REFERENCE["environment-variables"]) if name.startswith("STROP_")} == variables
 
 
 def test_every_route_is_documented():
     with open_store() as store:
         routes = create_app(store, True).openapi()["paths"].keys()
-    for page, paths in (("http.md", routes), ("dashboard.md", DASHBOARD_PAGES.keys())):
-        first_cells = " ".join(re.findall(r"(?m)^\| (.+?) \|", (DOCS / page).read_text("utf-8")))
-        assert not paths - set(re.findall(r"/[\w/]*", first_cells))
+    for pages, paths in (
+        (("http.md", "api.md", "openfeature.md"), routes),
+        (("dashboard.md",), DASHBOARD_PAGES.keys()),
+    ):
+        text = "".join((DOCS / page).read_text("utf-8") for page in pages)
+        documented = set(re.findall(r"/[\w/]*", " ".join(re.findall(r"(?m)^\| (.+?) \|", text))))
+        assert not {path.replace("{slot}", "SLOT") for path in paths} - documented

@@ -85,5 +85,5 @@ class Chat:
 def destinations_in(environment: Mapping[str, str]) -> list[Destination]:
     addresses = dict.fromkeys(environment.get("STROP_NOTIFY", "").split())
     found: list[Destination] = [Chat(address, number) for number, address in enumerate(addresses, 1)]
-    url, secret = (environment.get(f"STROP_WEBHOOK_{it}", "").strip() for it in ("URL", "SECRET"))
+    url, secret = (environment.get(it, "").strip() for it in ("STROP_WEBHOOK_URL", "STROP_WEBHOOK_SECRET"))
     return [*found, Webhook(url, secret)] if url else found
