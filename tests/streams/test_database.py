@@ -12,6 +12,7 @@ import pytest
 
 from strop_schemas.errors import Forbidden, StropError, Unreachable
 from strop_schemas.json_codec import parse_fields
+from strop_streams.audit.tables import compare_tables
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.user_sql import checked_query
 from strop_streams.settings import Settings
@@ -74,9 +75,12 @@ def test_a_config_xml_in_the_working_folder_is_not_loaded(tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).stdout == b'{"x":1}\n'
 
 
-def as_user(name):
-    url = os.environ["STROP_CLICKHOUSE"].replace("//", f"//{name}:{clickhouse_password()}@")
-    return closing(Database.server(replace(Settings.from_environment(), clickhouse=url)))
+def url_of(user):
+    return os.environ["STROP_CLICKHOUSE"].replace("//", f"//{user}:{clickhouse_password()}@")
+
+
+def as_user(user):
+    return closing(Database.server(replace(Settings.from_environment(), clickhouse=url_of(user))))
 
 
 @pytest.mark.parametrize("user", ["readonly_1", "readonly_2"])
@@ -87,6 +91,8 @@ def test_a_read_only_user_gets_the_same_answers(cluster, user):
     with open_store() as store, store.database() as database, as_user(user) as reader:
         assert reader.query_with_total(sql, text="größe/") == database.query_with_total(sql, text="größe/")
         assert user_sql(reader, "SELECT count() AS n FROM runs") == [{"n": 0}]
+        with open_store(replace(store.settings, clickhouse=url_of(user))) as read_only:
+            assert compare_tables(read_only) == []
         with pytest.raises(Forbidden, match="may only read"):
             reader.execute("TRUNCATE TABLE run_rows")
         if user == "readonly_1":
