@@ -8,13 +8,13 @@ import time
 from pathlib import Path
 
 import pytest
-from confluent_kafka.admin import AclBinding, AdminClient
+from confluent_kafka.admin import AclBinding
 
 from strop import Client
 from strop_schemas.errors import StropError
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
-from tests.support.cluster import answering, wait_until
+from tests.support.cluster import admin_client, answering, wait_until
 
 DOCS = Path(__file__).parents[2] / "docs/servers.md"
 START = {"type": "experiment_started", "agent": "a", "experiment": "e1", "baseline": "x", "strategies": ["x", "y"]}
@@ -26,7 +26,7 @@ def grant(settings, rights):
         AclBinding(kind, name, "LITERAL", f"User:{user}", "*", re.sub(r"\B(?=[A-Z])", "_", operation).upper(), "ALLOW")
         for user, kind, name, operation in rights
     ]
-    admin = AdminClient({"bootstrap.servers": settings.kafka})
+    admin = admin_client(settings)
     for future in admin.create_acls(bindings).values():
         future.result()
     time.sleep(0.5)  # The broker learns of them a moment after the controller.

@@ -34,8 +34,12 @@ def clickhouse_password():
     return STACK.get("STROP_TEST_CLICKHOUSE_PASSWORD") or pytest.skip("needs with-stack's own ClickHouse users")
 
 
+def admin_client(settings):
+    return AdminClient({"bootstrap.servers": settings.kafka, "log_level": 3})
+
+
 def administer(settings, method, *requests):
-    admin = AdminClient({"bootstrap.servers": settings.kafka})
+    admin = admin_client(settings)
     for future in getattr(admin, method)(list(requests)).values():
         future.result()
 
@@ -44,7 +48,7 @@ def set_on_topic(settings, topic, name, value):
     """Returns once the broker has the setting."""
     entry = ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
     administer(settings, "incremental_alter_configs", ConfigResource("topic", topic, incremental_configs=[entry]))
-    admin, resource = AdminClient({"bootstrap.servers": settings.kafka}), ConfigResource("topic", topic)
+    admin, resource = admin_client(settings), ConfigResource("topic", topic)
     wait_until(lambda: admin.describe_configs([resource])[resource].result()[name].value == value)
 
 

@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 def doctor(as_json: AsJson = False) -> None:
-    """Check connections, topics, versions and lag, and compare the tables with the log."""
+    """Check connections, topics, tables and lag."""
     from strop.app.doctor import check_store
 
     try:
