@@ -32,6 +32,8 @@ TOPICS: list[str] = _NAMES.tolist()
 SUCCESS = np.array([question[1] for question in _DATA["questions"]], float)
 COST = np.array([question[2] for question in _DATA["questions"]]) / 1e6
 USUAL_COST = COST[:, 0].mean()
+# Gradient descent learns small differences sooner from losses around zero.
+_CENTRE = SUCCESS.mean()
 
 # A row for each topic, and a column for each model.
 Chances = NDArray[np.float64]
@@ -109,12 +111,12 @@ class Thompson:
 
 
 class SquareCB:
-    """Vowpal Wabbit's, with its default settings and an interaction of topic and model."""
+    """Vowpal Wabbit's, with an interaction of topic and model, and the best of the few learning rates tried."""
 
     def __init__(self, exchange_rate: float, _: np.random.Generator) -> None:
         from vowpalwabbit import Workspace
 
-        self._rate, self._workspace = exchange_rate, Workspace("--cb_explore_adf --squarecb -q TM --quiet")
+        self._rate, self._workspace = exchange_rate, Workspace("--cb_explore_adf --squarecb -q TM -l 0.05 --quiet")
 
     def chances(self) -> Chances:
         return np.array([self._workspace.predict(self._example(topic)) for topic in range(len(TOPICS))])
@@ -122,7 +124,7 @@ class SquareCB:
     def learn(self, answers: list[Answer]) -> None:
         for topic, model, chance, success, cost in answers:
             lines = self._example(topic)
-            lines[1 + model] = f"0:{self._rate * cost / USUAL_COST - success}:{chance} {lines[1 + model]}"
+            lines[1 + model] = f"0:{self._rate * cost / USUAL_COST - success + _CENTRE}:{chance} {lines[1 + model]}"
             self._workspace.learn(lines)
 
     def _example(self, topic: int) -> list[str]:
