@@ -54,8 +54,7 @@ class RecentRuns(Struct):
 
     def rows_at(self, place: int) -> range:
         end = bisect_right(self.places, place)
-        first, least_start = max(0, end - WHOLE_RUNS), self.starts[end] - WHOLE_RUN_BYTES
-        return range(first if self.starts[first] >= least_start else bisect_left(self.starts, least_start), end)
+        return range(max(end - WHOLE_RUNS, bisect_left(self.starts, self.starts[end] - WHOLE_RUN_BYTES)), end)
 
     def get(self, run_place: int, place: int) -> Run | None:
         """The run with its marks and scores, if it is recent at `place`."""
@@ -80,5 +79,8 @@ class RecentRuns(Struct):
         return int(self.starts[-1] - self.starts[0]) + 70 * len(self.encoded) + 300 * len(self.scores)
 
     def _row_of(self, run_place: int, place: int) -> int | None:
-        row = bisect_left(self.places, run_place)
-        return row if row in self.rows_at(place) and self.places[row] == run_place else None
+        places, starts = self.places, self.starts
+        row = bisect_left(places, run_place)
+        end = bisect_right(places, place, row, min(len(places), row + 1 + place - run_place))
+        is_recent = row < end <= row + WHOLE_RUNS and starts[end] - starts[row] <= WHOLE_RUN_BYTES
+        return row if is_recent and places[row] == run_place else None
