@@ -1,5 +1,6 @@
 """Groups error text online. Equal wordings are one group; different ones merge on the evidence in `merging.py`."""
 
+from functools import lru_cache
 from operator import attrgetter
 
 from msgspec import Struct
@@ -7,7 +8,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from strop_processors.patterns.categories import categorise
 from strop_processors.patterns.merging import Affix, affixes_of, same_but_for_slots
-from strop_processors.patterns.reading import Reading, read
+from strop_processors.patterns.reading import Reading, Words, read
 from strop_processors.patterns.template import Template
 from strop_processors.patterns.tokens import collapsed, is_exception, opening_length
 
@@ -193,8 +194,14 @@ def _hash(text: str) -> int:
 
 def _index_keys(reading: Reading) -> tuple[str, int, list[tuple[int, Affix]]]:
     """A wording's category, bucket and affixes. Two statuses, origins, categories or exceptions never share any."""
-    words = reading.words
-    category = categorise(words, reading.status).name
-    kind = " ".join((reading.key.partition("\n")[2], category, *filter(is_exception, words)))
-    affixes = [(_hash(f"{kind}\n{name}"), affix) for name, affix in affixes_of(words, opening_length(reading.message))]
+    kind = reading.key.partition("\n")[2]
+    return _keys_of_wording(reading.words, reading.status, kind, opening_length(reading.message))
+
+
+@lru_cache(maxsize=1_024)
+def _keys_of_wording(words: Words, status: str, kind: str, opening: int) -> tuple[str, int, list[tuple[int, Affix]]]:
+    """A fleet's agents meet the same errors, and each must place them."""
+    category = categorise(words, status).name
+    kind = " ".join((kind, category, *filter(is_exception, words)))
+    affixes = [(_hash(f"{kind}\n{name}"), affix) for name, affix in affixes_of(words, opening)]
     return category, _hash(f"{kind}\n{len(words)} {words[0] if words else ''}"), affixes
