@@ -117,11 +117,11 @@ def test_the_tutorial_ends_with_the_agent_on_the_winner(reader):
 
 
 def test_the_example_learner_passes_its_tests_in_a_copy_of_the_source(reader, monkeypatch):
-    for folder in ("processors", "streams", "tests/support"):
+    for folder in ("processors", "streams", "schemas", "tests/support"):
         shutil.copytree(ROOT / folder, folder)
     for file in ("pyproject.toml", "tests/conftest.py"):
         shutil.copy(ROOT / file, file)
-    folders = [Path("processors").resolve(), Path("streams").resolve(), ROOT / "schemas", ROOT]
+    folders = [*(Path(folder).resolve() for folder in ("processors", "streams", "schemas")), ROOT]
     monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, folders)))
     reader.follow(CONTRIBUTING)
     assert "2 passed" in reader.printed[-1]
