@@ -19,7 +19,7 @@ import strop
 
 HOME = Path(".strop-demo")
 MOST_RUNS = 5_000
-ROUTED_RUNS = 60_000
+MOST_ROUTED_RUNS = 150_000
 STROP = [sys.executable, "-m", "strop"]
 
 
@@ -50,7 +50,8 @@ def learn_from_public_runs() -> None:
 
 def run_an_experiment() -> None:
     tell("A live agent reads dates. An experiment draws its parser at random, until one wins.")
-    show("policy", "set", "--agent", "date-reader", "--auto-apply")
+    print("Either takes microseconds, so the limit on how much slower a winner may be is raised.")
+    show("policy", "set", "--agent", "date-reader", "--auto-apply", "--max-duration-factor", "100")
     show("experiment", "start", "parsers", "iso-only", "lenient", "--agent", "date-reader")
     client, chance = strop.Client("date-reader", source="demo"), random.Random(1)
     tasks = make_tasks(60, chance)
@@ -65,6 +66,11 @@ def run_an_experiment() -> None:
     show("experiment", "show", "parsers", "--agent", "date-reader")
 
 
+def is_routed() -> bool:
+    query = "SELECT 1 FROM routes WHERE serving"
+    return bool(subprocess.run([*STROP, "sql", query, "--format", "jsonl"], capture_output=True, check=True).stdout)
+
+
 def learn_a_route() -> None:
     tell("Four models' real answers to exam questions (MMLU-Pro, Apache 2.0). The costs are estimates.")
     print(
@@ -76,7 +82,7 @@ def learn_a_route() -> None:
     show("experiment", "start", "cheaper", *models, "--goal", "cost", "--per", "topic", "--agent", "exam")
     client, chance = strop.Client("exam", source="demo"), random.Random(1)
     with learning():
-        for number in range(ROUTED_RUNS):
+        for number in range(1, MOST_ROUTED_RUNS):
             topic, is_right, millionths = chance.choice(data["questions"])
             with client.run(context={"topic": topic}) as run:
                 model = models.index(run.assign(models[0]).strategy)
@@ -84,7 +90,9 @@ def learn_a_route() -> None:
             if number % 200 == 0:
                 # Real runs take time, in which the agent hears of new decisions.
                 client.flush()
-                time.sleep(0.03)
+                time.sleep(0.02)
+            if number % 10_000 == 0 and is_routed():
+                break
         client.close()
     show("experiment", "show", "cheaper", "--agent", "exam")
 

@@ -17,8 +17,14 @@ _DECIDED = """
 _MISSPELT_SHOWN = 3
 
 
+@question(Role.reporter, reads_log=True)
+def get_time(session: Session, request: Request) -> int:
+    """Milliseconds since 1970, by the clock that stamps events as they are logged."""
+    return time.time_ns() // 10**6
+
+
 class GetIngestResults(Request):
-    seconds: float = Field(ge=0, le=10**8, description="How long ago the first event was sent.")
+    since_ms: int = Field(ge=0, le=10**13, description="What `get_time` gave before the first event was sent.")
     event_ids: list[Name] = Field([], description="Of the operator events, which the fold may have refused.")
     steered: Annotated[list[Name], Field(max_length=200)] = Field([], description="Agents that those events name.")
 
@@ -31,7 +37,7 @@ class IngestResults(Result):
 @question(Role.reporter)
 def get_ingest_results(session: Session, request: GetIngestResults) -> IngestResults:
     """The decisions and refusals that followed an import. Ask once its events are learned."""
-    decided = session.query(_DECIDED, since=round((time.time() - request.seconds) * 1000))
+    decided = session.query(_DECIDED, since=request.since_ms)
     refused = [row for row in session.store.refusals(request.event_ids) if session.caller.covers(row["agent"])]
     if request.steered:
         known = {row["agent"].lower(): row["agent"] for row in session.query("SELECT agent FROM agents WHERE runs > 0")}

@@ -1,6 +1,5 @@
 """Reads files into a store, and keeps count of what became of them."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from strop.app.ingests import get_ingest_results
+from strop.app.ingests import get_ingest_results, get_time
 from strop.connections.base import Connection
 from strop.importers.exports import checked_export, starts_an_export
 from strop.importers.folders import Found
@@ -90,7 +89,7 @@ class Ingestion(ExitStack):
         self._steering: dict[str, tuple[FileReport, bool]] = {}
         self._new_steering: set[str] = set()
         self._steered: set[str] = set()
-        self._started = time.monotonic()
+        self._started_ms = connection.call(get_time) if connection else 0
         self.report = IngestReport()
         self.restores: list[tuple[Restore, FileReport]] = []
 
@@ -194,8 +193,8 @@ class Ingestion(ExitStack):
                 restore.check(self._store)
             except StropError as error:
                 report.error = str(error)
-        seconds, ids, steered = time.monotonic() - self._started, list(self._steering), list(self._steered)
-        results = connection.call(get_ingest_results, seconds=seconds, event_ids=ids, steered=steered)
+        ids, steered = list(self._steering), list(self._steered)
+        results = connection.call(get_ingest_results, since_ms=self._started_ms, event_ids=ids, steered=steered)
         if self.report.new:
             self.report.decisions = results.decisions
         for event_id, cause in results.refusals.items():

@@ -16,6 +16,7 @@ FOR_ANY_TOKEN = {
     "get_brief",
     "get_ingest_results",
     "get_recommendation",
+    "get_time",
     "list_excuses",
     "wait_until_learned",
 }
@@ -58,6 +59,7 @@ def request_for(name, agent, server):
     }
     examples = {
         "agent": agent,
+        "agents": [agent],
         "run_id": f"{agent}-failed",
         "experiment": f"{agent}-trial",
         "proposal": f"{agent}-trial",
@@ -71,7 +73,7 @@ def request_for(name, agent, server):
         "text": f"{name} for {agent}.",
         "settings": {"auto_apply": True},
         "since": "start",
-        "seconds": 3600,
+        "since_ms": 0,
         "batch": 1,
         "query": "SELECT * FROM runs",
     }

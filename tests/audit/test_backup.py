@@ -46,7 +46,7 @@ def test_damage_is_neither_backed_up_nor_restored(learned, embedded_home, tmp_pa
 @pytest.mark.parametrize("command", [("restore",), ("ingest", "--operator")])
 def test_a_cut_export_stores_nothing(strop, lines, tmp_path, command):
     (packed := tmp_path / "cut.gz").write_bytes(gzip.compress(strop.write(lines).read_bytes())[:-500])
-    for path, words in ((strop.write(lines[:600]), "cut short"), (packed, "cannot be read")):
+    for path, words in ((strop.write(lines[:600]), "cut short"), (packed, "cut off or damaged")):
         result = strop.call(*command, path)
         assert (result.code, words in result.err + result.out) == (2, True)
     assert strop.sql(RUNS) == [{"n": 0}]

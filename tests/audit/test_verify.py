@@ -87,7 +87,7 @@ def test_an_edited_operator_event_is_named_exactly(strop, lines):
 
 
 def test_each_agent_in_doubt_is_named(strop, lines):
-    lines[index_of(lines, "run", 200, agent="agent-0")]["tokens"] = 1
+    lines[index_of(lines, "run", 5, agent="agent-0")]["tokens"] = 1
     lines[index_of(lines, "run", 5)]["tokens"] = 1
     assert {finding["agent"] for finding in verdict(strop, lines)["findings"]} == {AGENT, "agent-0"}
 

@@ -126,6 +126,24 @@ def test_a_table_is_shown_with_its_savings_and_is_the_next_baseline(strop):
     assert "still learning" in strop.output("experiment", "show", "f")
 
 
+@pytest.mark.parametrize("store", ["strop", pytest.param("cluster", marks=pytest.mark.kafka)])
+def test_a_learned_table_serves_and_replay_derives_it_again(store, request):
+    strop = request.getfixturevalue(store)
+    loop = Loop(AUTO_APPLY, started("large", "small", goal="cost", per=["topic"]))
+
+    def rates(context):
+        return {"large": 0.96, "small": 0.99 if context["topic"] == "chat" else 0.6}
+
+    topics = {"context": lambda: {"topic": loop.rng.choice(["chat", "law"])}}
+    loop.follow(5000, rates, 250, **topics, cost_usd=loop.priced(large=0.03, small=0.01))
+    if store == "cluster":
+        strop.start_worker()
+    strop.ingest(loop.events)
+    routes = strop.sql("SELECT context, strategy FROM routes WHERE serving ORDER BY route")
+    assert [tuple(row.values()) for row in routes] == [("topic is chat", "small"), ("otherwise", "large")]
+    assert strop.json("replay", "--verify")["verified"]
+
+
 def test_the_better_winner_comes_first_and_rows_say_what_serves_now(strop):
     strop.ingest([started("a", "b", "c"), *Trial().make(1500, {"a": 0.5, "b": 0.72, "c": 0.93})])
     better, lesser = strop.json("proposals")

@@ -23,7 +23,9 @@ def commands_on(server, address):
 def test_empty_pages_say_how_to_begin_and_their_commands_fill_them_from_any_folder(strop, tmp_path, monkeypatch):
     with serving() as server:
         for path in PAGES.keys() - {"/agent", "/experiment", "/pattern", "/decision", "/comparison"}:
-            assert found_in(server.get(path), r'class="empty">\s*<p><strong>(No[^t][^<]*)</strong></p>\s*<p>'), path
+            assert found_in(
+                server.get(path), r'class="empty">\s*<p><strong>(No(?!thing matches)[^<]*)</strong></p>\s*<p>'
+            ), path
         (elsewhere := tmp_path / "elsewhere").mkdir()
         monkeypatch.delenv("STROP_HOME")
         script = f'strop() {{ {shlex.quote(sys.executable)} -m strop "$@"; }}; ' + " && ".join(commands_on(server, "/"))

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from strop.server import decision_index
 from strop.server.decision_index import DecisionIndex
 from strop_schemas.decision import Decision
+from strop_schemas.redaction import hashed_key
 from tests.support.cluster import wait_until
 from tests.support.server import serving
 
@@ -95,4 +96,4 @@ def test_a_sticky_key_keeps_its_strategy(server):
     rounds = [[assigned(server, key=f"user {number}")["log"] for number in range(20)] for _ in range(2)]
     assert rounds[0] == rounds[1]
     assert {it["strategy"] for it in rounds[0]} == {"x", "y"}
-    assert rounds[0][0]["sticky_key"] == "user 0"
+    assert rounds[0][0]["sticky_key"] == hashed_key("user 0")

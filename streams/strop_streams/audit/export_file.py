@@ -148,7 +148,7 @@ class ExportedHistory(History):
                     first += block.count(b"\n")
         except _UNREADABLE as error:
             self.is_cut_off = True
-            self._damaged(first, f"the file cannot be read from about here: {error}")
+            self._damaged(first, f"the file is cut off or damaged from about here: {error}")
 
     def _read_early(self, number: int, line: bytes) -> bool:
         """Takes the line in, and says so, if it is a decision or one of the file's own."""

@@ -1,5 +1,6 @@
 """Compares the tables with the log that they were made from."""
 
+import json
 from collections.abc import Callable, Mapping
 
 from strop_schemas.audit import Finding
@@ -52,7 +53,9 @@ def compare_tables(
 def _damaged_files(database: Database) -> list[tuple[str | None, str]]:
     damaged = tables_with_broken_parts(database)
     for table in table_names():
-        if not all(row.get("is_passed", row.get("result")) for row in database.query(f"CHECK TABLE {table}")):
+        # As bytes, because the driver gives a read-only user no rows for this statement.
+        rows = map(json.loads, database.fetch(f"CHECK TABLE {table}", "JSONEachRow").splitlines())
+        if not all(row.get("is_passed", row.get("result")) for row in rows):
             damaged.append(table)
     return [(None, f"files of the table {table} are damaged") for table in dict.fromkeys(damaged)]
 
