@@ -67,7 +67,8 @@ class Eraser:
         return changed if len(changed) <= max(room, len(text)) else self._pseudonym(text)
 
     def _without_phrases(self, text: str, length: int) -> str:
-        parts, done = [], 0
+        parts: list[str] = []
+        done = 0
         for start, end in phrases_in(text, length):
             if start >= done and self._is_erased(text[start:end]):
                 parts += text[done:start], self._pseudonym(text[start:end])

@@ -29,8 +29,8 @@ class BatchRows:
             self._folded[events[0].agent].append((indexes, outcomes))
 
     def logged_at_ms(self, decision: Decision) -> int:
-        """It stands in for a timestamp that the decision's event lacked, so it must not depend on the batch."""
-        if self._has_one_time or decision.timestamp:
+        """When the decision's own event was logged, which does not depend on how batches are cut."""
+        if self._has_one_time:
             return self._batch.logged_at_ms[-1]
         if (agent := decision.agent) not in self._indexes:
             pairs = (pair for piece in self._folded.pop(agent, ()) for pair in zip(*piece, strict=True))

@@ -74,7 +74,7 @@ def predict(cells: Sequence[Cell], tallies: Sequence[Sequence[Tally]], as_ratios
 
 def _regression_variance(cells: Sequence[Cell], runs: Floats) -> Floats:
     """What a cell borrows is only as sure as that strategy's runs in all cells, and in those that share a level."""
-    variance = np.zeros(runs.shape) + 1 / (runs.sum(axis=0) + 1)
+    variance: Floats = np.zeros(runs.shape) + 1 / (runs.sum(axis=0) + 1)
     if len(cells[0]) > 1:
         for levels in np.array(cells).T:
             variance += 1 / ((levels[:, None] == levels) @ runs + _INTERACTION**-2)
