@@ -18,6 +18,7 @@ from tests.dashboard.scene import (
     served_scene,
     text_of,
 )
+from tests.support.trials import AUTO_APPLY, Loop, started
 
 pytestmark = pytest.mark.xdist_group("pages")
 
@@ -75,6 +76,23 @@ def test_convergence_lists_agents_once_there_are_several(server):
     send(server, [{"agent": "second", "revision": it, "task": task, "success": it == "second"} for it, task in runs])
     assert "second at second improving 2 Keep going" in text_of(server.get("/convergence"))
     assert "20 fixed" in text_of(server.get("/convergence?agent=second"))
+
+
+def test_a_learned_table_is_on_its_agent_its_experiments_and_each_of_their_decisions(server):
+    loop = Loop(AUTO_APPLY, started("large", "small", goal="cost", per=["topic"]))
+    topics = {"context": lambda: {"topic": loop.rng.choice(["chat", "law"])}}
+
+    def rates(context):
+        return {"large": 0.96, "small": 0.99 if context["topic"] == "chat" else 0.6}
+
+    loop.follow(5000, rates, 250, **topics, cost_usd=loop.priced(large=0.03, small=0.01))
+    send(server, [event | {"agent": "routed"} for event in loop.events])
+    for address in ("/agent?agent=routed", *(url("/experiment", agent="routed", name=it) for it in ("e", "e-table-1"))):
+        text = text_of(server.get(address))
+        assert "topic is chat small" in text and "for each 1,000 runs" in text, address
+    for row in server.sql("SELECT decision_id, kind FROM decisions WHERE agent = 'routed' LIMIT 1 BY kind"):
+        text = text_of(server.get(url("/decision", id=row["decision_id"])))
+        assert row["kind"] != "strategy_applied" or "topic is chat small" in text
 
 
 def test_pages_of_runs_neither_skip_nor_repeat(server):

@@ -24,7 +24,8 @@ _COUNTS = ("events", "decisions", "under_older_rules", "sealed", "not_made_yet",
 def verify_in_parallel(audit: Audit, until: Moment) -> tuple[Verification, dict[str, int]]:
     """As `verify`."""
     results = _in_shards(audit, partial(verify, until=until))
-    verdict = Verification(**{name: sum(getattr(it, name) for it, _ in results) for name in _COUNTS})
+    counts: dict[str, Any] = {name: sum(getattr(it, name) for it, _ in results) for name in _COUNTS}
+    verdict = Verification(**counts)
     for own, _ in results:
         verdict.findings += [finding for finding in own.findings if finding not in verdict.findings]
     verdict.verified, verdict.findings = not verdict.findings, verdict.findings[: 2 * MOST_FINDINGS]
