@@ -91,7 +91,7 @@ def learn_a_route() -> None:
                 # Real runs take time, in which the agent hears of new decisions.
                 client.flush()
                 time.sleep(0.02)
-            if number % 10_000 == 0 and is_routed():
+            if number % 5_000 == 0 and is_routed():
                 break
         client.close()
     show("experiment", "show", "cheaper", "--agent", "exam")

@@ -156,7 +156,7 @@ def test_an_export_that_was_cut_short_or_beheaded_is_a_finding(strop, lines, tmp
     path = tmp_path / "cut.jsonl.gz"
     path.write_bytes(gzip.compress(strop.write(lines).read_bytes())[:-500])
     result = strop.call("replay", "--verify", path)
-    assert (result.code, "cannot be read" in result.out) == (1, True)
+    assert (result.code, "cut off or damaged" in result.out) == (1, True)
 
 
 @pytest.mark.parametrize(("line_type", "skip"), [("decision", 2), ("run", 0), ("experiment_started", 0)])

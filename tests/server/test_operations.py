@@ -171,6 +171,6 @@ def test_traces_from_the_collectors_topic_become_runs(cluster, monkeypatch):
     assert producer.flush(60) == 0
     cluster.start_worker()
     with serving():
-        wait_until(lambda: len(cluster.sql("SELECT 1 FROM runs UNION ALL SELECT 1 FROM rejected_events")) >= 3)
+        wait_until(lambda: len(cluster.sql("SELECT 1 FROM runs UNION ALL SELECT 1 FROM rejected_events")) == 3)
     assert [row["tokens"] for row in cluster.sql("SELECT tokens FROM runs ORDER BY tokens")] == [110, None]
     assert f"{topic} 0:1" in cluster.sql("SELECT origin FROM rejected_events")[0]["origin"]

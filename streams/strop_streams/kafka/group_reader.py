@@ -25,6 +25,7 @@ def read_in_group(
         consumer = connection.start(lambda: AIOKafkaConsumer(*topics, **options, metadata_max_age_ms=10_000))
         while not stop.is_set():
             if fetched := connection.call(consumer.getmany(timeout_ms=500, max_records=_RECORDS_A_FETCH)):
-                records = [record for records in fetched.values() for record in records]
-                handle([(it.value or b"", f"{it.topic} {it.partition}:{it.offset}") for it in records])
+                # Once the worker's driver is loaded, a record does not name its own topic and partition.
+                records = [(source, record) for source, records in fetched.items() for record in records]
+                handle([(it.value or b"", f"{at.topic} {at.partition}:{it.offset}") for at, it in records])
                 connection.call(consumer.commit({it: records[-1].offset + 1 for it, records in fetched.items()}))
