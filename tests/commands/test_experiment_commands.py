@@ -158,3 +158,8 @@ def test_the_better_winner_comes_first_and_rows_say_what_serves_now(strop):
     strop.output("rollback", applied["decision_id"])
     assert shown() == ("b", "a", True, [1, 0, 0])
     assert "is not open" in strop.call("approve", better["proposal_id"]).err
+
+
+def test_spaces_around_a_condition_are_no_part_of_it(strop):
+    strop.output("experiment", "start", "e", "a", "b", "--agent", "a", "--where", "plan = team pro ")
+    assert strop.sql("SELECT confined_to FROM experiments") == [{"confined_to": "plan is team pro"}]

@@ -167,7 +167,7 @@ def _condition(pairs: list[str] | None) -> dict[str, list[str]]:
         key, equals, value = pair.partition("=")
         if not equals:
             raise StropError(f"--where takes KEY=VALUE: got {quoted(pair)}")
-        condition.setdefault(key, []).append(value)
+        condition.setdefault(key.strip(), []).append(value.strip())
     return condition
 
 
