@@ -6,6 +6,7 @@ from strop_schemas.spans.tracers.tracer import Attributes
 
 OK, ERROR = 1, 2
 
+_SIGNS_OF_FAILURE = frozenset(("cancellation", "error.type", "error.message"))
 # Frameworks raise these to wait for a person or to pass control on.
 _PAUSES = ("GraphInterrupt", "NodeInterrupt", "ParentCommand", "ApprovalRequired", "CallDeferred")
 # A reader that stops early, or a clean exit.
@@ -17,6 +18,8 @@ _PYTHON_SOURCE = re.compile(r"^(?: *\| )?+ {4}(?! *[|+]).*\n", re.MULTILINE)
 
 def outcome_of(status: int, message: str, attributes: Attributes, raised: Attributes | None) -> tuple[str | None, bool]:
     """The error if the span failed, and whether it paused instead. `raised` is its last exception event."""
+    if status != ERROR and raised is None and _SIGNS_OF_FAILURE.isdisjoint(attributes):
+        return None, False
     exception = raised or {}
     kind = str(exception.get("exception.type") or attributes.get("cancellation") or attributes.get("error.type") or "")
     has_escaped = raised is not None and str(raised.get("exception.escaped")).lower() != "false"

@@ -45,40 +45,49 @@ def from_the_top(steps: dict[str, Step]) -> tuple[list[Step], dict[str, str]]:
     if len(steps) == 1:
         return list(steps.values()), {}
     roots = [key for key, step in steps.items() if not step.parent]
+    only_root = roots[0] if len(roots) == 1 else None
     children: defaultdict[str | None, list[Step]] = defaultdict(list)
     for step in sorted(steps.values(), key=_in_time):
-        adopter = roots[0] if step.parent and len(roots) == 1 else None
-        children[step.parent if step.parent in steps else adopter].append(step)
-    order, above = children[None], {}
+        children[step.parent if step.parent in steps else only_root if step.parent else None].append(step)
+    order, above = children.pop(None, []), {}
     for step in order:
         for child in children.pop(step.key, ()):
             order.append(child)
             above[child.key] = step.key
     # The parents of any others form a loop, so each stands alone.
-    return order + [steps[key] for key in sorted(steps.keys() - {step.key for step in order})], above
+    for key in sorted(step.key for rest in children.values() for step in rest) if children else ():
+        order.append(steps[key])
+    return order, above
 
 
-def totals_of(order: list[Step], above: dict[str, str], runs: Collection[str] = ()) -> dict[str | None, Total]:
-    """The total of each span, and under None that of all. The spans in `runs` keep their failed steps to themselves."""
-    totals: dict[str | None, Total] = {}
-    children: defaultdict[str | None, list[Step]] = defaultdict(list)
-    repeats = {it.key for it, twin in twins(order) if above.get(it.key) == above.get(twin.key)}
-    for step in (*reversed(order), None):
-        total = Total()
-        for child in reversed(children.pop(step.key if step else None, ())):
-            if child.key not in repeats:
+def totals_of(order: list[Step], above: dict[str, str], runs: Collection[str] = ()) -> dict[str, Total]:
+    """The total of each span. The spans in `runs` keep their failed steps to themselves."""
+    totals: dict[str, Total] = {}
+    children: dict[str, list[Step]] = {}
+    repeats = {it.key for it, twin in twins(order) if above.get(it.key) == above.get(twin.key)} if above else ()
+    for step in reversed(order):
+        total = totals[step.key] = Total()
+        if step.key in children:
+            for child in reversed(children[step.key]):
                 _add(total, child, totals[child.key], child.key in runs)
-        if step is not None:
-            _add_own(total, step)
-            children[above.get(step.key)].append(step)
-        totals[step.key if step else None] = total
+        _add_own(total, step)
+        if step.key in above and step.key not in repeats:
+            children.setdefault(above[step.key], []).append(step)
     return totals
+
+
+def total_of_all(order: list[Step], above: dict[str, str]) -> Total:
+    """As if one more span lay above the topmost."""
+    return totals_of([Step("", ""), *order], {step.key: above.get(step.key, "") for step in order})[""]
 
 
 def twins(steps: Iterable[Step]) -> Iterator[tuple[Step, Step]]:
     """Each model call that a second instrumentor has also recorded, with that record, which encloses it in time."""
+    calls = [it for it in steps if it.role is Role.MODEL_CALL]
+    if len({it.recorder for it in calls}) < 2:
+        return
     alike: defaultdict[int | None, list[Step]] = defaultdict(list)
-    for call in sorted((it for it in steps if it.role is Role.MODEL_CALL), key=_in_time):
+    for call in sorted(calls, key=_in_time):
         tokens = (call.usage and call.usage.tokens) or None
         if tokens is None and call.error is None:
             continue

@@ -2,12 +2,13 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import msgspec
 
-from strop.importers.otlp.messages import Export
+from strop.importers.otlp.messages import Export, decode_json
 from strop.importers.otlp.reading import Piece, read_evaluations, read_spans, refusal
 from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, settle, without_stray_twins
 from strop_schemas.events import AnyEvent
@@ -27,10 +28,18 @@ def is_otlp(first_json_value: Any) -> bool:
     return _export_in(document) is not None
 
 
+def plain_export(raw: bytes) -> Export | None:
+    """The usual document, read several times quicker than as JSON values. None for any other."""
+    with suppress(ValueError, RecursionError):
+        if (export := decode_json(raw)).resource_spans or export.resource_logs:
+            return export
+    return None
+
+
 def read_otlp(
     documents: Iterable[Any], agent: str | None, origin: str, note: Callable[[str], object] | None = None
 ) -> Iterator[AnyEvent]:
-    """The runs, scores and rejections in a file, each with an id. `agent` is for spans that name none.
+    """The runs, scores and rejections in a file's exports or JSON values. `agent` is for spans that name none.
 
     A trace may be spread over the file in any order, so its events come at the end, or once `HELD_SPANS` are held.
     Traces that give no run are counted in a rejection, or to `note` if the file has given runs.
@@ -53,9 +62,8 @@ def _read(documents: Iterable[Any], agent: str | None, origin: str, runless: Run
     for number, document in enumerate(exports, 1):
         place = f"{origin}:{number}"
         try:
-            export = msgspec.convert(
-                _export_in(document) or (document if document == {} else None), Export, strict=False
-            )
+            is_export = isinstance(document, Export) or document == {}
+            export = msgspec.convert(document if is_export else _export_in(document), Export, strict=False)
         except msgspec.ValidationError as error:
             yield refusal("", "", f"{place} is not an OTLP export: {error}", place)
             continue

@@ -7,10 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from xxhash import xxh3_64_intdigest
 
 from strop.app.core import Caller
 from strop.app.roles import Role as SenderRole
@@ -36,23 +36,29 @@ _ORIGIN = "OTLP"
 _TRACES_A_SWEEP = 500
 _ENCODER = msgspec.json.Encoder()
 _DECODER: msgspec.json.Decoder[Piece] = msgspec.json.Decoder(Piece)
+# Trace ids are random, so an index of them on disk would have a page rewritten for every trace. It is kept in memory.
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
+PRAGMA temp_store = MEMORY;
 CREATE TABLE IF NOT EXISTS held (
-    trace_id TEXT PRIMARY KEY, seen_at REAL, size INTEGER, due_at REAL, waits INTEGER, decided TEXT, pieces BLOB
+    trace_id TEXT, hash INTEGER, row INTEGER PRIMARY KEY AUTOINCREMENT,
+    seen_at REAL, size INTEGER, due_at REAL, waits INTEGER, decided TEXT, pieces BLOB
 );
 CREATE INDEX IF NOT EXISTS held_by_age ON held (seen_at, size);
 CREATE INDEX IF NOT EXISTS held_by_due ON held (due_at) WHERE due_at IS NOT NULL;
+CREATE TEMP TABLE rows_by_hash (hash INTEGER PRIMARY KEY, row INTEGER);
 """
-_SELECT = "SELECT trace_id, seen_at, size, due_at, waits, decided, pieces FROM held"
+_WITH_HASH = "row IN (SELECT row FROM rows_by_hash WHERE hash IN (SELECT value FROM json_each(?)))"
+_FIRST_TO_EXCEED = "SELECT seen_at FROM (SELECT seen_at, sum(size) OVER (ORDER BY seen_at) AS spans FROM held) WHERE spans >= ? LIMIT 1"
 
 
-@dataclass(slots=True)
-class _Held:
+class _Held(msgspec.Struct, gc=False):
     """A row. `pieces` is JSON Lines, so that a span is added without reading the others."""
 
     trace_id: str
+    hash: int
+    row: int | None = None
     seen_at: float = 0
     size: int = 0
     # When to decide it as a whole. None once there is nothing left to decide.
@@ -93,6 +99,7 @@ class HeldTraces:
         self._path, self._append, self._clock = path, append, clock
         self._lock = threading.Lock()
         self._runless, self._runless_due = Runless(), 0.0
+        self._last_indexed_row = 0
         with self._using():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
@@ -108,16 +115,28 @@ class HeldTraces:
                     events.append(piece)
                 else:
                     traces[_key(piece)].append(piece)
-            found = self._rows("WHERE trace_id IN (SELECT value FROM json_each(?))", json.dumps(list(traces)))
-            known, changed, now = {held.trace_id: held for held in found}, [], self._clock()
+            # Another process may have added rows too.
+            (last_row,) = self._db.execute("SELECT max(row) FROM held").fetchone()
+            self._db.execute(
+                "REPLACE INTO rows_by_hash SELECT hash, row FROM held WHERE row > ?", (self._last_indexed_row,)
+            )
+            hashes = {key: _hash(key) for key in traces}
+            known = {held.trace_id: held for held in self._rows(_WITH_HASH, json.dumps(list(hashes.values())))}
+            changed, now = [], self._clock()
             for new in without_stray_twins(list(traces.values())):
-                changed.append(held := known.get(key := _key(new[0])) or _Held(key))
+                changed.append(held := known.get(key := _key(new[0])) or _Held(key, hashes[key]))
                 events += _add(held, new, now)
             self._save(changed)
+        self._last_indexed_row = last_row or 0
 
     def sweep(self) -> None:
         """Decide what has waited long enough, and forget the oldest traces."""
-        while self._sweep_some():
+        forget_until = self._clock() - KEPT_SECONDS
+        with self._using():
+            (excess,) = self._db.execute("SELECT total(size) - ? FROM held", (KEPT_SPANS,)).fetchone()
+            for (seen_at,) in self._db.execute(_FIRST_TO_EXCEED, (excess,)).fetchall() if excess > 0 else ():
+                forget_until = max(forget_until, seen_at)
+        while self._sweep_some(forget_until):
             pass
         if self._clock() >= self._runless_due:
             self._report_runless()
@@ -129,29 +148,23 @@ class HeldTraces:
             self._db.close()
 
     def _rows(self, condition: str, *values: object) -> list[_Held]:
-        return [_Held(*row) for row in self._db.execute(f"{_SELECT} {condition}", values)]
+        return [_Held(*row) for row in self._db.execute(f"SELECT * FROM held WHERE {condition}", values)]
 
     def _save(self, traces: list[_Held]) -> None:
-        rows = [(it.trace_id, it.seen_at, it.size, it.due_at, it.waits, it.decided, it.pieces) for it in traces]
-        self._db.executemany("REPLACE INTO held VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+        self._db.executemany(
+            "REPLACE INTO held VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(msgspec.structs.astuple, traces)
+        )
 
-    def _sweep_some(self) -> bool:
-        now = self._clock()
+    def _sweep_some(self, forget_until: float) -> bool:
         with self._logging() as events:
-            due = self._rows("WHERE due_at < ? LIMIT ?", now, _TRACES_A_SWEEP)
+            due = self._rows("due_at < ? LIMIT ?", self._clock(), _TRACES_A_SWEEP)
             events += (event for held in due for event in self._finish(held))
             self._save(due)
-            (excess,) = self._db.execute("SELECT total(size) - ? FROM held", (KEPT_SPANS,)).fetchone()
-            condition = "WHERE seen_at < ? ORDER BY seen_at LIMIT ?"
-            forgotten = []
-            for held in self._rows(condition, now + 1 if excess > 0 else now - KEPT_SECONDS, 10 * _TRACES_A_SWEEP):
-                if excess <= 0 and held.seen_at >= now - KEPT_SECONDS:
-                    break
-                events += self._finish(held) if held.due_at is not None else []
-                forgotten.append((held.trace_id,))
-                excess -= held.size
-            self._db.executemany("DELETE FROM held WHERE trace_id = ?", forgotten)
-        return len(due) + len(forgotten) >= _TRACES_A_SWEEP
+            old = self._rows("seen_at <= ? ORDER BY seen_at LIMIT ?", forget_until, 10 * _TRACES_A_SWEEP)
+            events += (event for held in old if held.due_at is not None for event in self._finish(held))
+            self._db.executemany("DELETE FROM held WHERE row = ?", [(held.row,) for held in old])
+            self._db.executemany("DELETE FROM rows_by_hash WHERE hash = ?", [(held.hash,) for held in old])
+        return len(due) + len(old) >= _TRACES_A_SWEEP
 
     def _finish(self, held: _Held) -> list[AnyEvent]:
         pieces = held.read()
@@ -178,7 +191,7 @@ class HeldTraces:
                 due_at = seen_at + WHOLE_AFTER_SECONDS if waits else None
                 # An erasure may have left it none.
                 if lines := _ENCODER.encode_lines([piece for piece, _ in pieces]):
-                    self._save([_Held(trace_id, seen_at, size, due_at, waits, decided, lines)])
+                    self._save([_Held(trace_id, _hash(trace_id), None, seen_at, size, due_at, waits, decided, lines)])
             self._db.execute("DROP TABLE pieces")
             self._db.execute("DROP TABLE traces")
 
@@ -204,6 +217,10 @@ class HeldTraces:
 def _key(piece: Piece) -> str:
     """Senders with different rights never share a trace."""
     return f"{piece.trace_id} {piece.allowed}" if piece.allowed else piece.trace_id
+
+
+def _hash(key: str) -> int:
+    return xxh3_64_intdigest(key.encode()) >> 1
 
 
 def _permitted(event: AnyEvent, sent: Piece) -> AnyEvent:

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 
 import msgspec
 from msgspec import Struct
@@ -11,7 +10,6 @@ from strop_schemas.spans.tracers import known_as
 from strop_schemas.spans.tracers.tracer import Attributes
 
 _SCALARS = ("string_value", "int_value", "double_value", "bool_value")
-_HEX = re.compile(r"[0-9a-fA-F]*")
 
 
 class _Message(Struct, rename="camel", gc=False):
@@ -120,8 +118,12 @@ def attributes_of(holder: Resource | Span | SpanEvent | LogRecord | None) -> Att
     """Those that Strop reads, under the names that it knows them by."""
     attributes = {}
     for pair in (holder and holder.attributes) or ():
-        if (name := known_as(pair.key)) and (value := pair.value) and (kind := value.WhichOneof("value")) in _SCALARS:
-            attributes[name] = getattr(value, kind or "")
+        if (name := known_as(pair.key)) and (value := pair.value):
+            # Most are text, and asking for the kind costs more than reading the value.
+            if text := value.string_value:
+                attributes[name] = text
+            elif (kind := value.WhichOneof("value")) and kind in _SCALARS:
+                attributes[name] = getattr(value, kind)
     return attributes
 
 
@@ -135,7 +137,8 @@ def hex_id(value: str | bytes | None, size: int) -> str:
     """
     if isinstance(value, str):
         try:
-            value = bytes.fromhex(value.zfill(2 * size)) if _HEX.fullmatch(value) else base64.b64decode(value)
+            # Base64 pads both sizes.
+            value = base64.b64decode(value) if "=" in value else bytes.fromhex(value.zfill(2 * size))
         except ValueError:
             return ""
     return value.hex() if value and len(value) == size and any(value) else ""

@@ -88,6 +88,7 @@ def read_spans(export: Export, agent: str | None, origin: str) -> list[Piece | R
             library = scope.scope.name if scope.scope else ""
             for span in scope.spans or ():
                 reader.read(span, library)
+        reader.finish()
     _redact([piece for piece in pieces if isinstance(piece, Step)])
     return pieces
 
@@ -110,6 +111,9 @@ class _SpanReader:
 
     def __init__(self, resource: Attributes, agent: str | None, origin: str, pieces: list[Piece | Rejection]) -> None:
         self._resource, self._agent, self._origin, self._pieces = resource, agent, origin, pieces
+        # Spans that are a run only in a trace with no agent span, and the traces that are known to have one.
+        self._stand_ins: list[tuple[Step, Attributes, str, bool]] = []
+        self._with_agent_span: set[str] = set()
         service = str(resource.get("service.name", ""))
         self._unnamed_agent = agent or (None if service.startswith("unknown_service") else service)
 
@@ -121,8 +125,9 @@ class _SpanReader:
         step = Step(trace_id, span_id, hex_id(span.parent_span_id, 8), is_entry=bool(span.flags & _REMOTE_PARENT))
         start, end = span.start_time_unix_nano, span.end_time_unix_nano
         step.start, step.end = start if 0 < start < 2**63 else 0, end if 0 < end < 2**63 else 0
-        own, raised, flags = attributes_of(span), None, {}
-        describe(step, own, span.name, library)
+        name, own, raised = span.name, attributes_of(span), None
+        describe(step, own, name, library)
+        flags: Attributes = {}
         for event in span.events or ():
             if event.name == "exception":
                 raised = attributes_of(event)
@@ -134,14 +139,27 @@ class _SpanReader:
         status = span.status
         code, message = (_STATUSES.get(status.code, 0), status.message or "") if status else (0, "")
         step.error, is_paused = outcome_of(code, message, own, raised)
-        # A trace with no agent span still gives a run, made from its root or a model call.
         if not step.in_client_run and (step.role >= Role.MODEL_CALL or not step.parent):
-            step.is_network_call = step.role is Role.RUN and span.kind in _OVER_THE_NETWORK
-            try:
-                step.run = self._run(step, self._resource | flags | own, span.name, is_paused)
-            except BadEvent as error:
-                self._pieces.append(refusal(trace_id, span_id, error, self._origin))
+            if step.role < Role.CHAIN:
+                self._stand_ins.append((step, flags | own, name, is_paused))
+            else:
+                step.is_network_call = step.role is Role.RUN and span.kind in _OVER_THE_NETWORK
+                self._add_run(step, flags | own, name, is_paused)
+                if step.run and step.role is not Role.CHAIN:
+                    self._with_agent_span.add(trace_id)
         self._pieces.append(step)
+
+    def finish(self) -> None:
+        """A trace with no agent span still gives a run, made from its root or a model call."""
+        for step, attributes, name, is_paused in self._stand_ins:
+            if step.trace_id not in self._with_agent_span:
+                self._add_run(step, attributes, name, is_paused)
+
+    def _add_run(self, step: Step, own: Attributes, name: str, is_paused: bool) -> None:
+        try:
+            step.run = self._run(step, self._resource | own, name, is_paused)
+        except BadEvent as error:
+            self._pieces.append(refusal(step.trace_id, step.key, error, self._origin))
 
     def _run(self, step: Step, attributes: Attributes, name: str, is_paused: bool) -> Run:
         get = attributes.get

@@ -13,7 +13,7 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.corrections import RunScored
 from strop_schemas.run import Run
 from strop_schemas.spans.step import Role, Step
-from strop_schemas.spans.totals import from_the_top, totals_of, twins
+from strop_schemas.spans.totals import Total, from_the_top, total_of_all, totals_of, twins
 
 # The key of a piece that is now decided, and its events. With no key, a first answer for a piece that stays open.
 Verdict = tuple[str | None, Sequence[AnyEvent]]
@@ -117,18 +117,20 @@ class _Trace:
 
     def runs(self) -> Iterator[Verdict]:
         runs: dict[str, Run] = {}
+        has_client_run = False
         for step in self._order:
+            has_client_run |= bool(step.in_client_run or step.around_client_run)
+            if step.in_client_run:
+                self._owners[step.key] = step.in_client_run
             if step.run is None or step.role < Role.CHAIN:
                 continue
             if step.role is Role.CHAIN and step.key in self._enclosed:
                 yield step.key, ()
             elif step.role is not Role.CHAIN or step.key in self._rooted:
                 runs[step.key] = step.run
-        clients = {step.key: owner for step in self._order if (owner := step.in_client_run)}
-        self._owners |= clients
         if runs:
-            totals = totals_of(self._order, self._above, runs.keys() | clients.keys())
-            repeats = self._repeats(runs, {key for key in runs if totals[key].calls_model})
+            totals = totals_of(self._order, self._above, runs | self._owners)
+            repeats = self._repeats(runs, totals) if len(runs) > 1 or has_client_run else {}
             for key, run in runs.items():
                 self._owners[key] = repeats.get(key) or (run.agent, run.run_id)
                 if key not in repeats:
@@ -148,10 +150,8 @@ class _Trace:
         owners = {*self._owners.values(), *filter(None, map(_client_run, self._order))}
         return owners.pop() if key in self._rooted and len(owners) == 1 else None
 
-    def _repeats(self, runs: dict[str, Run], calling_models: set[str]) -> dict[str, Owner]:
+    def _repeats(self, runs: dict[str, Run], totals: dict[str, Total]) -> dict[str, Owner]:
         """The spans that are another view of a run, and that run. The inner one stands, since it ends first."""
-        if len(self.steps) == 1 and not self._order[0].around_client_run:
-            return {}
         repeats: dict[str, Owner] = {}
         own_reports = {_story(run): run for key, run in runs.items() if not self.steps[key].is_network_call}
         inside: defaultdict[str | None, list[_Inner]] = defaultdict(list)
@@ -163,7 +163,7 @@ class _Trace:
                 if step.is_network_call and (own := own_reports.get(_story(run))):
                     # A caller's or a gateway's view of a run that the agent reports itself.
                     repeats[step.key] = own.agent, own.run_id
-                elif inner and _only_wraps(step, run, inner, step.key in calling_models):
+                elif inner and _only_wraps(step, run, inner, totals[step.key].calls_model):
                     repeats[step.key] = inner[0].owner
                 else:
                     inner = [_Inner((run.agent, run.run_id), run.success)]
@@ -188,7 +188,8 @@ class _Trace:
             run.run_id = run_id_of(first.trace_id, self._order[0].parent)
         if run.success or root is None:
             run.success, run.error = last.run.success, last.run.error
-        totals_of(self._order, self._above)[root.key if root else None].add_to(run)
+        total = totals_of(self._order, self._above)[root.key] if root else total_of_all(self._order, self._above)
+        total.add_to(run)
         return run
 
 
