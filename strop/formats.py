@@ -1,9 +1,11 @@
-"""How numbers read, in the terminal and on the dashboard."""
+"""How numbers and names read, in the terminal and on the dashboard."""
 
 import re
 from collections.abc import Sequence
 from math import floor, log10
 from typing import Any
+
+from strop_schemas.errors import StropError
 
 # Of a view, as JSON values.
 Row = dict[str, Any]
@@ -20,6 +22,19 @@ def printable(text: object) -> str:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
+
+
+def ramp_of(percentages: str) -> list[float]:
+    """The shares in what a person typed, such as "5, 25%, 50"."""
+    try:
+        shares = [round(float(it) / 100, 6) for it in percentages.replace(",", " ").replace("%", " ").split()]
+    except ValueError:
+        shares = []
+    # Applying the winner is what gives it all runs.
+    shares = shares[:-1] if shares[1:] and shares[-1] == 1 else shares
+    if not shares or shares != sorted(set(shares)) or not all(0.001 <= share <= 0.99 for share in shares):
+        raise StropError(f"a ramp is rising percentages from 0.1 to 99, such as 5,25,50, not {quoted(percentages)}")
+    return shares
 
 
 def duration(milliseconds: float | None) -> str:

@@ -15,9 +15,19 @@ def has_value(context: Mapping[str, str] | None, key: str, logged_value: str) ->
 
 
 def context_of(pairs: Iterable[str]) -> dict[str, str]:
-    context = {}
-    for pair in pairs:
-        key, equals, context[key] = pair.partition("=")
-        if not (key and equals):
-            raise StropError(f"a context is given as KEY=VALUE, not {pair[:100]!r}")
-    return context
+    return dict(map(_key_and_value, pairs))
+
+
+def condition_of(pairs: Iterable[str]) -> dict[str, list[str]]:
+    """The values that each key may have. A key is repeated for each."""
+    condition: dict[str, list[str]] = {}
+    for key, value in map(_key_and_value, pairs):
+        condition.setdefault(key, []).append(value)
+    return condition
+
+
+def _key_and_value(pair: str) -> tuple[str, str]:
+    key, equals, value = map(str.strip, pair.partition("="))
+    if not (key and equals):
+        raise StropError(f"a context is given as KEY=VALUE, not {pair[:100]!r}")
+    return key, value

@@ -1,7 +1,7 @@
 """For commands that work on the store's own files or servers, or on an export."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast
 
@@ -10,7 +10,6 @@ import typer
 from strop.cli.calling import call
 from strop.cli.terminal import progress
 from strop.connections.opening import server_url
-from strop_schemas.errors import NotFound
 
 if TYPE_CHECKING:
     from strop.app.core import Operation
@@ -26,13 +25,12 @@ ExportFile = Annotated[
 
 def existing_settings() -> "Settings":
     """For a command whose answer on an empty store, such as an empty backup, would mislead."""
-    from strop.connections.local import is_absent
+    from strop.connections.local import is_absent, no_store
     from strop_streams.settings import Settings
 
     settings = Settings.from_environment()
     if is_absent(settings):
-        advice = "`strop ingest FILE` starts one, and STROP_HOME names another folder"
-        raise NotFound(f"there is no store in {settings.home} yet: {advice}")
+        raise no_store(settings.home)
     return settings
 
 
@@ -51,8 +49,6 @@ def auditors_log() -> Iterator["Log | None"]:
 
 def replayed(operation: "Operation[Any, Out]", export: Path | None, **fields: Any) -> Out:
     """Put a question of `strop.app.audit` to an export if one is given, and otherwise to the store."""
-    from contextlib import nullcontext
-
     with nullcontext() if export else auditors_log() as log:
         if not (export or log):
             return call(operation, **fields)

@@ -1,18 +1,16 @@
-"""The `strop` command. Each module of `strop.cli.commands` adds its own `app`."""
+"""The `strop` command."""
 
 import atexit
 import gc
 import io
 import logging
-import pkgutil
 import sys
-from importlib import import_module
+import threading
 from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from strop.cli import commands
 from strop.cli.root_command import RootCommand
 from strop.cli.terminal import until_output_closes, warn
 from strop.connections.opening import server_url
@@ -27,8 +25,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in pkgutil.iter_modules(commands.__path__):
-    app.add_typer(import_module(f"{commands.__name__}.{_module.name}").app)
 
 
 def _print_version(wanted: bool) -> None:
@@ -50,8 +46,8 @@ def is_light_install() -> bool:
     return find_spec("strop_processors") is None
 
 
-def tune_collector() -> None:
-    """A batch is many small objects and no cycles. Collecting every 700 objects would cost more than the fold."""
+def _tune_collector() -> None:
+    # A batch is many small objects and no cycles. Collecting every 700 objects would cost more than the fold.
     gc.set_threshold(200_000)
     # Nor is it worth freeing every agent one object at a time as the process ends.
     atexit.register(gc.freeze)
@@ -59,7 +55,7 @@ def tune_collector() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits 0 on success, 1 for a finding, and 2 for a wrong call or something that could not be read or reached."""
-    tune_collector()
+    _tune_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal or a pipe may be ASCII, or one of Windows' code pages.
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -71,6 +67,9 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="strop")
         finally:
+            if threading.active_count() == 1:
+                # The store is closed. Freezing before chDB's exit hook spares it a search of every object.
+                atexit.register(gc.freeze)
             with until_output_closes():
                 sys.stdout.flush()
     except ModuleNotFoundError as error:

@@ -2,17 +2,20 @@
 
 import errno
 import os
+import pkgutil
+from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 import typer
 from typer.core import TyperGroup
 
+from strop.cli import commands as command_modules
+from strop.cli.stopping import INTERRUPTED
 from strop.cli.terminal import until_output_closes, warn
 from strop.connections.opening import server_url
 from strop.formats import quoted
 from strop_schemas.errors import StropError
-
-INTERRUPTED = 130
 
 SECTIONS = {
     "Start here": ("ingest", "status", "serve", "sql", "mcp"),
@@ -26,10 +29,23 @@ SECTIONS = {
 LOCAL_ONLY = ("worker", "backup", "restore", "rebuild", "prune", "token", "keys")
 
 
+_MODULES = [module.name for module in pkgutil.iter_modules(command_modules.__path__)]
+
+
 class RootCommand(TyperGroup):
+    """Its commands are those of each module's `app` in `strop.cli.commands`. They load when they are asked for."""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        _summarise(self)
+        del self.commands
+
+    @cached_property
+    def commands(self) -> dict[str, Any]:  # type: ignore[override]
+        return {name: command for module in _MODULES for name, command in _commands_in(module).items()}
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        """Most commands have the name of their module, so the others need not load."""
+        return (cmd_name in _MODULES and _commands_in(cmd_name).get(cmd_name)) or self.commands.get(cmd_name)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         placed = {name for names in SECTIONS.values() for name in names}
@@ -63,6 +79,14 @@ class RootCommand(TyperGroup):
         except BrokenPipeError:
             # Not standard output, which `terminal` looks after. Typer would exit 1, as for a finding, and say nothing.
             raise StropError(os.strerror(errno.EPIPE)) from None
+
+
+def _commands_in(module: str) -> dict[str, Any]:
+    parent = typer.Typer(pretty_exceptions_enable=False, rich_markup_mode=None)
+    parent.add_typer(import_module(f"{command_modules.__name__}.{module}").app)
+    group = typer.main.get_group(parent)
+    _summarise(group)
+    return dict(group.commands)
 
 
 def _summarise(group: TyperGroup) -> None:

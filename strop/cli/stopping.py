@@ -5,6 +5,9 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+# The exit status, as a shell gives it.
+INTERRUPTED = 130
+
 
 @contextmanager
 def stopped_by_signals(

@@ -70,7 +70,8 @@ class Destination:
     def connector(self) -> Callable[[], Link]:
         """Loads the transport and checks its settings, without connecting. Raises StropError."""
         if self.url:
-            from strop.client.http_link import HttpLink, check_address
+            from strop.client.http_link import HttpLink
+            from strop.http_client import check_address
 
             check_address(self.url, self.token)
             return partial(HttpLink, self.url, self.token)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from strop_schemas.contexts import context_of as context_of
 from strop_schemas.recommendations import Advice, advice_of
 
 if TYPE_CHECKING:

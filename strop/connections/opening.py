@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from strop_streams.optional_imports import as_if_not_installed
+
 if TYPE_CHECKING:
     from strop.connections.base import Connection
 
@@ -14,7 +16,9 @@ def server_url() -> str | None:
 
 def connect(on_notice: Callable[[str], None]) -> "Connection":
     if url := server_url():
-        from strop.connections.remote import RemoteConnection
+        # That is httpx's own command line, with Rich and Pygments.
+        with as_if_not_installed("httpx._main"):
+            from strop.connections.remote import RemoteConnection
 
         return RemoteConnection(url, os.environ.get("STROP_TOKEN", "").strip() or None, on_notice)
     from strop.connections.local import LocalConnection

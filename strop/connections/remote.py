@@ -5,19 +5,20 @@ import json
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import httpx
 from pydantic import ValidationError
 
 from strop.app.core import Action, Answer, Operation
 from strop.app.events import wait_until_learned
-from strop.client.http_link import LINES_HEADERS, check_address, error_in
 from strop.connections.base import Connection, EventSink, In, Out
+from strop.http_client import LINES_HEADERS, check_address, error_in, open_http
 from strop_schemas.errors import StropError, Unreachable
-from strop_schemas.events import AnyEvent
 from strop_schemas.fields import cause_of
-from strop_schemas.json_codec import encode_lines
+
+if TYPE_CHECKING:
+    from strop_schemas.events import AnyEvent
 
 PREFIX = "/api"
 # A stream has no envelope, so its notices come as a JSON list in this header.
@@ -37,8 +38,7 @@ class RemoteConnection(Connection):
         super().__init__(on_notice)
         check_address(url, token)
         self._url = url
-        headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._http = self.enter_context(httpx.Client(base_url=url, headers=headers, timeout=_TIMEOUT))
+        self._http = self.enter_context(open_http(url, token, _TIMEOUT))
 
     def answer(self, operation: Operation[In, Out], request: In) -> Answer[Out]:
         if isinstance(request, Action) and not request.idempotency_key:
@@ -59,10 +59,12 @@ class RemoteConnection(Connection):
     def events(self) -> EventSink:
         return self
 
-    def pack(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+    def pack(self, events: "Sequence[AnyEvent]") -> "Sequence[AnyEvent]":
         return list(events)
 
-    def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+    def append_new(self, events: "Sequence[AnyEvent]") -> "Sequence[AnyEvent]":
+        from strop_schemas.json_codec import encode_lines  # The models of all events, which a question does without.
+
         events = list(events)
         lines = encode_lines(events) if len(events) <= _EVENTS_A_POST else None
         if lines is None or (len(lines) > _BYTES_A_POST and len(events) > 1):

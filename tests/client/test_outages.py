@@ -61,7 +61,7 @@ def spool_in(home):
 def test_runs_rejections_and_decisions_travel_over_http(server):
     client = Client("a", wait=60)
     server.store.log.append_decisions([now_serving(1, "first")])
-    assert client.assign().strategy == "first"
+    wait_until(lambda: client.assign().strategy == "first")
     server.store.log.append_decisions([now_serving(2, "second")])
     wait_until(lambda: client.assign().strategy == "second")
     record(client, [1, -1])

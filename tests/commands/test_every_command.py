@@ -22,6 +22,18 @@ def test_the_help_places_every_command_and_describes_it_whole_on_one_line(strop)
         assert command.help.startswith(command.short_help)
 
 
+def test_a_command_loads_only_what_it_uses(strop):
+    def loaded(*arguments, **variables):
+        script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import strop.__main__"
+        command = [sys.executable, "-c", script, *arguments]
+        return set(subprocess.run(command, env=os.environ | variables, capture_output=True, text=True).stdout.split())
+
+    strop.ingest([RUN])
+    local, remote = loaded("status"), loaded("status", STROP_URL="nowhere")
+    assert "chdb" in local and not local & {"river", "pyarrow", "numpy", "strop.cli.commands.ingest"}
+    assert "httpx" in remote and not remote & {"rich", "strop.client", "strop_streams.store"}
+
+
 def test_reading_creates_no_store(strop, embedded_home):
     for call in (["status"], ["sql", "SELECT count() FROM runs"], ["doctor"]):
         result = strop.call(*call)

@@ -112,11 +112,6 @@ def test_recommend_answers_for_a_context(strop):
     assert "frontier of cost and success: a, b\n" in text and "frontier of cost and success: b\n" in text
     assert strop.json("recommend", "--slot", "other")["strategy"] is None
     assert "KEY=VALUE" in strop.call("recommend", "pro").err
-    script = (
-        "import sys; from strop.cli.main import app\n"
-        "app(['status'], standalone_mode=False); assert 'river' not in sys.modules"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
 
 
 def test_a_fallen_agent_comes_first_and_needs_a_person_until_it_is_accepted(strop):

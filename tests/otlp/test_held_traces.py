@@ -60,6 +60,18 @@ def test_spans_one_a_request_with_restarts_and_resends_give_the_files_run(receiv
     assert [(run.run_id, run.tokens) for run in receiver.events] == [(run_id(2), 330)]
 
 
+def test_two_servers_on_one_file_see_each_others_spans(receiver):
+    other = Receiver(receiver.path)
+    for trace in (TRACE, OTHER_TRACE):
+        receiver.post(export(span(2, 1, usage(100, 10), trace)))
+        other.post(export(span(3, 1, usage(200, 20), trace)))
+        receiver.post(export(span(1, None, AGENT, trace)))
+        # Emptied, the table must not number its rows from the start again.
+        other.pass_time(KEPT_SECONDS)
+    other.traces.close()
+    assert [run.tokens for run in receiver.events] == [330, 330]
+
+
 def test_a_request_that_failed_leaves_nothing_behind_so_its_resend_counts(receiver):
     receiver.post(export(span(2, 1, usage(100, 10))))
     receiver.is_away = True

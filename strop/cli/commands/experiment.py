@@ -8,7 +8,8 @@ import typer
 from strop.cli.calling import call, call_all, print_decisions
 from strop.cli.commands import AgentFilter, AgentName, AsJson, Note
 from strop.cli.terminal import print_json, say
-from strop.formats import one_line, quoted
+from strop.formats import one_line, quoted, ramp_of
+from strop_schemas.contexts import condition_of
 from strop_schemas.errors import BadEvent, StropError
 
 app = typer.Typer()
@@ -78,13 +79,13 @@ def start(
         configs=_by_strategy("--config", config),
         goal=goal,
         weights=_by_strategy("--weight", weight),
-        ramp=_shares(ramp),
+        ramp=None if ramp is None else ramp_of(ramp),
         allocation="adaptive" if adaptive else "fixed",
         sticky=sticky,
         outcome="score" if by_score else "success",
         score_name=score,
         limits=limit,
-        where=_condition(where),
+        where=condition_of(where or ()),
         per=per,
         tables=_by_strategy("--table", table),
         min_sample=min_sample,
@@ -135,7 +136,7 @@ def set_shares(
     """Change the shares of a live experiment, to a fixed split or to a new ramp."""
     from strop.app.experiments import set_experiment
 
-    shares = {"weights": _by_strategy("--weight", weight), "ramp": _shares(ramp)}
+    shares = {"weights": _by_strategy("--weight", weight), "ramp": None if ramp is None else ramp_of(ramp)}
     print_decisions(call(set_experiment, experiment=name, agent=agent, note=note, **shares), as_json)
 
 
@@ -145,30 +146,6 @@ def stop(name: Name, agent: AgentFilter = None, note: Note = None, as_json: AsJs
     from strop.app.experiments import stop_experiment
 
     print_decisions(call(stop_experiment, experiment=name, agent=agent, note=note), as_json)
-
-
-def _shares(percents: str | None) -> list[float] | None:
-    if percents is None:
-        return None
-    try:
-        shares = [round(float(it.strip().removesuffix("%")) / 100, 6) for it in percents.split(",")]
-    except ValueError:
-        shares = []
-    # Applying the winner is what gives it all runs.
-    shares = shares[:-1] if shares[1:] and shares[-1] == 1 else shares
-    if not shares or not all(0.001 <= share <= 0.99 for share in shares):
-        raise StropError(f"--ramp takes rising percentages from 0.1 to 99, such as 5,25,50: got {quoted(percents)}")
-    return shares
-
-
-def _condition(pairs: list[str] | None) -> dict[str, list[str]]:
-    condition: dict[str, list[str]] = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition("=")
-        if not equals:
-            raise StropError(f"--where takes KEY=VALUE: got {quoted(pair)}")
-        condition.setdefault(key.strip(), []).append(value.strip())
-    return condition
 
 
 def _by_strategy(option: str, pairs: list[str] | None) -> dict[str, Any] | None:

@@ -11,8 +11,7 @@ import typer
 
 from strop.cli.calling import connected
 from strop.cli.commands import AsJson
-from strop.cli.root_command import INTERRUPTED
-from strop.cli.stopping import stopped_by_signals
+from strop.cli.stopping import INTERRUPTED, stopped_by_signals
 from strop.cli.terminal import print_json, print_table, progress, say, warn
 from strop.formats import counted, duration, percent
 from strop_schemas.errors import StropError

@@ -50,7 +50,9 @@ CREATE INDEX IF NOT EXISTS held_by_due ON held (due_at) WHERE due_at IS NOT NULL
 CREATE TEMP TABLE rows_by_hash (hash INTEGER PRIMARY KEY, row INTEGER);
 """
 _WITH_HASH = "row IN (SELECT row FROM rows_by_hash WHERE hash IN (SELECT value FROM json_each(?)))"
-_FIRST_TO_EXCEED = "SELECT seen_at FROM (SELECT seen_at, sum(size) OVER (ORDER BY seen_at) AS spans FROM held) WHERE spans >= ? LIMIT 1"
+_FIRST_TO_EXCEED = """
+SELECT seen_at FROM (SELECT seen_at, sum(size) OVER (ORDER BY seen_at) AS spans FROM held) WHERE spans >= ? LIMIT 1
+"""
 
 
 class _Held(msgspec.Struct, gc=False):
