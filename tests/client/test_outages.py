@@ -144,13 +144,15 @@ def test_a_send_that_hangs_keeps_nothing_from_the_spool_and_repeats_nothing(clie
     assert numbers_in(logged()) == [0, 1, 2]
 
 
-def test_the_last_known_strategy_survives_a_restart_during_an_outage(monkeypatch):
+def test_the_last_known_strategy_survives_a_restart_during_an_outage(monkeypatch, embedded_home):
     monkeypatch.setattr("strop_streams.embedded.store.EmbeddedStore.follow", lambda _, stop: stop.wait())
     monkeypatch.setattr("strop.server.scheduler.watch", lambda _, stop: None)
     with serving() as server:
         server.store.log.append_decisions([now_serving(1, "new", {"model": "large"})])
         with Client("a", url=server.url, wait=60) as client:
+            # The server reads the log a moment later, and the client saves what it has heard after that.
             client.ready()
+            wait_until(lambda: any(b"large" in it.read_bytes() for it in embedded_home.rglob("decisions-*")))
     assert Client("a", url=server.url).assign("old").config == {"model": "large"}
     assert Client("b", url=server.url).assign("old").strategy == "old"
 
