@@ -8,10 +8,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from itertools import cycle
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import strop
+from benchmarks.intake import serving
+from benchmarks.measure import new_bench
 from strop_schemas.events.experiments import ExperimentStarted
 from strop_schemas.events.policy import PolicySet
 from strop_streams.store import Store, open_store
@@ -27,8 +31,8 @@ def _wait(seconds: float, deadline: float) -> None:
     time.sleep(seconds)
 
 
-def experimenting(store: Store, agent: str, sticky: bool = False) -> strop.Client:
-    plan = ExperimentStarted(agent=agent, experiment="e", baseline="old", strategies=["old", "new"], sticky=sticky)
+def experimenting(store: Store, agent: str, **design: Any) -> strop.Client:
+    plan = ExperimentStarted(agent=agent, experiment="e", baseline="old", strategies=["old", "new"], **design)
     policy = PolicySet.model_validate({"agent": agent, "auto_apply": True})
     store.log.append([policy, plan])
     client = strop.Client(agent, source="benchmark")
@@ -51,7 +55,9 @@ def milliseconds_to_hear(store: Store, agent: str) -> float:
     return 1e3 * (heard_at - ended_at[applied.run_id or ""])
 
 
-def print_costs(client: strop.Client, sticky: strop.Client) -> None:
+def print_costs(client: strop.Client, sticky: strop.Client, routed: strop.Client) -> None:
+    topics = cycle({"topic": f"topic-{number}"} for number in range(50))
+
     def block() -> None:
         with client.run("task") as run:
             run.tokens = 5
@@ -66,7 +72,13 @@ def print_costs(client: strop.Client, sticky: strop.Client) -> None:
         "with run, assigned": assigned_block,
         "assign": client.assign,
         "assign, sticky": lambda: sticky.assign(key="user-17"),
+        "assign, routed": lambda: routed.assign(context=next(topics)),
+        "score": lambda: client.score("run", 0.5),
     }
+    measure(client, calls)
+
+
+def measure(client: strop.Client, calls: dict[str, Callable[[], object]]) -> None:
     for name, call in calls.items():
         own, whole = time.thread_time(), time.process_time()
         for _ in range(CALLS):
@@ -85,13 +97,16 @@ def main() -> None:
             worker = subprocess.Popen([sys.executable, "-m", "strop", "worker"], stderr=subprocess.DEVNULL)
             try:
                 waits = [milliseconds_to_hear(store, f"agent-{number}") for number in range(DECISIONS)]
-                clients = experimenting(store, "plain"), experimenting(store, "sticky", sticky=True)
+                plain, sticky = experimenting(store, "plain"), experimenting(store, "sticky", sticky=True)
+                routed = experimenting(store, "routed", per=["topic"])
             finally:
                 worker.terminate()
                 worker.wait()
             print(f"deciding run to new strategy: median {median(waits):.0f} ms, most {max(waits):.0f} ms")
-            with clients[0], clients[1]:
-                print_costs(*clients)
+            with plain, sticky, routed:
+                print_costs(plain, sticky, routed)
+    with new_bench() as bench, serving(bench) as (server, _), strop.Client("a", url=str(server.base_url)) as client:
+        measure(client, {"record, over HTTP": lambda: client.record("task", success=True, tokens=5)})
 
 
 if __name__ == "__main__":

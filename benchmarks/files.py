@@ -1,21 +1,19 @@
-"""CPU time a run of `strop ingest` for each file format: reading alone, and the whole command.
+"""CPU time a run of `strop ingest` for each file format, less start-up: reading alone, and the whole command.
 
 python -m benchmarks.files [RUNS]
 """
 
 import csv
 import json
-import os
-import subprocess
 import sys
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from xml.sax.saxutils import escape
 
-from tests.support import traffic
+from benchmarks import traces, workload
+from benchmarks.measure import new_bench, show
 
 COLUMNS = ("run_id", "agent", "task", "strategy", "success", "duration_ms", "cost_usd", "timestamp", "error", "context")
 
@@ -52,28 +50,31 @@ def formats(path: Path, runs: list[dict[str, Any]]) -> Iterator[tuple[str, list[
     yield "CSV with decimal commas and local dates", []
     path.write_text(f"<testsuite>{''.join(map(as_testcase, runs))}</testsuite>")
     yield "JUnit XML", ["--agent", "ci", "--repeated-names", "attempts"]
+    for with_steps, spans in ((False, "1 span"), (True, "4 spans")):
+        with path.open("w") as file:
+            file.writelines(json.dumps(export) + "\n" for export in traces.exports(runs, with_steps))
+        yield f"OTLP JSON, {spans} a run", []
+    scores = [{"type": "run_scored", "agent": it["agent"], "run_id": it["run_id"], "score": 0.5} for it in runs]
+    path.write_text("\n".join(map(json.dumps, runs + scores)))
+    yield "JSON Lines, and then a score for each", []
 
 
 def cpu_seconds(path: Path, *flags: str) -> float:
-    with TemporaryDirectory() as home:
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("STROP_")}
-        command, before = [sys.executable, "-m", "strop", "ingest", str(path), *flags], os.times()
-        subprocess.run(command, env=environment | {"STROP_HOME": home}, check=True, capture_output=True)
-        return sum(os.times()[2:4]) - sum(before[2:4])
+    with new_bench() as bench:
+        return bench.strop("ingest", path, *flags).cpu_seconds
 
 
 def main(count: int) -> None:
-    runs = [run | {"experiment": None} for run in traffic.runs(count, ["a", "b", "c", "d"])]
+    runs = list(workload.runs(count, workload.Shape(randomised=False)))
     modes = (["--dry-run"], [])
-    with TemporaryDirectory() as folder:
-        path = Path(folder, "runs")
-        path.write_text(json.dumps(runs[0]))
-        start_up = [cpu_seconds(path, *mode) for mode in modes]
-        print("| Format | Reading, µs | Whole command, µs |\n|---|---|---|")
+    with new_bench() as scratch:
+        (path := scratch.folder / "runs").write_text(json.dumps(runs[0]))
+        start_up = [min(cpu_seconds(path, *mode) for _ in range(2)) for mode in modes]
+        show(f"strop ingest of {count:,} runs, µs a run", "reading", "whole command")
         for name, flags in formats(path, runs):
             seconds = [cpu_seconds(path, *flags, *mode) - fixed for mode, fixed in zip(modes, start_up, strict=True)]
-            print(f"| {name} | {seconds[0] / count * 1e6:.0f} | {seconds[1] / count * 1e6:.0f} |", flush=True)
+            show(name, *(f"{it / count * 1e6:.0f}" for it in seconds))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 60_000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
