@@ -23,12 +23,6 @@ SMALL_RUNS = 2_000
 _COMMANDS, _REQUESTS = 7, 200
 _AGENT = "agent-1"
 _ROUTED = {"agent": "routed", "experiment": "e", "baseline": "a", "strategies": ["a", "b"], "per": ["topic"]}
-    "type": "experiment_started",
-    "agent": "routed",
-    "experiment": "e",
-    "baseline": "a",
-    "strategies": ["a", "b"],
-}
 
 Timings = Iterator[tuple[str, float]]
 

@@ -1,15 +1,10 @@
 """Fits sections of lines to one screen."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate
 from math import ceil
 
-from strop.cli.tables import display_width
-from strop.cli.terminal import printable
-
-_GAP = "  "
-_NARROWEST_COLUMN = 8
+from strop.cli.tables import clipped, display_width
 
 
 @dataclass
@@ -25,33 +20,6 @@ class Section:
         total = max(self.total, len(self.items))
         count = f" ({self.shown} of {total:,})" if self.shown < total else ""
         return clipped(self.heading, width - len(count)) + count
-
-
-def clipped(text: str, width: int) -> str:
-    line = printable(text).replace("\n", " ").replace("\t", " ")
-    if display_width(line) <= width:
-        return line
-    used = accumulate(map(display_width, line))
-    return "".join(character for character, end in zip(line, used, strict=True) if end < width) + "…"
-
-
-def aligned(rows: Sequence[Sequence[str]], sides: str, width: int) -> list[str]:
-    """`sides` has < or > for each column. The widest text columns give way until the rows fit."""
-    cells = [[clipped(cell, width) for cell in row] for row in rows]
-    widths = [max(map(display_width, column)) for column in zip(*cells, strict=True)]
-    text_columns = [at for at, side in enumerate(sides) if side == "<"]
-    for _ in range(sum(size + len(_GAP) for size in widths if size) - len(_GAP) - width if cells else 0):
-        widest = max(text_columns, key=widths.__getitem__)
-        widths[widest] -= widths[widest] > _NARROWEST_COLUMN
-
-    def padded(cell: str, size: int, side: str) -> str:
-        text = clipped(cell, size)
-        return text + " " * (size - display_width(text)) if side == "<" else text.rjust(size)
-
-    return [
-        _GAP.join(padded(*column) for column in zip(row, widths, sides, strict=True) if column[1]).rstrip()
-        for row in cells
-    ]
 
 
 def fitted(sections: list[Section], width: int, height: int) -> Iterator[tuple[str, bool]]:

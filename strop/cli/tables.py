@@ -2,32 +2,65 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections.abc import Callable, Sequence
+from itertools import accumulate, chain, compress, zip_longest
 from textwrap import wrap
 
-_GAP = "   "
+from strop.formats import printable
+
 _NARROWEST = 6
 _AMOUNT = re.compile(r"[-+$\d.,]+(?:%| ?(?:ms|s|min))?")
 
 
 def table_lines(heading: Sequence[str], rows: Sequence[Sequence[str]], most_width: int | None) -> list[str]:
-    """Columns that hold only amounts are set to the right."""
-    is_amount = [all(_AMOUNT.fullmatch(row[index]) for row in rows) for index in range(len(heading))]
-    table = [[cell.expandtabs().split("\n") for cell in row] for row in (heading, *rows)]
+    """Under a heading and a rule. Amounts are set to the right, and cells that are too wide wrap."""
+    sides = "".join(">" if all(_AMOUNT.fullmatch(row[at]) for row in rows) else "<" for at in range(len(heading)))
+    (top, *body), width = _laid_out([heading, *rows], sides, "   ", most_width, _wrapped, narrowed="<>")
+    return [*top, "─" * width, *chain(*body)]
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str, most_width: int) -> list[str]:
+    """A line for each row. `sides` has < or > for each column, and text on the left is clipped until the rows fit."""
+    cells = [[clipped(cell, most_width) for cell in row] for row in rows]
+    lines, _ = _laid_out(cells, sides, "  ", most_width, lambda line, limit: [clipped(line, limit)], narrowed="<")
+    return list(chain(*lines))
+
+
+def clipped(text: str, width: int) -> str:
+    line = printable(text).replace("\n", " ").replace("\t", " ")
+    if display_width(line) <= width:
+        return line
+    used = accumulate(map(display_width, line))
+    return "".join(character for character, end in zip(line, used, strict=True) if end < width) + "…"
+
+
+def _laid_out(
+    rows: Sequence[Sequence[str]],
+    sides: str,
+    gap: str,
+    most_width: int | None,
+    fit: Callable[[str, int], list[str]],
+    narrowed: str,
+) -> tuple[list[list[str]], int]:
+    """Each row's lines, and their width. The widest columns of the sides in `narrowed` give way. Empty ones go."""
+    table = [[cell.expandtabs().split("\n") for cell in row] for row in rows]
     widths = _widths(table)
-    if most_width and sum(widths) > (room := most_width - len(_GAP) * (len(widths) - 1)):
-        fitting = (it for it in range(most_width, _NARROWEST, -1) if sum(min(it, each) for each in widths) <= room)
-        limit = next(fitting, _NARROWEST)
-        table = [[[part for line in cell for part in _wrapped(line, limit)] for cell in row] for row in table]
+    gaps = len(gap) * (sum(map(bool, widths)) - 1)
+
+    def limited_to(limit: int) -> list[int]:
+        return [min(it, limit) if side in narrowed else it for it, side in zip(widths, sides, strict=True)]
+
+    if most_width and sum(widths) + gaps > most_width:
+        fitting = (it for it in range(most_width, _NARROWEST, -1) if sum(limited_to(it)) + gaps <= most_width)
+        limits = limited_to(next(fitting, _NARROWEST))
+        for row in table:
+            row[:] = ([it for line in cell for it in fit(line, limit)] for cell, limit in zip(row, limits, strict=True))
         widths = _widths(table)
 
-    def drawn(row: list[list[str]]) -> list[str]:
-        lines = zip_longest(*row, fillvalue="")
-        return [_GAP.join(map(_padded, line, widths, is_amount)).rstrip() for line in lines]
+    def drawn(line: Sequence[str]) -> str:
+        return gap.join(compress(map(_padded, line, widths, sides), widths)).rstrip()
 
-    rule = "─" * (sum(widths) + len(_GAP) * (len(widths) - 1))
-    return [*drawn(table[0]), rule, *(line for row in table[1:] for line in drawn(row))]
+    return [list(map(drawn, zip_longest(*row, fillvalue=""))) for row in table], sum(widths) + gaps
 
 
 def _widths(table: list[list[list[str]]]) -> list[int]:
@@ -48,6 +81,6 @@ def _wrapped(line: str, limit: int) -> list[str]:
     return wrap(line, max(1, limit * len(line) // width), break_on_hyphens=False) or [""]
 
 
-def _padded(text: str, width: int, to_the_right: bool) -> str:
+def _padded(text: str, width: int, side: str) -> str:
     gap = " " * (width - display_width(text))
-    return gap + text if to_the_right else text + gap
+    return gap + text if side == ">" else text + gap

@@ -9,7 +9,7 @@ from shutil import get_terminal_size
 from typing import Any
 
 from strop.cli.tables import table_lines
-from strop.formats import printable as printable
+from strop.formats import printable
 
 
 @contextmanager
@@ -35,6 +35,11 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def warn_of_more(count: int, noun: str) -> None:
+    if count > 0:
+        warn(f"{count:,} more {noun}: raise --limit to see them.")
 
 
 def print_json(value: Any) -> None:

@@ -8,10 +8,10 @@ from bisect import bisect
 from hashlib import sha256
 from itertools import accumulate, chain
 from random import Random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET, Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from strop_schemas import limits
 from strop_schemas.redaction import hashed_key
@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 _REMEMBERED_CONTEXTS = 4_096
 
 # Its own generator, so that neither an agent's `random.seed` nor a fork makes draws repeat.
-_random = Random()
+draw_random = Random()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
+    os.register_at_fork(after_in_child=draw_random.seed)
 
 
 class Assignment(Struct, frozen=True, omit_defaults=True):
@@ -39,6 +39,10 @@ class Assignment(Struct, frozen=True, omit_defaults=True):
     experiment: str | None = None
     weights: dict[str, float] | None = None
     sticky_key: str | None = None
+
+    def to_log(self) -> dict[str, Any]:
+        """The fields that its run must log."""
+        return {name: it for name, it in asdict(self).items() if it is not None and name != "config"}
 
 
 class _Draw(Struct):
@@ -139,7 +143,7 @@ class Strategies:
             name = _key_name(key)
             # With the agent, because two agents may give their experiments the same name.
             return replace(draw.answers[known.sticky.draw(f"{known.agent}\0{name}")], sticky_key=hashed_key(name))
-        return draw.in_order[bisect(draw.bounds, _random.random())]
+        return draw.in_order[bisect(draw.bounds, draw_random.random())]
 
 
 def _key_name(key: object) -> str:

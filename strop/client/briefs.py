@@ -1,29 +1,21 @@
 """What to tell an agent before a run, from its decisions. The client, the server and the command share it."""
 
 import json
-import os
 from collections.abc import Mapping
 from random import Random
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from strop.client.assignment import draw_random
 from strop_schemas import limits
 from strop_schemas.lessons import BUDGET, IN_BRIEFS, Kind, LessonState, lesson_state_of
 
 if TYPE_CHECKING:
     from strop_schemas.decision import Decision
 
-__all__ = ["BUDGET", "Brief", "Briefs", "Item"]
-
 CANARIES = 3
-
 HEADING = "Lessons from earlier runs:"
-
-# Its own generator, so that neither an agent's `random.seed` nor a fork makes draws repeat.
-_random = Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_random.seed)
 
 
 class Item(Struct, frozen=True):
@@ -93,7 +85,7 @@ class Briefs:
         context: Mapping[str, str] | None = None,
         budget: int = BUDGET,
         draws: bool = True,
-        rng: Random = _random,
+        rng: Random = draw_random,
     ) -> Brief:
         """At most `budget` characters: the narrowest scope first, and then the most trusted. No lesson is cut.
 
@@ -106,19 +98,19 @@ class Briefs:
         on_trial = [entry for entry in relevant if entry.item.canary and not entry.state.retest]
         if draws:
             on_trial = rng.sample(on_trial, min(len(on_trial), CANARIES))
-        seated: dict[_Entry, None] = {}
+        chosen: dict[_Entry, None] = {}
         used = len(HEADING)
         for entries, limit in ((on_trial, min(used + budget // 3, budget)), (active, budget), (on_trial, budget)):
             for entry in entries:
-                if entry not in seated and used + len(entry.lines) <= limit and len(seated) < limits.LESSONS:
-                    seated[entry] = None
+                if entry not in chosen and used + len(entry.lines) <= limit and len(chosen) < limits.LESSONS:
+                    chosen[entry] = None
                     used += len(entry.lines)
-        withheld = [it for it in seated if draws and it.item.canary and rng.random() >= (it.state.share or 0.0)]
-        given = [entry for entry in relevant if entry in seated and entry not in withheld]
+        withheld = [it for it in chosen if draws and it.item.canary and rng.random() >= (it.state.share or 0.0)]
+        given = [entry for entry in relevant if entry in chosen and entry not in withheld]
         return Brief(
             text=HEADING + "".join(entry.lines for entry in given) if given else "",
             lessons=[entry.state.lesson_id for entry in given],
             withheld_lessons=[entry.state.lesson_id for entry in withheld],
             items=[entry.item for entry in given],
-            left_out=sum(entry not in seated for entry in active),
+            left_out=sum(entry not in chosen for entry in active),
         )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 from msgspec import to_builtins
 
 from strop.client.assignment import Assignment, Strategies
-from strop.client.briefs import BUDGET, Brief, Briefs
+from strop.client.briefs import Brief, Briefs
 from strop.client.delivery import Delivery
 from strop.client.destination import Destination
 from strop.client.recommendations import Recommendation, Recommendations
@@ -21,15 +21,14 @@ from strop.client.tracking import Function, Tracker
 from strop_schemas import limits
 from strop_schemas.ci import ci_job
 from strop_schemas.errors import StropError
-from strop_schemas.lessons import Kind
+from strop_schemas.lessons import BUDGET, Kind
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
 
 if TYPE_CHECKING:
-    from strop.client.followers import Follower
+    from strop.client.followers import SomeFollower
     from strop_schemas.events import Event
 
-SomeFollower = TypeVar("SomeFollower", bound="Follower")
 Result = TypeVar("Result")
 Assignments = Assignment | Sequence[Assignment] | None
 
@@ -195,7 +194,7 @@ class Client:
 
         return context_as_text({**self.defaults.get("context", {}), **(context or {})}) or {}
 
-    def following(self, kind: type[SomeFollower]) -> SomeFollower:
+    def following(self, kind: "type[SomeFollower]") -> "SomeFollower":
         """The follower of this kind, as of the latest decision. Ask each time: a reconnection replaces it."""
         session = self.session
         feed = session.ready_feeds.get(self.agent) or session.feed(self.agent, self._wait)

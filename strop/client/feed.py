@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from operator import attrgetter
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
+from strop.atomic_files import replace_file
 from strop.client.destination import Link, digest, pause_after
 from strop.client.followers import ERASED, Followers
 from strop.client.spool import make_private_folder
@@ -101,9 +101,7 @@ class Feed:
             return
         try:
             make_private_folder(self._path.parent)
-            with NamedTemporaryFile(dir=self._path.parent, delete=False) as draft:
-                draft.write(lines)
-            Path(draft.name).replace(self._path)
+            replace_file(self._path, lines)
             self._saved = lines
         except OSError as error:
             logger.warning("the last known strategies will not survive a restart: %s", error)

@@ -25,12 +25,7 @@ class Follower(Protocol):
         """
 
 
-FOLLOWERS: tuple[type[Follower], ...] = (
-    Strategies,
-    Recommendations,
-    Briefs,
-    # A new follower needs only its line here.
-)
+FOLLOWERS: tuple[type[Follower], ...] = (Strategies, Recommendations, Briefs)
 
 SomeFollower = TypeVar("SomeFollower", bound=Follower)
 

@@ -23,6 +23,7 @@ from strop_schemas.run import DEFAULT_SLOT, Run
 logger = logging.getLogger("strop.client")
 
 _RUN_FIELDS = frozenset(Run.__struct_fields__)
+_NO_DRAW = dict.fromkeys(("experiment", "weights", "sticky_key"))
 _MOST_WARNINGS = 20
 
 
@@ -100,7 +101,7 @@ def _line(fields: dict[str, Any], draft: Draft) -> bytes:
 
 
 def _log_assignments(fields: dict[str, Any], assignments: Iterable[Assignment]) -> None:
-    drawn = [_logged(it) for it in assignments if it.strategy is not None]
+    drawn = [it.to_log() for it in assignments if it.strategy is not None]
     if fields.get("strategy") is not None:
         # The agent named a strategy itself. A draw for that slot still stands: evidence is kept by what was drawn.
         named_slot = fields.get("slot") or DEFAULT_SLOT
@@ -111,19 +112,9 @@ def _log_assignments(fields: dict[str, Any], assignments: Iterable[Assignment]) 
     elif len(drawn) > 1:
         drawn.sort(key=lambda it: it["slot"] != DEFAULT_SLOT)
     if drawn:
-        fields.update(drawn[0], other_slots=drawn[1:] or None)
+        fields.update(_NO_DRAW | drawn[0], other_slots=drawn[1:] or None)
         if fields["slot"] == DEFAULT_SLOT:
             del fields["slot"]
-
-
-def _logged(it: Assignment) -> dict[str, Any]:
-    return {
-        "slot": it.slot,
-        "strategy": it.strategy,
-        "experiment": it.experiment,
-        "weights": it.weights,
-        "sticky_key": it.sticky_key,
-    }
 
 
 def _encodable(text: str) -> str:

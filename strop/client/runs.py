@@ -13,9 +13,10 @@ from typing import Any, Protocol, Self, TypedDict, Unpack
 from msgspec import Struct
 
 from strop.client.assignment import Assignment
-from strop.client.briefs import BUDGET, Brief
+from strop.client.briefs import Brief
 from strop.client.tracing import RunSpans, watch
 from strop_schemas import limits
+from strop_schemas.lessons import BUDGET
 from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import Config
 

@@ -19,7 +19,7 @@ from strop_schemas.run import Run
 from strop_schemas.spans.outcome import outcome_of
 from strop_schemas.spans.reading import AROUND_CLIENT_RUN, IN_CLIENT_RUN, client_mark, describe
 from strop_schemas.spans.step import Step
-from strop_schemas.spans.totals import from_the_top, total_of_all
+from strop_schemas.spans.totals import parents_first, total_of_all
 from strop_schemas.spans.tracers import known_as
 
 logger = logging.getLogger("strop.client")
@@ -52,7 +52,7 @@ class RunSpans:
             steps = {step.key: step for step in map(_step, self.spans[:]) if step.end}
             trace_id = self.trace_id or next((span.get_span_context().trace_id for span in self.spans), 0)
             run.trace_id = run.trace_id or (f"{trace_id:032x}" if trace_id else None)
-            total_of_all(*from_the_top(steps)).add_to(run)
+            total_of_all(*parents_first(steps)).add_to(run)
         except Exception as error:
             logger.warning("a run is recorded without what its spans say: %s", error)
         redact_runs([run])

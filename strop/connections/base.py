@@ -1,5 +1,6 @@
 """What both kinds of connection do."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -54,15 +55,17 @@ class Connection(ExitStack, ABC):
             self.notify(notice)
         return answer.data
 
+    def call_up_to(self, operation: Operation[Any, Page[Item]], most: float, /, **fields: Any) -> Page[Item]:
+        """As one page, however many requests that takes."""
+        whole = self.call(operation, **fields, limit=min(most, LONGEST_PAGE))
+        while whole.next_offset is not None and (wanted := most - len(whole.items)) > 0:
+            page = self.call(operation, **fields, limit=min(wanted, LONGEST_PAGE), offset=whole.next_offset)
+            whole.items, whole.next_offset = whole.items + page.items, page.next_offset
+        return whole
+
     def call_all(self, operation: Operation[Any, Page[Item]], /, **fields: Any) -> list[Item]:
         """The items of every page."""
-        items: list[Item] = []
-        offset: int | None = 0
-        while offset is not None:
-            page = self.call(operation, **fields, limit=LONGEST_PAGE, offset=offset)
-            items += page.items
-            offset = page.next_offset
-        return items
+        return self.call_up_to(operation, math.inf, **fields).items
 
     def notify(self, notice: str) -> None:
         if notice not in self._told:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from strop.app.core import Action, Answer, Operation
 from strop.app.events import wait_until_learned
 from strop.connections.base import Connection, EventSink, In, Out
-from strop.http_client import LINES_HEADERS, check_address, error_in, open_http
+from strop.http_client import LINES_HEADERS, TooLarge, check_address, error_in, open_http
 from strop_schemas.errors import StropError, Unreachable
 from strop_schemas.fields import cause_of
 
@@ -66,11 +66,15 @@ class RemoteConnection(Connection):
         from strop_schemas.json_codec import encode_lines  # The models of all events, which a question does without.
 
         events = list(events)
-        lines = encode_lines(events) if len(events) <= _EVENTS_A_POST else None
-        if lines is None or (len(lines) > _BYTES_A_POST and len(events) > 1):
-            half = len(events) // 2
+        try:
+            if len(events) > _EVENTS_A_POST or len(lines := encode_lines(events)) > _BYTES_A_POST:
+                raise TooLarge("an event is too large to post")
+            body = b"".join(self._pieces(self._post("/v1/events?only_new=true", lines, LINES_HEADERS, may_repeat=True)))
+        except TooLarge:
+            # A proxy's limit may lie below the server's.
+            if not (half := len(events) // 2):
+                raise
             return [*self.append_new(events[:half]), *self.append_new(events[half:])]
-        body = b"".join(self._pieces(self._post("/v1/events?only_new=true", lines, LINES_HEADERS, may_repeat=True)))
         try:
             receipt = json.loads(body)
             duplicates, rejected = set(receipt["duplicates"]), receipt["rejected"]

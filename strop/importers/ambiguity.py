@@ -14,7 +14,7 @@ class Convention:
     def __init__(self, flag: str, stated: str | None) -> None:
         self._flag, self._stated = flag, stated
         self._seen: set[str] = set()
-        # Set once enough of the file has had its say.
+        # Set once so much of the file is read that no value is likely to settle it.
         self.trusts_usual = False
 
     def observe(self, way: str) -> None:
@@ -24,7 +24,7 @@ class Convention:
         self._seen.add(way)
 
     def settled(self, usual: str | None = None) -> str | None:
-        """The way to read a value that reads two ways. `usual` counts only if no value has spoken."""
+        """The way to read a value that reads two ways. `usual` counts only if no value has shown a way."""
         if self._stated or len(self._seen) == 1:
             return self._stated or next(iter(self._seen))
         return usual if self.trusts_usual and not self._seen else None

@@ -10,6 +10,8 @@ from strop_schemas.run import Run
 CONTEXT_PREFIX = "context."
 # Not a field of its own: it is read into `duration_ms`.
 DURATION_SECONDS = "duration_s"
+# Lists and mappings, which a table's cell or a span's attribute holds as JSON.
+STRUCTURES = ("weights", "other_slots", "lessons", "withheld_lessons", "scores", "failed_steps")
 FIELDS = (*Run.__struct_fields__, DURATION_SECONDS)
 
 

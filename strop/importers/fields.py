@@ -8,7 +8,7 @@ from typing import Any
 from strop.formats import one_line
 from strop.importers import numbers
 from strop.importers.ambiguity import Ambiguous
-from strop.importers.columns import CONTEXT_PREFIX, DURATION_SECONDS, Columns, stored_field
+from strop.importers.columns import CONTEXT_PREFIX, DURATION_SECONDS, STRUCTURES, Columns, stored_field
 from strop.importers.dates import Dates
 from strop.importers.input_file import InputFile
 from strop.importers.options import ReadOptions
@@ -22,7 +22,6 @@ from strop_schemas.run_model import as_text, context_as_text
 _PASSED = "true t yes y 1 1.0 pass passed ok success successful succeeded wahr vrai verdadero vero verdadeiro waar"
 _FAILED = "false f no n 0 0.0 fail failed failure error errored timeout falsch faux falso onwaar"
 _OUTCOMES = dict.fromkeys(_PASSED.split(), True) | dict.fromkeys(_FAILED.split(), False)
-_STRUCTURES = ("weights", "other_slots", "lessons", "withheld_lessons", "scores", "failed_steps")
 
 # The run's field, the key within it if that is the context, and how the value is read.
 _Target = tuple[str, str | None, Callable[[Any], Any]]
@@ -78,11 +77,11 @@ class FieldReader:
             "tokens": partial(self.numbers.read, numbers.TOKENS),
             "context": _context,
             "cost_estimated": _flag,
-            **dict.fromkeys(_STRUCTURES, _structure),
+            **dict.fromkeys(STRUCTURES, _structure),
         }
 
     def read(self, row: dict[str, Any]) -> dict[str, Any]:
-        """Raises BadEvent, or Ambiguous once every value has had its say on the file's conventions."""
+        """Raises BadEvent, or Ambiguous only after every value has been checked for the file's conventions."""
         if self._parents:
             row = dict(self._flattened(row, ""))
         fields: dict[str, Any] = {}

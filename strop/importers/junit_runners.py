@@ -1,4 +1,4 @@
-"""What each test runner means by its JUnit report. The format has no standard, so each one's habits are here."""
+"""What each test runner means by its JUnit report. The format has no standard, so each one's peculiarities are here."""
 
 import re
 import unicodedata

@@ -1,8 +1,8 @@
-"""The routes for agents: post events, follow decisions, ask for a strategy."""
+"""The routes for agents: post events, and follow decisions."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated
 
 import msgspec
 from fastapi import APIRouter, HTTPException, Query, Request, Response
@@ -10,7 +10,6 @@ from prometheus_client import Counter
 from pydantic import BaseModel, Field
 
 from strop.app.roles import Role
-from strop.client.assignment import Strategies
 from strop.server.access import Caller, Reporter
 from strop.server.bodies import media_type, parse_body
 from strop.server.decision_index import AGENT_CURSOR, FLEET_CURSOR
@@ -18,13 +17,9 @@ from strop.server.openapi import EVENTS_BODY
 from strop.server.posted_events import read_post
 from strop.server.services import TheServices
 from strop_schemas import limits
-from strop_schemas.contexts import context_of
 from strop_schemas.decision import Decision
-from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
-from strop_schemas.run import DEFAULT_SLOT, Run
-from strop_schemas.run_model import context_as_text
-from strop_schemas.strategies import Config
+from strop_schemas.run import Run
 
 router = APIRouter(prefix="/v1", tags=["agents"])
 
@@ -32,7 +27,6 @@ LONGEST_WAIT_SECONDS = 60
 RECEIVED = Counter("strop_received_total", "Events, spans and evaluations posted.", ["kind", "outcome"])
 
 DefaultAgent = Annotated[str | None, Query(max_length=limits.NAME_CHARS, description="For what names no agent.")]
-_Name = Annotated[str, Query(min_length=1, max_length=limits.NAME_CHARS)]
 OptionalName = Annotated[str | None, Query(max_length=limits.NAME_CHARS)]
 _LINES = ("application/x-ndjson", "application/jsonl", "application/jsonlines", "application/x-jsonlines")
 
@@ -53,18 +47,12 @@ class Decisions(BaseModel):
     cursor: str = Field(description="Pass it as `after` in the next request.")
 
 
-class Assigned(BaseModel):
-    strategy: str | None = Field(description="`default` if no decision has named one.")
-    config: dict[str, Any]
-    log: dict[str, Any] = Field(description="Fields to copy into the run.")
-
-
 def count_received(kind: str, accepted: int, rejected: int) -> None:
     RECEIVED.labels(kind, "accepted").inc(accepted)
     RECEIVED.labels(kind, "rejected").inc(rejected)
 
 
-def _json(content: object, status: int = 200) -> Response:
+def json_response(content: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(content), status, media_type="application/json")
 
 
@@ -102,7 +90,7 @@ async def post_events(
             lambda: _left_out(post.events, services.append_new(post.events))
         )
     count_received("event", accepted, len(post.rejected))
-    return _json(receipt, post.status)
+    return json_response(receipt, post.status)
 
 
 def _left_out(events: Sequence[AnyEvent], appended: Sequence[AnyEvent]) -> list[int]:
@@ -127,36 +115,4 @@ async def follow_decisions(
     if not (AGENT_CURSOR if agent else FLEET_CURSOR).fullmatch(after):
         raise HTTPException(400, "after: must be the cursor of an earlier reply with the same agent")
     page = await services.feed.page(agent or caller.covers, after, min(wait, LONGEST_WAIT_SECONDS))
-    return _json({"decisions": list(map(msgspec.Raw, page.decisions)), "cursor": page.cursor})
-
-
-@router.get("/assignment", response_model=Assigned)
-async def assign_strategy(
-    _: Caller,
-    services: TheServices,
-    agent: _Name,
-    slot: OptionalName = None,
-    key: Annotated[str | None, Query(description="In a sticky experiment, one key keeps one strategy.")] = None,
-    default: OptionalName = None,
-    context: Annotated[list[str] | None, Query(description="KEY=VALUE, once for each key. Routing goes by it.")] = None,
-) -> Response:
-    """The strategy for one run. While an experiment is live, each request is a new draw."""
-    try:
-        given = context_of(context or ())
-    except StropError as error:
-        raise HTTPException(400, str(error)) from None
-    config, log = draw(
-        await services.feed.follower(Strategies, agent), slot or DEFAULT_SLOT, key, default or None, given
-    )
-    return _json({"strategy": log.get("strategy"), "config": config, "log": {"agent": agent} | log})
-
-
-def draw(
-    strategies: Strategies, slot: str, key: object, default: str | None, context: Mapping[str, object]
-) -> tuple[Config, dict[str, Any]]:
-    """The strategy's config, and the fields that the run must log."""
-    used = context_as_text({name: context[name] for name in strategies.context_keys(slot) if name in context})
-    assignment = strategies.assign(slot, key, default, used)
-    log = msgspec.to_builtins(assignment)
-    log.pop("config", None)
-    return assignment.config, log | ({"context": used} if used else {})
+    return json_response({"decisions": list(map(msgspec.Raw, page.decisions)), "cursor": page.cursor})

@@ -13,17 +13,7 @@ from fastapi.responses import JSONResponse
 from google.rpc.status_pb2 import Status
 from starlette.exceptions import HTTPException
 
-from strop.server import (
-    api,
-    brief_api,
-    json_api,
-    mcp_api,
-    monitoring,
-    ofrep_api,
-    otlp_api,
-    recommendation_api,
-    sign_in_api,
-)
+from strop.server import advice_api, api, json_api, mcp_api, monitoring, ofrep_api, otlp_api, sign_in_api
 from strop.server.browsers import BrowserGuard
 from strop.server.dashboard import routes as dashboard
 from strop.server.openapi import add_docs
@@ -35,8 +25,7 @@ logger = logging.getLogger(__name__)
 
 ROUTERS = [
     api.router,
-    recommendation_api.router,
-    brief_api.router,
+    advice_api.router,
     otlp_api.router,
     ofrep_api.router,
     json_api.router,
@@ -109,12 +98,12 @@ async def _wrong_parameters(request: Request, error: RequestValidationError) -> 
 
 
 async def _failed(request: Request, error: StropError) -> Response:
-    """The agents' routes check their own input, so there an error of no special kind is the store's.
+    """The agents' routes check their own input, so a plain StropError there comes from the store.
 
-    That gets 503, because OTLP exporters send again after it, and drop their data after a 500.
+    It gets 503, because OTLP exporters send again after that, and drop their data after a 500.
     """
-    is_the_stores = error.kind == "invalid" and not request.url.path.startswith(json_api.router.prefix)
-    if error.kind in _STATUS_OF_KIND and not is_the_stores:
+    is_from_store = error.kind == "invalid" and not request.url.path.startswith(json_api.router.prefix)
+    if error.kind in _STATUS_OF_KIND and not is_from_store:
         return _error(request, _STATUS_OF_KIND[error.kind], str(error), kind=error.kind)
     if time.monotonic() - request.app.state.warned_at >= _SECONDS_BETWEEN_WARNINGS:
         request.app.state.warned_at = time.monotonic()

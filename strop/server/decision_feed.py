@@ -21,7 +21,7 @@ _WAITING = Gauge("strop_waiting_clients", "Requests that are waiting for a decis
 
 
 class _Copy:
-    """What one reading of the log has given."""
+    """What is held of the decisions log. After an erasure a new one is read from the start."""
 
     def __init__(self) -> None:
         self.index = DecisionIndex()

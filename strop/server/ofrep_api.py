@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from strop.client.assignment import Strategies
 from strop.formats import quoted
 from strop.server.access import Caller
-from strop.server.api import draw
+from strop.server.advice_api import draw
 from strop.server.bodies import parse_body
 from strop.server.services import TheServices
 from strop_schemas.fields import Name, cause_of

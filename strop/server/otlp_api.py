@@ -1,6 +1,7 @@
 """OTLP over HTTP, for stock exporters: protobuf or JSON, answered in the request's type."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
@@ -32,15 +33,8 @@ async def post_traces(
     request: Request, caller: Reporter, services: TheServices, agent: DefaultAgent = None
 ) -> Response:
     """Agent spans become runs. The reply comes once what Strop keeps of every span is durable."""
-    reply = traces.ExportTraceServiceResponse()
-    rejections = await _receive(
-        request,
-        caller,
-        services,
-        "span",
-        traces.ExportTraceServiceRequest,
-        lambda it: read_spans(it, agent, "POST /v1/traces"),
-    )
+    reply, read = traces.ExportTraceServiceResponse(), partial(read_spans, agent=agent, origin="POST /v1/traces")
+    rejections = await _receive(request, caller, services, "span", traces.ExportTraceServiceRequest, read)
     if rejections:
         reply.partial_success.rejected_spans = len(rejections)
         reply.partial_success.error_message = rejections[0].cause
@@ -57,14 +51,8 @@ async def post_logs(
 ) -> Response:
     """`gen_ai.evaluation.result` records become scores. Other records are dropped."""
     reply = logs.ExportLogsServiceResponse()
-    rejections = await _receive(
-        request,
-        caller,
-        services,
-        "evaluation",
-        logs.ExportLogsServiceRequest,
-        lambda export: read_evaluations(export, agent, "POST /v1/logs", evaluation),
-    )
+    read = partial(read_evaluations, agent=agent, origin="POST /v1/logs", name=evaluation)
+    rejections = await _receive(request, caller, services, "evaluation", logs.ExportLogsServiceRequest, read)
     if rejections:
         reply.partial_success.rejected_log_records = len(rejections)
         reply.partial_success.error_message = rejections[0].cause

@@ -54,8 +54,8 @@ class Services:
             self.feed.part: partial(self.feed.follow, loop, stop),
             self._writes: self._check_writes,
             Part("otlp"): self._sweep,
+            Part("scheduler"): self._schedule,
         }
-        jobs[Part("scheduler")] = self._schedule
         if isinstance(store, EmbeddedStore):
             jobs[FOLD] = partial(store.follow, stop)
         if store.settings.kafka and store.settings.otlp_topics:

@@ -1,7 +1,6 @@
 """Access tokens. Only their hashes are kept, in one file under STROP_HOME."""
 
 import hmac
-import os
 import re
 import secrets
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ import msgspec
 from filelock import FileLock
 
 from strop.app.roles import Role
+from strop.atomic_files import replace_file
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 
@@ -87,10 +87,4 @@ class Tokens:
         with FileLock(self._path.with_suffix(".lock")):
             tokens = {token.name: token for token in self.all()}
             yield tokens
-            draft = self._path.with_suffix(".new")
-            draft.touch(mode=0o600)
-            with draft.open("wb") as file:
-                file.write(msgspec.json.format(msgspec.json.encode(list(tokens.values()))))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._path)
+            replace_file(self._path, msgspec.json.format(msgspec.json.encode(list(tokens.values()))))

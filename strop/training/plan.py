@@ -2,13 +2,13 @@
 
 import re
 import sys
-import tomllib
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from strop.app.training import Complexity
+from strop.importers.toml_files import read_toml
 from strop_schemas import limits
 from strop_schemas.errors import StropError
 from strop_schemas.fields import Name, cause_of
@@ -71,9 +71,6 @@ class TrainingPlan(_Strict):
 
 def read_plan(path: Path) -> TrainingPlan:
     try:
-        with path.open("rb") as file:
-            return TrainingPlan.model_validate(tomllib.load(file))
+        return TrainingPlan.model_validate(read_toml(path, limits.DOCUMENT_BYTES))
     except ValidationError as error:
         raise StropError(f"{path}: {cause_of(error)}") from None
-    except (ValueError, RecursionError) as error:
-        raise StropError(f"{path} is not valid TOML: {error}") from None

@@ -4,7 +4,7 @@ import pytest
 
 from strop.app.core import Caller, Session
 from strop.app.explain import ExplainDecision, explain_decision
-from strop.cli.commands.explain import print_explanation
+from strop.cli.output.explanation import print_explanation
 from strop_streams.store import open_store
 from tests.fixtures.make_store import first_events
 from tests.fixtures.test_upgrades import unpack

@@ -40,7 +40,7 @@ def test_the_highest_seq_stands_in_any_order(order):
 def test_draws_follow_the_weights_and_carry_them():
     weights = {"a": 0.7, "b": 0.2, "c": 0.1}
     strategies = following(drawing(1, weights))
-    assignment._random.seed(1)
+    assignment.draw_random.seed(1)
     answers = [strategies.assign(key="ignored") for _ in range(20_000)]
     counts = Counter(answer.strategy for answer in answers)
     assert {name: count / 20_000 for name, count in counts.items()} == pytest.approx(weights, abs=0.01)

@@ -1,5 +1,6 @@
 """What a new user meets, whichever command they try."""
 
+import json
 import os
 import subprocess
 import sys
@@ -32,6 +33,14 @@ def test_a_command_loads_only_what_it_uses(strop):
     local, remote = loaded("status"), loaded("status", STROP_URL="nowhere")
     assert "chdb" in local and not local & {"river", "pyarrow", "numpy", "strop.cli.commands.ingest"}
     assert "httpx" in remote and not remote & {"rich", "strop.client", "strop_streams.store"}
+
+
+def test_a_limit_may_span_several_pages(strop, monkeypatch):
+    monkeypatch.setattr("strop.connections.base.LONGEST_PAGE", 2)
+    strop.ingest([RUN | {"task": f"t{number}"} for number in range(6)])
+    result = strop.call("flaky", "rates", "--limit", "5", "--json")
+    assert [it["task"] for it in json.loads(result.out)["tasks"]] == ["t0", "t1", "t2", "t3", "t4"]
+    assert "1 more tasks" in result.err
 
 
 def test_reading_creates_no_store(strop, embedded_home):

@@ -106,3 +106,9 @@ def test_a_confined_token_reports_and_steers_through_a_server_on_kafka(cluster, 
         assert "strategy_applied" in [it["kind"] for it in cluster.json("approve", "shop-trial")]
         assert cluster.call("approve", "payroll-trial").code == 2
         assert "payroll" not in cluster.output("export")
+
+
+def test_an_ingest_gets_past_a_limit_on_the_size_of_requests(strop, server, go_remote, monkeypatch):
+    monkeypatch.setattr("strop.server.bodies.DECOMPRESSED_BYTES", 1_000)
+    go_remote(server.url, server.token("reporter"))
+    assert "40 new" in strop.output("ingest", "--no-wait", strop.write([{"agent": "a", "success": True}] * 40))

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from strop.app.status import Status
-from strop.cli.status_screen import print_status
+from strop.cli.output.status import print_status
 from strop.cli.tables import display_width
 from strop_schemas.shell import command_line
 from tests.support.ordinary import BY_TIER, ordinary, steady
@@ -68,6 +68,9 @@ def test_a_large_fleet_fits_a_small_terminal(strop, capfd, monkeypatch):
         "Cycles",
     ):
         assert heading in screen
+    assert "All: strop status --all" in screen
+    whole = strop.output("status", "--all")
+    assert all(f"quiet-{number} " in whole for number in range(200)) and "of 204" not in whole
     assert [row["agent"] for row in strop.json("status", "--agent", "quiet-7")["agents"]] == ["quiet-7"]
     assert "replaces" in strop.output(*shlex.split(proposals[0]["command"])[1:])
     assert "And 184 more" in strop.output("cycle")

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from strop import Client
-from strop.cli.policy_input import read_policy
+from strop.app.policy import checked
 from strop_schemas.json_codec import parse_fields
 from tests.docs.pages import DOCS, PAGES, ROOT, blocks
 from tests.docs.shell import run_in_bash
@@ -80,7 +80,7 @@ class Reader:
         if "command" in tomllib.loads(text):
             assert self.strop.call("train", "status", "settings.toml").code == 0
         else:
-            assert read_policy(Path("settings.toml"))
+            assert checked(tomllib.loads(text))
 
     def diff(self, text):
         lines, registry = text.splitlines(keepends=True), Path("processors/strop_processors/registry.py")

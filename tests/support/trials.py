@@ -89,7 +89,7 @@ class Loop(Trial):
 
     def follow(self, count, rates, batch=25, context=None, key=None, **fields):
         """`rates` is by strategy, or a function of the context that gives that. The rest may be functions."""
-        assignment._random.seed(self.rng.random())
+        assignment.draw_random.seed(self.rng.random())
         by_task = {}
         for start in range(0, count, batch):
             for decision in self.decisions[self.heard :]:

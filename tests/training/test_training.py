@@ -7,8 +7,9 @@ from random import Random
 
 import pytest
 
+from strop.training.plan import read_plan
 from strop.training.results import trend
-from strop.training.session import schedule
+from strop.training.trials import schedule
 
 EXAMPLE = Path(__file__).parents[2] / "examples/training/training.toml"
 
@@ -109,3 +110,8 @@ def test_trend():
 def test_on_kafka(cluster):
     cluster.start_worker()
     assert cluster.json("train", "run", plan(cluster, "true"))["experiment"]["runs"] == 2
+
+
+def test_a_plan_may_start_with_a_byte_order_mark(tmp_path):
+    (path := tmp_path / "training.toml").write_text(EXAMPLE.read_text("utf-8"), "utf-8-sig")
+    assert read_plan(path) == read_plan(EXAMPLE)

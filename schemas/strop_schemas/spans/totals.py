@@ -10,7 +10,7 @@ from strop_schemas.run import FailedStep, Run
 from strop_schemas.spans.prices import estimate
 from strop_schemas.spans.step import Role, Step
 
-_TWINS_IN_REACH = 16
+_CALLS_COMPARED = 16
 
 
 class Total(Struct, gc=False):
@@ -40,7 +40,7 @@ class Total(Struct, gc=False):
             run.failed_steps = [*known, *(it for it in found if it not in known)][: limits.FAILED_STEPS] or None
 
 
-def from_the_top(steps: dict[str, Step]) -> tuple[list[Step], dict[str, str]]:
+def parents_first(steps: dict[str, Step]) -> tuple[list[Step], dict[str, str]]:
     """Parents before their children, and the span above each. One whose parent is missing lies below the root."""
     if len(steps) == 1:
         return list(steps.values()), {}
@@ -64,7 +64,8 @@ def totals_of(order: list[Step], above: dict[str, str], runs: Collection[str] = 
     """The total of each span. The spans in `runs` keep their failed steps to themselves."""
     totals: dict[str, Total] = {}
     children: dict[str, list[Step]] = {}
-    repeats = {it.key for it, twin in twins(order) if above.get(it.key) == above.get(twin.key)} if above else ()
+    pairs = recorded_twice(order) if above else ()
+    repeats = {it.key for it, other in pairs if above.get(it.key) == above.get(other.key)}
     for step in reversed(order):
         total = totals[step.key] = Total()
         if step.key in children:
@@ -81,7 +82,7 @@ def total_of_all(order: list[Step], above: dict[str, str]) -> Total:
     return totals_of([Step("", ""), *order], {step.key: above.get(step.key, "") for step in order})[""]
 
 
-def twins(steps: Iterable[Step]) -> Iterator[tuple[Step, Step]]:
+def recorded_twice(steps: Iterable[Step]) -> Iterator[tuple[Step, Step]]:
     """Each model call that a second instrumentor has also recorded, with that record, which encloses it in time."""
     calls = [it for it in steps if it.role is Role.MODEL_CALL]
     if len({it.recorder for it in calls}) < 2:
@@ -92,7 +93,7 @@ def twins(steps: Iterable[Step]) -> Iterator[tuple[Step, Step]]:
         if tokens is None and call.error is None:
             continue
         earlier = alike[tokens]
-        for other in earlier[-_TWINS_IN_REACH:]:
+        for other in earlier[-_CALLS_COMPARED:]:
             first, second = sorted((call.model or "", other.model or ""), key=len)
             if other.recorder != call.recorder and other.end >= call.end and first in second:
                 earlier.remove(other)

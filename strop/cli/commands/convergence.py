@@ -1,7 +1,6 @@
 """`strop convergence` and `strop compare`."""
 
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,10 +11,7 @@ from strop_schemas.errors import StropError
 
 app = typer.Typer()
 
-
-class By(StrEnum):
-    revision = "revision"
-    strategy = "strategy"
+By = Literal["revision", "strategy"]
 
 
 @app.command()
@@ -37,14 +33,14 @@ def compare(
     """Show which tasks a revision or strategy fixed and broke. It tests whether that is beyond chance."""
     from strop.app.factors import cross_factors
     from strop.app.revisions import compare_sides
-    from strop.cli.revisions_output import print_comparison, print_factors
+    from strop.cli.output.revisions import print_comparison, print_factors
 
     if factors:
         if by or target or check:
             raise StropError("--factors goes with none of --by, --target and --check")
         (print_json if as_json else print_factors)(call(cross_factors, first=before, second=after, agent=agent))
         return
-    result = call(compare_sides, before=before, after=after, agent=agent, by=by and by.value, targets=target)
+    result = call(compare_sides, before=before, after=after, agent=agent, by=by, targets=target)
     if as_json:
         print_json(result)
     else:
@@ -61,6 +57,6 @@ def convergence(
 ) -> None:
     """Show whether revisions still fix more than they break. It also says when to stop."""
     from strop.app.revisions import list_convergence
-    from strop.cli.revisions_output import print_loops
+    from strop.cli.output.revisions import print_loops
 
     (print_json if as_json else print_loops)(call_all(list_convergence, agent=agent, revisions=limit))

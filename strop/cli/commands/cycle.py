@@ -9,7 +9,7 @@ import typer
 
 from strop.cli.calling import connected
 from strop.cli.commands import AgentFilter, AsJson
-from strop.cli.cycle_report import print_cycles
+from strop.cli.output.cycles import print_cycles
 from strop.cli.stopping import stopped_by_signals
 from strop.cli.terminal import print_json, say, until_output_closes, warn, write
 from strop.connections.opening import server_url

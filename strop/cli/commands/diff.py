@@ -6,7 +6,7 @@ import typer
 
 from strop.cli.commands import AgentFilter, AsJson
 from strop.cli.local_store import ExportFile, replayed
-from strop.cli.replay_output import print_changes, print_replayed
+from strop.cli.output.replay import print_changes, print_replayed
 from strop_schemas.audit import MOMENTS
 
 app = typer.Typer()

@@ -104,7 +104,7 @@ def list_experiments(
 ) -> None:
     """List experiments, live ones first."""
     from strop.app import experiments
-    from strop.cli.experiments_output import print_experiments
+    from strop.cli.output.experiments import print_experiments
 
     found = call_all(experiments.list_experiments, agent=agent, live=live)
     if as_json:
@@ -119,7 +119,7 @@ def list_experiments(
 def show(name: Name, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show each strategy's figures, and what blocks a decision."""
     from strop.app.experiments import get_experiment
-    from strop.cli.experiments_output import print_experiment
+    from strop.cli.output.experiments import print_experiment
 
     (print_json if as_json else print_experiment)(call(get_experiment, experiment=name, agent=agent))
 

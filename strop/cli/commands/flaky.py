@@ -5,10 +5,10 @@ from typing import Annotated
 
 import typer
 
-from strop.cli import flaky_output as output
 from strop.cli.calling import connected
 from strop.cli.commands import AgentFilter, AgentName, AsJson, refuse_early_options
-from strop.cli.terminal import print_json, say, warn
+from strop.cli.output import flaky as output
+from strop.cli.terminal import print_json, say, warn, warn_of_more
 
 app = typer.Typer()
 flaky = typer.Typer()
@@ -34,26 +34,25 @@ def list_(
         refuse_early_options(context, agent, task, everything, as_json)
         return
     with connected() as connection:
-        tests = connection.call_all(list_flaky_tasks, agent=agent, task=task, all=everything)
-        live = connection.call(
-            list_task_rates, agent=agent, task=task, is_test=False, limit=1 if as_json else min(limit, 10_000)
-        )
+        tests = connection.call_up_to(list_flaky_tasks, limit, agent=agent, task=task, all=everything)
+        live = connection.call_up_to(list_task_rates, 1 if as_json else limit, agent=agent, task=task, is_test=False)
         shows_pass_k = live.items and not (task or as_json)
         reliability = connection.call_all(list_pass_k, agent=agent, is_test=False) if shows_pass_k else []
-        counts = None if tests or as_json else connection.call(count_tests, agent=agent, task=task)
+        counts = None if tests.total or as_json else connection.call(count_tests, agent=agent, task=task)
     if as_json:
-        print_json(tests[:limit])
+        print_json(tests.items)
         if live.total:
             warn("Live tasks have pass rates, not verdicts: `strop flaky rates --json` gives them.")
-    elif tests:
-        output.print_flaky_tasks(tests[:limit])
+    elif tests.total:
+        output.print_flaky_tasks(tests.items)
     elif counts and (counts.runs or not live.total):
         output.print_no_flaky_task(counts)
-    _warn_of_more(len(tests) - limit, "tests")
+    warn_of_more(tests.total - len(tests.items), "tests")
     if live.total and not as_json:
-        say("\n" * bool(tests or (counts and counts.runs)) + "Live tasks are not tests, so each has a pass rate.\n")
+        is_below_tests = bool(tests.total or (counts and counts.runs))
+        say("\n" * is_below_tests + "Live tasks are not tests, so each has a pass rate.\n")
         output.print_rates(live.items, reliability)
-        _warn_of_more(live.total - len(live.items), "live tasks")
+        warn_of_more(live.total - len(live.items), "live tasks")
 
 
 @flaky.command()
@@ -62,7 +61,7 @@ def rates(agent: AgentFilter = None, task: TaskFilter = None, limit: Limit = 50,
     from strop.app.flaky import list_pass_k, list_task_rates
 
     with connected() as connection:
-        tasks = connection.call(list_task_rates, agent=agent, task=task, limit=min(limit, 10_000))
+        tasks = connection.call_up_to(list_task_rates, limit, agent=agent, task=task)
         reliability = [] if task else connection.call_all(list_pass_k, agent=agent)
     if as_json:
         print_json({"tasks": tasks.items, "pass_k": reliability})
@@ -70,7 +69,7 @@ def rates(agent: AgentFilter = None, task: TaskFilter = None, limit: Limit = 50,
         output.print_rates(tasks.items, reliability)
     else:
         say("No runs with a task.")
-    _warn_of_more(tasks.total - len(tasks.items), "tasks")
+    warn_of_more(tasks.total - len(tasks.items), "tasks")
 
 
 @flaky.command()
@@ -96,8 +95,3 @@ def train(
         print_json(model.model_dump() | counts)
     else:
         output.print_training(model, **counts)
-
-
-def _warn_of_more(count: int, noun: str) -> None:
-    if count > 0:
-        warn(f"{count:,} more {noun}: raise --limit to see them.")

@@ -59,7 +59,7 @@ def ingest(
 
     Exits 1 if rows were rejected, and 2 if a file could not be read.
     """
-    from strop.cli import ingest_output as summary
+    from strop.cli.output import ingest as summary
     from strop.importers.columns import parse_mapping
     from strop.importers.folders import find_files
     from strop.importers.ingestion import Ingestion

@@ -1,7 +1,6 @@
 """`strop mark`."""
 
-from enum import Enum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,11 +11,7 @@ from strop.formats import one_line
 
 app = typer.Typer()
 
-
-class Mark(Enum):
-    false_fail = "false-fail"
-    false_pass = "false-pass"
-    confirmed_bug = "confirmed-bug"
+Mark = Literal["false-fail", "false-pass", "confirmed-bug"]
 
 
 @app.command()
@@ -30,12 +25,10 @@ def mark(
     """Correct a run's outcome, or confirm a bug. Every learner follows, and the original stays visible."""
     from strop.app.marks import mark_run
 
-    outcome = call(mark_run, run_id=run_id, mark=verdict.value, agent=agent, note=note or None)
+    outcome = call(mark_run, run_id=run_id, mark=verdict, agent=agent, note=note or None)
     if as_json:
-        print_json(
-            {"run_id": run_id, "mark": verdict.value, "changed": outcome.changed, "decisions": outcome.decisions}
-        )
+        print_json({"run_id": run_id, "mark": verdict, "changed": outcome.changed, "decisions": outcome.decisions})
         return
-    say(f"Run {one_line(run_id, 60)} {'is' if outcome.changed else 'was already'} marked {verdict.value}.")
+    say(f"Run {one_line(run_id, 60)} {'is' if outcome.changed else 'was already'} marked {verdict}.")
     for decision in outcome.decisions:
         say(one_line(decision.summary, 300))

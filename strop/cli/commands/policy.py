@@ -11,9 +11,9 @@ from typer.core import TyperCommand
 
 from strop.cli.calling import call, call_all
 from strop.cli.commands import AgentName, AsJson, Note
-from strop.cli.policy_input import read_toml, with_flags
 from strop.cli.terminal import print_json, print_table, say
 from strop.formats import counted
+from strop.importers.toml_files import read_toml
 from strop_schemas.errors import StropError
 
 app = typer.Typer()
@@ -49,6 +49,13 @@ def _setting_flags() -> list[Any]:
     return typer.main.get_command(flags).params
 
 
+def _value_of(flag: Any, given: Any) -> Any:
+    try:
+        return json.loads(given) if flag.metavar == "JSON" else given
+    except (ValueError, RecursionError):
+        raise StropError(f"{flag.opts[0]} must be a list in JSON") from None
+
+
 class _SetCommand(TyperCommand):
     """Gains the settings' flags only when it is called, because making them imports pydantic."""
 
@@ -56,8 +63,8 @@ class _SetCommand(TyperCommand):
         return [*super().get_params(ctx), *_setting_flags()]
 
     def invoke(self, ctx: Any) -> Any:
-        given = {flag.name: ctx.params.pop(flag.name) for flag in _setting_flags()}
-        ctx.obj = {name: value for name, value in given.items() if value is not None}
+        given = ((flag, ctx.params.pop(flag.name)) for flag in _setting_flags())
+        ctx.obj = {flag.name: _value_of(flag, text) for flag, text in given if text is not None}
         return super().invoke(ctx)
 
 
@@ -93,9 +100,11 @@ def set_settings(
     as_json: AsJson = False,
 ) -> None:
     """Change settings. Flags win over the file, and both over a profile. All other settings stay as they are."""
-    from strop.app.policy import set_policy
+    from strop.app.policy import checked, set_policy
 
-    settings = with_flags((read_toml(file) if file else {}) | ({"profile": profile} if profile else {}), context.obj)
+    from_file = read_toml(file) if file else {}
+    # Checked here too, so that a bad value creates no store.
+    settings = checked(from_file | ({"profile": profile} if profile else {}) | context.obj)
     outcome = call(set_policy, agent=agent, all_agents=all_agents, settings=settings, note=note)
     if as_json:
         print_json(outcome.decisions)

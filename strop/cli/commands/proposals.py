@@ -21,7 +21,7 @@ def proposals(
 ) -> None:
     """List the strategies that wait for an approval, and why."""
     from strop.app.proposals import list_proposals
-    from strop.cli.experiments_output import print_proposals
+    from strop.cli.output.experiments import print_proposals
 
     found = call_all(list_proposals, agent=agent, everything=everything)
     if as_json:

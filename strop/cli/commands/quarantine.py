@@ -9,7 +9,7 @@ import typer
 from strop.cli.calling import call, call_all, print_decisions
 from strop.cli.commands import AgentFilter, AgentName, AsJson, Note, refuse_early_options
 from strop.cli.commands.ingest import Encoding, Job, Repeats
-from strop.cli.flaky_output import print_check, print_quarantines
+from strop.cli.output.flaky import print_check, print_quarantines
 from strop.cli.terminal import print_json, say, warn
 from strop.importers.options import ReadOptions
 

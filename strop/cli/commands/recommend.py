@@ -6,7 +6,7 @@ import typer
 
 from strop.cli.calling import call
 from strop.cli.commands import AgentName, AsJson
-from strop.cli.rankings import frontier, ranking_basis, ranking_lines
+from strop.cli.output.rankings import frontier, ranking_basis, ranking_lines
 from strop.cli.terminal import print_json, say
 from strop.formats import one_line
 from strop_schemas.contexts import context_of

@@ -8,9 +8,9 @@ import typer
 
 from strop.cli.commands import AgentFilter, AsJson
 from strop.cli.local_store import ExportFile, replayed
-from strop.cli.policy_input import read_toml
-from strop.cli.replay_output import print_effects, print_replayed, print_states, print_verdict
+from strop.cli.output.replay import print_effects, print_replayed, print_states, print_verdict
 from strop.cli.terminal import print_json
+from strop.importers.toml_files import read_toml
 from strop_schemas.audit import MOMENTS
 
 app = typer.Typer()

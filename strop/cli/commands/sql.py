@@ -5,47 +5,42 @@ import json
 import sys
 from collections.abc import Generator, Iterable
 from contextlib import ExitStack
-from enum import StrEnum
 from io import BytesIO
 from itertools import islice
 from types import SimpleNamespace
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Literal, cast
 
 import typer
 
 from strop.cli.calling import connected
 from strop.cli.stopping import ended_at_once_by_ctrl_c
-from strop.cli.terminal import print_table, printable, until_output_closes, warn
+from strop.cli.terminal import print_table, until_output_closes, warn
+from strop.formats import printable
 
 app = typer.Typer()
 
 _TABLE_ROWS = 1_000
 _FORMULA_STARTS = ("=", "+", "-", "@")
-
-
-class OutputFormat(StrEnum):
-    table = "table"
-    jsonl = "jsonl"
-    csv = "csv"
+OutputFormat = Literal["table", "jsonl", "csv"]
 
 
 @app.command()
 def sql(
     query: Annotated[str, typer.Argument(help="One SELECT in ClickHouse SQL, or SHOW TABLES, or DESCRIBE VIEW_NAME.")],
-    output_format: Annotated[OutputFormat, typer.Option("--format", help="How to print rows.")] = OutputFormat.table,
+    output_format: Annotated[OutputFormat, typer.Option("--format", help="How to print rows.")] = "table",
 ) -> None:
     """Query the views, read-only."""
     from strop.app.sql import run_sql
 
-    rows_as = "objects" if output_format is OutputFormat.jsonl else "arrays"
-    limit = _TABLE_ROWS + 1 if output_format is OutputFormat.table else None
+    rows_as = "objects" if output_format == "jsonl" else "arrays"
+    limit = _TABLE_ROWS + 1 if output_format == "table" else None
     with connected() as connection, until_output_closes(), ended_at_once_by_ctrl_c(), ExitStack() as stack:
         stream = connection.call(run_sql, query=query, rows_as=rows_as, limit=limit)
         stack.callback(cast(Generator[bytes], stream).close)
         lines = (line for piece in stream for line in BytesIO(piece))
-        if output_format is OutputFormat.table:
+        if output_format == "table":
             _print_rows(map(json.loads, lines))
-        elif output_format is OutputFormat.csv:
+        elif output_format == "csv":
             _print_csv(map(json.loads, lines))
         elif sys.stdout.isatty():
             sys.stdout.writelines(printable(line.decode()) for line in lines)

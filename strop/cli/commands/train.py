@@ -18,7 +18,7 @@ from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
     from strop.training.plan import TrainingPlan
-    from strop.training.session import Trial
+    from strop.training.trials import Trial
     from strop_schemas.run import Run
 
 app = typer.Typer()
@@ -45,7 +45,7 @@ def run(
     """Run each task under strategies drawn at random, and log the results."""
     from strop.training.experiment import live_experiment
     from strop.training.plan import read_plan
-    from strop.training.session import schedule
+    from strop.training.trials import schedule
 
     plan = read_plan(file)
     tasks = plan.tasks_of(complexity)
@@ -91,7 +91,7 @@ def validate(
     from strop.training import results
     from strop.training.experiment import current_strategy
     from strop.training.plan import read_plan
-    from strop.training.session import schedule
+    from strop.training.trials import schedule
 
     plan = read_plan(file)
     with connected() as connection:
@@ -123,7 +123,7 @@ def _run_all(
     from msgspec.structs import replace
 
     from strop.training.experiment import join_experiment
-    from strop.training.session import RunLog, run_trials
+    from strop.training.trials import RunLog, run_trials
 
     def join(has_scores: bool) -> tuple[str, bool]:
         with connected() as briefly:

@@ -10,7 +10,7 @@ import msgspec
 
 from strop.importers.otlp.messages import Export, decode_json
 from strop.importers.otlp.reading import Piece, read_evaluations, read_spans, refusal
-from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, settle, without_stray_twins
+from strop.importers.otlp.trace import TracesWithoutRuns, has_no_run, in_time_order, settle, without_repeated_calls
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.run import Run
@@ -44,7 +44,7 @@ def read_otlp(
     A trace may be spread over the file in any order, so its events come at the end, or once `HELD_SPANS` are held.
     Traces that give no run are counted in a rejection, or to `note` if the file has given runs.
     """
-    runless, has_runs = Runless(), False
+    runless, has_runs = TracesWithoutRuns(), False
     for event in _read(documents, agent, origin, runless):
         has_runs |= isinstance(event, Run)
         yield event
@@ -55,7 +55,7 @@ def read_otlp(
             yield refusal("", "", cause, origin, repeats_of=origin)
 
 
-def _read(documents: Iterable[Any], agent: str | None, origin: str, runless: Runless) -> Iterator[AnyEvent]:
+def _read(documents: Iterable[Any], agent: str | None, origin: str, runless: TracesWithoutRuns) -> Iterator[AnyEvent]:
     traces: OrderedDict[str, dict[str, Piece]] = OrderedDict()
     held = 0
     exports = chain.from_iterable(it if isinstance(it, list) else [it] for it in documents)
@@ -92,9 +92,9 @@ def _export_in(document: Any) -> dict[str, Any] | None:
     return None
 
 
-def _events(traces: Iterable[dict[str, Piece]], origin: str, runless: Runless) -> list[AnyEvent]:
+def _events(traces: Iterable[dict[str, Piece]], origin: str, runless: TracesWithoutRuns) -> list[AnyEvent]:
     events: list[AnyEvent] = []
-    for trace in without_stray_twins([list(trace.values()) for trace in traces]):
+    for trace in without_repeated_calls([list(trace.values()) for trace in traces]):
         verdicts = list(settle(trace, True, origin))
         events += (event for _, made in verdicts for event in made)
         if not verdicts and has_no_run(trace):

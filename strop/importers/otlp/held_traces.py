@@ -15,7 +15,14 @@ from xxhash import xxh3_64_intdigest
 from strop.app.core import Caller
 from strop.app.roles import Role as SenderRole
 from strop.importers.otlp.reading import Piece, Score, refusal
-from strop.importers.otlp.trace import Runless, has_no_run, in_time_order, is_open, settle, without_stray_twins
+from strop.importers.otlp.trace import (
+    TracesWithoutRuns,
+    has_no_run,
+    in_time_order,
+    is_open,
+    settle,
+    without_repeated_calls,
+)
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
@@ -100,7 +107,7 @@ class HeldTraces:
         check_own_prices()
         self._path, self._append, self._clock = path, append, clock
         self._lock = threading.Lock()
-        self._runless, self._runless_due = Runless(), 0.0
+        self._runless, self._runless_due = TracesWithoutRuns(), 0.0
         self._last_indexed_row = 0
         with self._using():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -125,7 +132,7 @@ class HeldTraces:
             hashes = {key: _hash(key) for key in traces}
             known = {held.trace_id: held for held in self._rows(_WITH_HASH, json.dumps(list(hashes.values())))}
             changed, now = [], self._clock()
-            for new in without_stray_twins(list(traces.values())):
+            for new in without_repeated_calls(list(traces.values())):
                 changed.append(held := known.get(key := _key(new[0])) or _Held(key, hashes[key]))
                 events += _add(held, new, now)
             self._save(changed)
@@ -179,7 +186,7 @@ class HeldTraces:
         with self._using():
             if causes := self._runless.causes():
                 self._append([refusal("", "", cause, _ORIGIN) for cause in causes])
-                self._runless, self._runless_due = Runless(), self._clock() + RUNLESS_REPORT_SECONDS
+                self._runless, self._runless_due = TracesWithoutRuns(), self._clock() + RUNLESS_REPORT_SECONDS
 
     def _adopt_first_format(self) -> None:
         """Version 0.2.1 held a row for each piece."""

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from xxhash import xxh3_128_hexdigest
 
+from strop.importers.columns import STRUCTURES
 from strop.importers.otlp.messages import Export, LogRecord, Span, SpanEvent, attributes_of, decode_json, hex_id
 from strop_schemas import limits
 from strop_schemas.errors import BadEvent
@@ -26,7 +27,6 @@ _REMOTE_PARENT = 0x200
 _OVER_THE_NETWORK = (2, 3, "SPAN_KIND_SERVER", "SPAN_KIND_CLIENT")
 _STATUSES = {**dict.fromkeys((1, "1", "STATUS_CODE_OK"), OK), **dict.fromkeys((2, "2", "STATUS_CODE_ERROR"), ERROR)}
 _LABELS = {"pass": 1.0, "correct": 1.0, "true": 1.0, "fail": 0.0, "incorrect": 0.0, "false": 0.0}
-_JSON_FIELDS = ("weights", "other_slots", "lessons", "withheld_lessons", "scores", "failed_steps")
 
 
 class Score(Struct, tag=True, omit_defaults=True, gc=False):
@@ -189,7 +189,7 @@ def _with_own_fields(run: Run, own: Attributes) -> Run:
     context = fields.get("context", {})
     for name, value in own.items():
         # Langfuse writes each value of its metadata as JSON.
-        if name in _JSON_FIELDS or (isinstance(value, str) and value.startswith('"')):
+        if name in STRUCTURES or (isinstance(value, str) and value.startswith('"')):
             value = from_json(value)
         if name.startswith("context."):
             context[name.removeprefix("context.")] = value

@@ -13,7 +13,7 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.events.corrections import RunScored
 from strop_schemas.run import Run
 from strop_schemas.spans.step import Role, Step
-from strop_schemas.spans.totals import Total, from_the_top, total_of_all, totals_of, twins
+from strop_schemas.spans.totals import Total, parents_first, recorded_twice, total_of_all, totals_of
 
 # The key of a piece that is now decided, and its events. With no key, a first answer for a piece that stays open.
 Verdict = tuple[str | None, Sequence[AnyEvent]]
@@ -42,17 +42,17 @@ def has_no_run(pieces: Sequence[Piece]) -> bool:
     return bool(steps) and not any(step.role >= Role.MODEL_CALL or _client_run(step) for step in steps)
 
 
-def without_stray_twins(traces: list[list[Piece]]) -> list[list[Piece]]:
+def without_repeated_calls(traces: list[list[Piece]]) -> list[list[Piece]]:
     """Without each lone model call that another trace has too. A second instrumentor may not see the first's spans."""
     lone = {id(it[0]) for it in traces if len(it) == 1 and _is_bare_call(it[0])}
     if not lone:
         return traces
     steps = (piece for trace in traces for piece in trace if isinstance(piece, Step))
-    strays = {id(inner if id(inner) in lone else outer) for inner, outer in twins(steps)} & lone
+    strays = {id(inner if id(inner) in lone else outer) for inner, outer in recorded_twice(steps)} & lone
     return [trace for trace in traces if id(trace[0]) not in strays]
 
 
-class Runless:
+class TracesWithoutRuns:
     """Counts the traces that gave no run, by the service that sent them."""
 
     def __init__(self) -> None:
@@ -102,7 +102,7 @@ class _Inner(NamedTuple):
 class _Trace:
     def __init__(self, steps: dict[str, Step], is_final: bool) -> None:
         self.steps, self._is_final = steps, is_final
-        self._order, self._above = from_the_top(steps)
+        self._order, self._above = parents_first(steps)
         # The spans whose ancestors are all known, and those below a framework's span in their own process.
         self._rooted: set[str] = set()
         self._enclosed: set[str] = set()
@@ -153,14 +153,14 @@ class _Trace:
     def _repeats(self, runs: dict[str, Run], totals: dict[str, Total]) -> dict[str, Owner]:
         """The spans that are another view of a run, and that run. The inner one stands, since it ends first."""
         repeats: dict[str, Owner] = {}
-        own_reports = {_story(run): run for key, run in runs.items() if not self.steps[key].is_network_call}
+        own_reports = {_agent_and_outcome(run): run for key, run in runs.items() if not self.steps[key].is_network_call}
         inside: defaultdict[str | None, list[_Inner]] = defaultdict(list)
         for step in reversed(self._order):
             inner = inside.pop(step.key, [])
             if owner := _client_run(step):
                 inner = [_Inner(owner, None)]
             if run := runs.get(step.key):
-                if step.is_network_call and (own := own_reports.get(_story(run))):
+                if step.is_network_call and (own := own_reports.get(_agent_and_outcome(run))):
                     # A caller's or a gateway's view of a run that the agent reports itself.
                     repeats[step.key] = own.agent, own.run_id
                 elif inner and _only_wraps(step, run, inner, totals[step.key].calls_model):
@@ -214,7 +214,7 @@ def _plain(agent: str) -> str:
     return agent.lower().replace("-", "_")
 
 
-def _story(run: Run) -> tuple[str, bool]:
+def _agent_and_outcome(run: Run) -> tuple[str, bool]:
     return _plain(run.agent), run.success
 
 

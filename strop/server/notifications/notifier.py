@@ -1,7 +1,6 @@
 """Sends one destination the decisions that are new to it, at least once each."""
 
 import logging
-import os
 import threading
 import time
 from collections import Counter
@@ -11,6 +10,7 @@ from hashlib import sha256
 import msgspec
 from msgspec import Struct
 
+from strop.atomic_files import replace_file
 from strop.server.notifications.destinations import Destination
 from strop.server.notifications.messages import KINDS, message_of, summary_of
 from strop_schemas.decision import Decision
@@ -141,10 +141,5 @@ class Notifier:
 
     def _save(self, cursor: Cursor) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self._path.with_suffix(f".{os.getpid()}")
-        with draft.open("wb") as file:
-            file.write(msgspec.json.encode(cursor))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._path)
+        replace_file(self._path, msgspec.json.encode(cursor))
         self._is_saved, self._save_at = True, self._clock() + _SAVE_SECONDS

@@ -1,4 +1,4 @@
-"""One sitting of training: the random schedule, and the log of its runs."""
+"""The random schedule of a training, and the log of its runs."""
 
 import os
 import threading

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from strop.cli.screen import aligned
+from strop.cli.tables import aligned
 from strop.formats import dollars, duration, one_line, percent
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from strop.cli.rankings import frontier, ranking_basis, ranking_lines
-from strop.cli.screen import Section, aligned, clipped, fitted
-from strop.cli.tables import display_width
+from strop.cli.output.rankings import frontier, ranking_basis, ranking_lines
+from strop.cli.screen import Section, fitted
+from strop.cli.tables import aligned, clipped, display_width
 from strop.cli.terminal import say, write
 from strop.formats import counted, duration, percent
 from strop_schemas.run import DEFAULT_SLOT
@@ -35,7 +35,7 @@ Add "task", "strategy" and "error" to get rankings and failure patterns.
 `strop serve` takes runs over HTTP, and `strop --help` lists every command."""
 
 
-def print_status(status: "Status") -> None:
+def print_status(status: "Status", everything: bool = False) -> None:
     if not status.agents:
         say(_lag(status) or _WELCOME)
         return
@@ -55,10 +55,11 @@ def print_status(status: "Status") -> None:
     for section in sections:
         section.items = [[_INDENT + line for line in item] for item in section.items]
     footer = _cycles(status, datetime.now(UTC)) + [_lag(status)] * bool(status.events_behind)
-    if totals["agents"] > 1:
-        footer.append("One agent: strop status --agent NAME")
+    if is_fleet:
+        footer.append("One agent: strop status --agent NAME" + ". All: strop status --all" * (not everything))
     # The command and the next prompt take a line each.
-    for line, is_heading in fitted(sections, width, max(height, 24) - len(footer) - 2):
+    room = sys.maxsize if everything else max(height, 24) - len(footer) - 2
+    for line, is_heading in fitted(sections, width, room):
         write((typer.style(line, bold=True) if is_heading and is_terminal else line) + "\n")
     for line in footer:
         say(clipped(line, width))

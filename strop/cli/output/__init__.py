@@ -1,0 +1,1 @@
+"""How each topic's results print in the terminal."""
