@@ -1,6 +1,7 @@
 """Experiments: their figures, and starting, changing and stopping them."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue
@@ -20,6 +21,7 @@ from strop.app.core import (
     question,
     the_agent,
     the_only,
+    together,
 )
 from strop.app.proposals import Checks, ListProposals, Proposal, list_proposals
 from strop.formats import counted, one_line, quoted
@@ -220,31 +222,24 @@ def get_experiment(session: Session, request: GetExperiment) -> ExperimentDetail
         return f"SELECT * EXCEPT (agent, experiment) FROM {view} WHERE {_ONE} {rest}"
 
     related = "agent = {agent:String} AND {experiment:String} IN (parent, retrial_of)"
-    trials = session.rows(Experiment, f"SELECT * FROM experiments WHERE {related} ORDER BY started_place", **which)
+    in_order = "ORDER BY indexOf({strategies:Array(String)}, strategy)"
+    effects = part("pattern_effects", "AND effect != 'unclear' ORDER BY strategy, confidence DESC, pattern_id")
+    ask = partial(session.rows, strategies=found.strategies, **which)
+    parts = together(
+        patterns=lambda: ask(PatternEffect, effects) if request.patterns and not found.per else [],
+        trials=lambda: ask(Experiment, f"SELECT * FROM experiments WHERE {related} ORDER BY started_place"),
+        arms=lambda: ask(Arm, part("experiment_arms", in_order)),
+        guardrails=lambda: ask(Guardrail, part("experiment_guardrails", in_order)),
+        proposals=lambda: list_proposals.function(session, ListProposals(everything=True, limit=1_000, **which)).items,
+        slots=lambda: list_strategies.function(session, ListStrategies(agent=found.agent, slot=found.slot)).items,
+    )
     is_learned = "parent = {experiment:String} AND (serving OR experiment = {last:String})"
     tables = f"agent = {{agent:String}} AND (experiment = {{experiment:String}} OR {is_learned})"
-    last = trials[-1].experiment if trials and not trials[-1].result else ""
-    in_order = "ORDER BY indexOf({strategies:Array(String)}, strategy)"
-    effects = "AND effect != 'unclear' ORDER BY strategy, confidence DESC, pattern_id"
-    proposals = ListProposals(everything=True, limit=1_000, **which)
+    last = trials[-1].experiment if (trials := parts["trials"]) and not trials[-1].result else ""
+    routes = session.rows(Route, f"SELECT * FROM routes WHERE {tables} ORDER BY table_name, route", last=last, **which)
     if found.outcome == "score":
         _mention_unjoined_scores(session, found.agent)
-    return ExperimentDetail(
-        **dict(found),
-        arms=session.rows(Arm, part("experiment_arms", in_order), strategies=found.strategies, **which),
-        guardrails=session.rows(
-            Guardrail, part("experiment_guardrails", in_order), strategies=found.strategies, **which
-        ),
-        proposals=list_proposals.function(session, proposals).items,
-        patterns=session.rows(PatternEffect, part("pattern_effects", effects), **which)
-        if request.patterns and not found.per
-        else [],
-        trials=trials,
-        routes=session.rows(
-            Route, f"SELECT * FROM routes WHERE {tables} ORDER BY table_name, route", last=last, **which
-        ),
-        slot_state=list_strategies.function(session, ListStrategies(agent=found.agent, slot=found.slot)).items[0],
-    )
+    return ExperimentDetail(slot_state=parts.pop("slots")[0], routes=routes, **dict(found), **parts)
 
 
 @question()

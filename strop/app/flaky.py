@@ -136,8 +136,8 @@ class CountTests(Request):
 def count_tests(session: Session, request: CountTests) -> CountedTests:
     """How many runs of tests the verdicts rest on."""
     sql = """
-        SELECT count() AS runs, countIf(NOT success) AS failures, uniqExact(agent, task) AS tasks
-        FROM task_runs WHERE is_test AND {agent:String} IN ('', agent) AND {task:String} IN ('', task)
+        SELECT sum(t.runs) AS runs, runs - sum(passes) AS failures, uniqExact(agent, task) AS tasks
+        FROM task_totals AS t WHERE is_test AND {agent:String} IN ('', agent) AND {task:String} IN ('', task)
     """
     return session.rows(CountedTests, sql, agent=request.agent or "", task=request.task or "")[0]
 

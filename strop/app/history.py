@@ -5,22 +5,35 @@ from datetime import datetime
 from pydantic import Field
 
 from strop.app.core import Filter, Request, Result, Session, TimedListing, question
+from strop.app.totals import means, totals
 from strop_schemas.fields import Name, Timestamp
 
-# By the order of events, since runs need not have times, and a whole file may arrive in one instant.
+_BLOCKS = "SELECT block, sum(runs) AS count, max(NOT ({inside})) AS is_cut FROM {totals} WHERE {where} GROUP BY block"
+# By the order of events, since runs need not have times, and a whole file may arrive in one instant. Runs are first
+# summed into cells as a rollup sums them, or into narrower ones.
 _STRETCHES = """
-SELECT agent, count() AS runs, avg(success) AS success_rate, max(place) AS last_place, max(time) AS last_time {more}
-FROM runs
-JOIN (
-    SELECT agent, min(place) AS first, max(place) AS last,
-        least({{points:UInt32}}, greatest(1, toUInt64(sqrt(count()) * 0.7))) AS count
-    FROM run_positions WHERE {where} GROUP BY agent
-) AS span USING agent
-WHERE {where}
-GROUP BY agent, intDiv((place - span.first) * span.count, span.last - span.first + 1) ORDER BY agent, last_place
+SELECT agent, sum(t.runs) AS runs, sum(passes) / runs AS success_rate, max(t.last_place) AS last_place,
+    max(t.last_time) AS last_time {more}
+FROM (
+    SELECT *, intDiv(
+        (cell - min(cell) OVER own) * least({{points:UInt32}}, greatest(1, toUInt64(sqrt(sum(runs) OVER own) * 0.7))),
+        max(last_place) OVER own - min(cell) OVER own + 1
+    ) AS stretch
+    FROM (
+        SELECT agent, first_place - first_place % least({width}, roundToExp2(1 + intDiv(first_place, 128))) AS cell,
+            max(t.last_place) AS last_place, max(t.last_time) AS last_time, {sums}
+        FROM {totals} WHERE {where} GROUP BY agent, cell
+    )
+    WINDOW own AS (PARTITION BY agent)
+) AS t
+GROUP BY agent, stretch ORDER BY agent, last_place
 """
-_AMOUNTS = ", avg(duration_ms) AS mean_duration_ms, avg(cost_usd) AS mean_cost_usd, avg(score) AS mean_score"
-_OF_PATTERN = ", countIf(pattern_id = {pattern:String} AND NOT success) AS in_pattern"
+_SUMS = ("runs", "passes")
+_AMOUNTS = ("timed", "duration_ms", "priced", "cost_usd", "scored", "score")
+_OF_PATTERN = "sumIf(t.runs - t.passes, pattern_id = {pattern:String}) AS failures"
+_WIDEST_CELL, _CELLS_OF_A_PERIOD = 1_024, 10_000
+# A period within so few blocks is read run by run, since their sums would be too coarse for its stretches.
+_FEW_BLOCKS = 4
 
 
 class Stretch(Result):
@@ -48,10 +61,22 @@ class GetHistory(Request):
 
 @question()
 def get_history(session: Session, request: GetHistory) -> list[Stretch]:
-    """Agents' runs in equal stretches, oldest first."""
+    """Agents' runs in stretches of about equal length, oldest first."""
     for agent in request.agents:
         session.caller.require_agent(agent)
-    where = Filter(TimedListing(since=request.since, until=request.until)).between("time")
+    period = TimedListing(since=request.since, until=request.until)
+    where = Filter(period).between("t.last_time", "t.first_time")
     where.add("agent IN {agents:Array(String)}", agents=request.agents)
-    sql = _STRETCHES.format(where=where, more=_AMOUNTS * request.amounts + _OF_PATTERN * bool(request.pattern_id))
+    source, width = totals("stretch"), _WIDEST_CELL
+    if request.since or request.until:
+        inside = Filter(period).between("t.first_time", "t.last_time")
+        blocks = session.query(_BLOCKS.format(totals=source, where=where, inside=inside), **where.parameters)
+        source = totals("stretch", [it["block"] for it in blocks if it["is_cut"] or len(blocks) <= _FEW_BLOCKS])
+        width = min(width, 1 + sum(it["count"] for it in blocks) // _CELLS_OF_A_PERIOD)
+    sums = [f"sum(t.{name}) AS {name}" for name in _SUMS + _AMOUNTS * request.amounts]
+    more = f", {means('mean_')}" if request.amounts else ""
+    if request.pattern_id:
+        sums.append(_OF_PATTERN)
+        more += ", sum(failures) AS in_pattern"
+    sql = _STRETCHES.format(totals=source, where=where, width=width, sums=", ".join(sums), more=more)
     return session.rows(Stretch, sql, points=request.points, pattern=request.pattern_id or "", **where.parameters)

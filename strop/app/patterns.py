@@ -1,19 +1,40 @@
 """What keeps failing, what it costs, and where it occurs."""
 
 from datetime import datetime
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
 
-from strop.app.core import Filter, Listing, Page, Request, Result, Session, paged, question, the_only
+from strop.app.core import Filter, Listing, Page, Request, Result, Session, paged, question, the_only, together
+from strop.app.totals import in_blocks_with, totals
 from strop.app.traces import trace_url
 from strop.formats import counted, quoted
 from strop_schemas.fields import Name
 from strop_schemas.policy.patterns import Cause
 
-_CONCENTRATIONS = 20
-_DECISIONS = 20
 _ONE = "agent = {agent:String} AND pattern_id = {pattern:String}"
+_ITS_DECISIONS = """
+    SELECT decision_id, kind, run_id, summary, count() OVER () AS total FROM decisions
+    WHERE agent = {agent:String} AND subject = {pattern:String} ORDER BY seq DESC LIMIT 20
+"""
+_LATEST_RUN = f"""
+    WITH (SELECT max(last_place) FROM report_pattern WHERE agent = {{agent:String}} AND key = {{pattern:String}}) AS at
+    SELECT run_id, task, error, trace_id FROM run_rows
+    WHERE agent = {{agent:String}} AND place = at AND {in_blocks_with("at BETWEEN first_place AND last_place")}
+"""
+_CAUSES = f"""
+    SELECT cause, sum(runs) AS count FROM {totals("stretch")} WHERE {_ONE} AND passes = 0
+    GROUP BY cause ORDER BY count DESC, cause
+"""
+_OVER_REPRESENTED = f"""
+    SELECT * EXCEPT (agent, pattern_id), count() OVER (PARTITION BY dimension) AS `values`
+    FROM pattern_concentrations WHERE {_ONE} ORDER BY dimension, evidence DESC, value LIMIT 20 BY dimension
+"""
+_EFFECTS = f"""
+    SELECT * EXCEPT (agent, pattern_id, template, category) FROM pattern_effects
+    WHERE {_ONE} AND effect != 'unclear' ORDER BY experiment, strategy
+"""
 
 
 class Pattern(Result):
@@ -151,33 +172,13 @@ def get_pattern(session: Session, request: GetPattern) -> PatternDetail:
     """One pattern, with where it is over-represented, which strategies change it, its decisions and its latest run."""
     pattern = _find(session, request)
     which = {"agent": pattern.agent, "pattern": pattern.pattern_id}
-    decisions = session.query(
-        f"""SELECT decision_id, kind, run_id, summary, count() OVER () AS total FROM decisions
-        WHERE agent = {{agent:String}} AND subject = {{pattern:String}} ORDER BY seq DESC LIMIT {_DECISIONS}""",
-        **which,
-    )
-    latest = session.rows(
-        LatestRun,
-        """SELECT run_id, task, error, trace_id FROM runs WHERE agent = {agent:String}
-        AND place IN (SELECT last_place FROM report_pattern WHERE agent = {agent:String} AND key = {pattern:String})""",
-        **which,
-    )
-    for run in latest:
-        run.trace_url = trace_url(run.trace_id)
-    # These read the runs' own pattern, which a failed step does not give them.
-    of_runs = {
-        "causes": f"""SELECT cause, count() AS count FROM runs WHERE {_ONE} AND NOT success
-            GROUP BY cause ORDER BY count DESC, cause""",
-        "over_represented": f"""SELECT * EXCEPT (agent, pattern_id), count() OVER (PARTITION BY dimension) AS `values`
-            FROM pattern_concentrations WHERE {_ONE}
-            ORDER BY dimension, evidence DESC, value LIMIT {_CONCENTRATIONS} BY dimension""",
-        "effects": f"""SELECT * EXCEPT (agent, pattern_id, template, category) FROM pattern_effects
-            WHERE {_ONE} AND effect != 'unclear' ORDER BY experiment, strategy""",
-    }
-    details = {name: [] if pattern.tool else session.query(sql, **which) for name, sql in of_runs.items()}
-    totals = [row.pop("total") for row in decisions]
-    more = {"decisions": decisions, "decision_count": max(totals, default=0), "latest_run": next(iter(latest), None)}
-    return PatternDetail.model_validate(dict(pattern) | details | more)
+    of_runs = {"causes": _CAUSES, "over_represented": _OVER_REPRESENTED, "effects": _EFFECTS}
+    # Those read the runs' own pattern, which a failed step does not give them.
+    queries = {"decisions": _ITS_DECISIONS, "latest_run": _LATEST_RUN} | ({} if pattern.tool else of_runs)
+    found = together(**{name: partial(session.query, sql, **which) for name, sql in queries.items()})
+    found["decision_count"] = max((row.pop("total") for row in found["decisions"]), default=0)
+    found["latest_run"] = next((it | {"trace_url": trace_url(it["trace_id"])} for it in found["latest_run"]), None)
+    return PatternDetail.model_validate(dict(pattern) | {name: [] for name in of_runs} | found)
 
 
 def _find(session: Session, request: GetPattern) -> Pattern:

@@ -1,11 +1,12 @@
 """What a revision or a strategy fixed and broke, and whether a loop of changes still pays."""
 
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
 from strop.app.core import Filter, Listing, Page, Request, Result, Role, Session, paged, question, the_agent
+from strop.app.totals import totals
 from strop.formats import quoted
 from strop_schemas.errors import Ambiguous, NotFound, StropError
 from strop_schemas.fields import Name, Text
@@ -23,29 +24,31 @@ _TASKS = f"""
     SELECT
         task,
         [
-            countIf(SIDE = {{before:String}}), countIf(SIDE = {{before:String}} AND NOT success),
-            countIf(SIDE = {{after:String}}), countIf(SIDE = {{after:String}} AND NOT success)
+            sumIf(runs, SIDE = {{before:String}}), sumIf(runs, SIDE = {{before:String}} AND passes = 0),
+            sumIf(runs, SIDE = {{after:String}}), sumIf(runs, SIDE = {{after:String}} AND passes = 0)
         ] AS counts,
-        groupUniqArrayIf(pattern_id, NOT success) AS pattern_ids
-    FROM runs WHERE {_BOTH_SIDES} AND task IS NOT NULL GROUP BY task ORDER BY task
+        groupUniqArrayIf(pattern_id, passes = 0) AS pattern_ids
+    FROM {totals("outcome")} WHERE {_BOTH_SIDES} AND task IS NOT NULL GROUP BY task ORDER BY task
 """
 _PATTERNS = "SELECT key AS pattern_id, template, category FROM report_pattern WHERE agent = {agent:String}"
 _RESIDUAL = f"""
     SELECT pattern_id, template, category, failures, tasks, failures_before
     FROM (
-        SELECT pattern_id, countIf(SIDE = {{after:String}}) AS failures,
-            uniqExactIf(task, SIDE = {{after:String}}) AS tasks, countIf(SIDE = {{before:String}}) AS failures_before
-        FROM runs WHERE {_BOTH_SIDES} AND NOT success GROUP BY pattern_id HAVING failures > 0
+        SELECT pattern_id, sumIf(runs, SIDE = {{after:String}}) AS failures,
+            uniqExactIf(task, SIDE = {{after:String}}) AS tasks,
+            sumIf(runs, SIDE = {{before:String}}) AS failures_before
+        FROM {totals("outcome")} WHERE {_BOTH_SIDES} AND passes = 0 GROUP BY pattern_id HAVING failures > 0
     ) AS failed LEFT ANY JOIN ({_PATTERNS}) AS known USING pattern_id
     ORDER BY failures DESC, pattern_id LIMIT {_RESIDUAL_PATTERNS}
 """
 _CHANGE = """
     SELECT context['change_kind'] AS kind, context['change_target'] AS target
-    FROM runs WHERE agent = {agent:String} AND SIDE = {after:String} ORDER BY place LIMIT 1
+    FROM runs WHERE agent = {agent:String} AND block = {block:UInt64} AND place = {place:UInt64}
 """
-_NAMES = """
-    SELECT DISTINCT SIDE AS name FROM runs WHERE agent = {agent:String} AND startsWith(SIDE, {start:String})
-    ORDER BY name != {start:String}, name LIMIT 2
+_NAMES = f"""
+    SELECT SIDE AS name, min(first_place) AS place, argMin(block, first_place) AS block FROM {totals("stretch")}
+    WHERE agent = {{agent:String}} AND startsWith(SIDE, {{start:String}})
+    GROUP BY name ORDER BY name != {{start:String}}, name LIMIT 2
 """
 _LATEST = """
     SELECT * FROM (
@@ -138,7 +141,7 @@ def compare_sides(session: Session, request: CompareSides) -> SideComparison:
     from strop_processors.convergence.targets import CATEGORY, PATTERN, is_targeted, parse_targets
 
     agent = the_agent(session, request.agent)
-    by, (before, after) = _find_sides(session, agent, request)
+    by, ((before, *_), (after, place, block)) = _find_sides(session, agent, request)
 
     def query(sql: str) -> list[dict[str, Any]]:
         return session.query(sql.replace("SIDE", by), agent=agent, before=before, after=after)
@@ -152,7 +155,7 @@ def compare_sides(session: Session, request: CompareSides) -> SideComparison:
     policy = Policy.model_validate_json(settings["policy"]).model_copy(update={"convergence_stalls": 2})
     judgement = judge(found, tables, tasks_before, (before, after), policy)
 
-    (change,) = query(_CHANGE)
+    (change,) = session.query(_CHANGE, agent=agent, block=block, place=place)
     targets, named = request.targets or parse_targets(change["target"]), {*found.fixed, *found.regressed}
     categories = {row["pattern_id"]: row["category"] for row in query(_PATTERNS)} if targets else {}
 
@@ -274,13 +277,21 @@ def _add_details(session: Session, loop: Loop) -> None:
                 step.interference = compare_sides.function(session, request).interference
 
 
-def _find_sides(session: Session, agent: str, request: CompareSides) -> tuple[Dimension, list[str]]:
+class _Side(NamedTuple):
+    """With where its first run is."""
+
+    name: str
+    place: int
+    block: int
+
+
+def _find_sides(session: Session, agent: str, request: CompareSides) -> tuple[Dimension, list[_Side]]:
     """Whether the names are revisions or strategies, and their full forms."""
     names = [request.before, request.after]
     dimensions: list[Dimension] = [request.by] if request.by else ["revision", "strategy"]
-    found = {it: [_full_name(session, agent, it, name) for name in names] for it in dimensions}
-    complete = [(it, [name for name in full if name]) for it, full in found.items() if all(full)]
-    exact = [(it, full) for it, full in complete if full == names]
+    found = {it: [_side(session, agent, it, name) for name in names] for it in dimensions}
+    complete = [(it, [side for side in full if side]) for it, full in found.items() if all(full)]
+    exact = [(it, full) for it, full in complete if [side.name for side in full] == names]
     if names[0] == names[1] or any(len(set(full)) == 1 for _, full in exact or complete):
         raise StropError("the two sides must differ")
     if len(exact) > 1:
@@ -293,8 +304,7 @@ def _find_sides(session: Session, agent: str, request: CompareSides) -> tuple[Di
     raise NotFound(f"{quoted(missing[0])} names no one {' or '.join(dimensions)} of agent {agent}")
 
 
-def _full_name(session: Session, agent: str, by: Dimension, start: str) -> str | None:
-    names = [row["name"] for row in session.query(_NAMES.replace("SIDE", by), agent=agent, start=start)]
-    if start in names:
-        return start
-    return names[0] if start and by == "revision" and len(names) == 1 else None
+def _side(session: Session, agent: str, by: Dimension, start: str) -> _Side | None:
+    sides = [_Side(**row) for row in session.query(_NAMES.replace("SIDE", by), agent=agent, start=start)]
+    is_clear = sides and (sides[0].name == start or (start and by == "revision" and len(sides) == 1))
+    return sides[0] if is_clear else None

@@ -1,13 +1,12 @@
 """The fleet on one screen."""
 
 from datetime import datetime
-from typing import Any
 
 from pydantic import Field
 
 from strop.app.agents import Agent, ListAgents, OfFleet, get_fleet, list_agents
 from strop.app.attention import Attention, ListAttention, list_attention
-from strop.app.core import Filter, Listing, Page, Result, Session, paged, question
+from strop.app.core import Filter, Listing, Result, Session, paged, question, together
 from strop.app.experiments import Experiment, ListExperiments, list_experiments
 from strop.app.recommendations import Opportunity, Ranked, list_opportunities
 
@@ -51,14 +50,15 @@ def get_status(session: Session, request: OfFleet) -> Status:
     """How the agents are doing and what needs a person, with live experiments, top patterns and opportunities."""
     listing = Listing(agent=request.agent)
     seen = Filter(listing).add("count > 0")
-    pages: dict[str, Page[Any]] = {
-        "agents": list_agents.function(session, ListAgents(agent=request.agent)),
-        "attention": list_attention.function(session, ListAttention(agent=request.agent)),
-        "experiments": list_experiments.function(session, ListExperiments(agent=request.agent, live=True)),
-        "patterns": paged(session, TopPattern, _PATTERNS, seen, "count DESC, agent, pattern_id"),
-        "opportunities": list_opportunities.function(session, listing),
-    }
-    fleet = {name: value for name, value in get_fleet.function(session, request) if name in Status.model_fields}
+    pages = together(
+        agents=lambda: list_agents.function(session, ListAgents(agent=request.agent)),
+        attention=lambda: list_attention.function(session, ListAttention(agent=request.agent)),
+        experiments=lambda: list_experiments.function(session, ListExperiments(agent=request.agent, live=True)),
+        patterns=lambda: paged(session, TopPattern, _PATTERNS, seen, "count DESC, agent, pattern_id"),
+        opportunities=lambda: list_opportunities.function(session, listing),
+        fleet=lambda: get_fleet.function(session, request),
+    )
+    fleet = {name: value for name, value in pages.pop("fleet") if name in Status.model_fields}
     lists = {name: page.items for name, page in pages.items()}
     return Status(
         **fleet | lists,

@@ -26,11 +26,12 @@ def report_views() -> dict[str, str]:
 def report_view(row: type[Row]) -> str:
     fields = inspect.type_info(row)
     assert isinstance(fields, inspect.StructType)
-    columns = "".join(f", `_row`.`{field.encode_name}` AS `{field.encode_name}`" for field in fields.fields)
-    return f"""SELECT agent, key, place{columns} FROM (
-    SELECT agent, key, place, JSONExtract(body, '{_column_type(fields)}') AS _row
-    FROM reports WHERE kind = '{row.KIND}'
-)"""
+    # A field at a time: one tuple of them all takes five times as long to plan, and is parsed even for unused fields.
+    columns = "".join(
+        f", JSONExtract(r.body, '{it.encode_name}', '{_column_type(it.type)}') AS `{it.encode_name}`"
+        for it in fields.fields
+    )
+    return f"SELECT agent, key, place{columns} FROM report_rows AS r FINAL WHERE r.kind = '{row.KIND}' AND r.body != ''"
 
 
 def _column_type(field: inspect.Type) -> str:

@@ -5,7 +5,7 @@ from strop.app.core.lookup import the_agent, the_only
 from strop.app.core.models import Action, Outcome, Request, Result
 from strop.app.core.operations import Answer, Operation, action, operations, question
 from strop.app.core.paging import Filter, Listing, Page, TimedListing, page_of, paged
-from strop.app.core.session import Session
+from strop.app.core.session import Session, together
 from strop.app.roles import Role
 
 __all__ = [
@@ -29,4 +29,5 @@ __all__ = [
     "question",
     "the_agent",
     "the_only",
+    "together",
 ]

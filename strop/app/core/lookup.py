@@ -37,8 +37,11 @@ def the_agent(session: Session, name: str | None) -> str:
 
 def check_agent(session: Session, name: str, may_be_new: bool) -> None:
     """An unknown name is an error, unless it `may_be_new`. Either way the caller hears of a name that is close."""
+    if name in session.known_agents:
+        return
     nearest = [row["agent"] for row in session.query(_NEAREST, name=name)]
     if name in nearest:
+        session.known_agents.add(name)
         return
     spellings = {it.lower(): it for it in nearest}
     hint = "".join(

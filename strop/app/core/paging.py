@@ -61,16 +61,17 @@ class Filter:
 
     def search(self, *columns: str) -> Self:
         if text := (self.request.search or "").strip():
-            found = (f"positionCaseInsensitiveUTF8(ifNull({column}, ''), {{search:String}}) > 0" for column in columns)
+            find = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
+            found = (f"ifNull({find}({column}, {{search:String}}), 0) > 0" for column in columns)
             self.add(" OR ".join(found), search=text)
         return self
 
-    def between(self, column: str) -> Self:
+    def between(self, column: str, until_column: str | None = None) -> Self:
         """For a `TimedListing`."""
-        for name, comparison in (("since", ">="), ("until", "<")):
+        for name, comparison in (("since", f"{column} >="), ("until", f"{until_column or column} <")):
             if moment := getattr(self.request, name):
                 bound = {name: round(moment.timestamp() * 1000)}
-                self.add(f"{column} {comparison} fromUnixTimestamp64Milli({{{name}:Int64}})", **bound)
+                self.add(f"{comparison} fromUnixTimestamp64Milli({{{name}:Int64}})", **bound)
         return self
 
     def __str__(self) -> str:

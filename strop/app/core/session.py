@@ -1,7 +1,8 @@
 """One caller's view of the store."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from hashlib import sha256
@@ -24,6 +25,12 @@ Model = TypeVar("Model", bound=BaseModel)
 _SHORT_BACKLOG = 20_000
 
 
+def together(**parts: Callable[[], object]) -> Row:
+    """Asks for the parts of an answer side by side, since planning a query takes one core."""
+    with ThreadPoolExecutor(len(parts), "strop-query") as pool:
+        return dict(zip(parts, pool.map(lambda ask: ask(), parts.values()), strict=True))
+
+
 @dataclass
 class Session:
     """Made for one call. Its queries see only the caller's agents; `store` sees all, so check before you use it."""
@@ -31,6 +38,7 @@ class Session:
     store: "Store"
     caller: Caller
     notices: list[str] = field(default_factory=list)
+    known_agents: set[str] = field(default_factory=set)
 
     @contextmanager
     def database(self) -> Iterator["Database"]:

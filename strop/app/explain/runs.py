@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from pydantic import Field
 
-from strop.app.core import Result, Session
+from strop.app.core import Result, Session, together
+from strop.app.totals import means, totals
+from strop.formats import Row
 from strop_schemas.decision import Decision
 from strop_schemas.run import CI_SOURCE
 
@@ -18,14 +20,23 @@ _WITH_STRATEGY = """(
 _IN_PATTERN = """(pattern_id IN {names} OR pattern_id IN (
     SELECT `into` FROM report_pattern_merge WHERE agent = {{agent:String}} AND key IN {names}
 ))"""
-_OF_AGENT = "FROM runs WHERE agent = {agent:String} AND "
-_TOTALS = """
-SELECT place > {place:UInt64} AS is_since, count() AS runs, countIf(success) AS successes, min(time) AS first,
-    max(time) AS last, min(place) AS first_place, max(place) AS last_place,
-    avg(duration_ms) AS duration_ms, avg(cost_usd) AS cost_usd, avg(score) AS score
+_OF_AGENT = "WHERE agent = {agent:String} AND "
+_BLOCKS = """
+SELECT block, max(last_place) AS last, sumIf(runs, {behind}) AS count,
+    max(arrayExists(cut -> first_place <= cut AND cut < last_place, {{cuts:Array(Int64)}})) AS is_cut
+FROM {totals} WHERE agent = {{agent:String}} AND ({either}) GROUP BY block ORDER BY last DESC
 """
-_ERRORS = "SELECT pattern_id, count() AS runs, argMax(leftUTF8(error, 500), place) AS example "
-_LATEST = "SELECT run_id, task, strategy, success, mark, time, leftUTF8(error, 500) AS error "
+_TOTALS = f"""
+SELECT t.first_place > {{place:UInt64}} AS is_since, sum(t.runs) AS runs, sum(passes) AS successes,
+    min(first_time) AS first, max(last_time) AS last, {means()},
+    min(t.first_place) AS first_place, max(t.last_place) AS last_place
+"""
+_ERRORS = "SELECT pattern_id, sum(t.runs) AS runs, max(last_place) AS at, argMax(block, last_place) AS its_block"
+_RUNS = """
+WITH failed_steps.tool AS failed_tools
+SELECT run_id, task, strategy, success, mark, time, leftUTF8(error, 500) AS error, place FROM runs AS t
+WHERE agent = {agent:String} AND
+"""
 
 
 class Totals(Result):
@@ -71,9 +82,14 @@ class _Scope(NamedTuple):
     condition: str = "true"
     names: tuple[str, ...] = ()
     from_place: int = 0
+    is_task: bool = False
+
+    def up_to_place(self, first: str, last: str) -> str:
+        """For rows whose places run between these columns."""
+        return f"{first} >= {self.from_place:d} AND {last} <= {{place:UInt64}} AND {self.sql('behind')}"
 
     def sql(self, parameter: str) -> str:
-        return f"place >= {self.from_place:d} AND {self.condition.format(names=f'{{{parameter}:Array(String)}}')}"
+        return self.condition.format(names=f"{{{parameter}:Array(String)}}")
 
 
 def runs_around(session: Session, decision: Decision, undone_place: int, count: int) -> Runs | None:
@@ -86,17 +102,44 @@ def runs_around(session: Session, decision: Decision, undone_place: int, count: 
         since = _Scope("of the agent") if state.get("routing") else _of_strategies([state["strategy"]])
     named = {"agent": decision.agent, "place": decision.place, "slot": decision.slot or ""}
     named |= {"behind": list(behind.names), "since": list(since.names)}
-    is_behind, is_since = f"place <= {{place:UInt64}} AND {behind.sql('behind')}", since.sql("since")
-    either = f"({is_behind} OR place > {{place:UInt64}} AND {is_since}) GROUP BY is_since"
-    totals = {row.pop("is_since"): row for row in session.query(_TOTALS + _OF_AGENT + either, **named)}
-    failed = f"{is_behind} AND NOT success AND pattern_id IS NOT NULL GROUP BY pattern_id ORDER BY runs DESC, 1 LIMIT 3"
+    is_behind, grain = behind.up_to_place("t.first_place", "t.last_place"), "task" if behind.is_task else "stretch"
+    in_scope = f"{behind.sql('behind')} OR {since.sql('since')}"
+    sql = _BLOCKS.format(totals=totals(grain), behind=is_behind, either=in_scope)
+    blocks = session.query(sql, cuts=[decision.place, behind.from_place - 1], **named)
+    source = f"FROM {totals(grain, [it['block'] for it in blocks if it['is_cut']])} {_OF_AGENT}"
+    either = f"({is_behind} OR t.first_place > {{place:UInt64}} AND {since.sql('since')}) GROUP BY is_since"
     is_fall = decision.kind in ("strategy_rolled_back", "regression_detected")
-    return Runs(
-        behind=Totals(scope=behind.words, **totals.get(False, {})),
-        latest=session.rows(CitedRun, f"{_LATEST}{_OF_AGENT}{is_behind} ORDER BY place DESC LIMIT {count:d}", **named),
-        errors=session.rows(CommonError, _ERRORS + _OF_AGENT + failed, **named) if is_fall else [],
-        since=Totals(scope=since.words, **totals.get(True, {})),
+    found = together(
+        sums=lambda: session.query(f"{_TOTALS} {source} {either}", **named),
+        latest=lambda: _latest(session, behind, blocks, count, named),
+        errors=lambda: _errors(session, f"{source} {is_behind}", named) if is_fall else [],
     )
+    sums = {row.pop("is_since"): row for row in found.pop("sums")}
+    return Runs(
+        behind=Totals(scope=behind.words, **sums.get(False, {})),
+        since=Totals(scope=since.words, **sums.get(True, {})),
+        **found,
+    )
+
+
+def _latest(session: Session, scope: _Scope, blocks: list[Row], count: int, named: Row) -> list[CitedRun]:
+    """`blocks` come newest first. Only as many are read as surely hold so many runs."""
+    needed, found = [], 0
+    for block in blocks:
+        if found < count and (block["count"] or block["is_cut"]):
+            needed.append(block["block"])
+            found += block["count"]
+    sql = f"{_RUNS} block IN {needed} AND {scope.up_to_place('place', 'place')} ORDER BY place DESC LIMIT {count:d}"
+    return session.rows(CitedRun, sql, **named) if needed else []
+
+
+def _errors(session: Session, source: str, named: Row) -> list[CommonError]:
+    failed = "passes = 0 AND pattern_id IS NOT NULL GROUP BY pattern_id ORDER BY runs DESC, 1 LIMIT 3"
+    if not (rows := session.query(f"{_ERRORS} {source} AND {failed}", **named)):
+        return []
+    where = f"block IN {[it['its_block'] for it in rows]} AND place IN {[it['at'] for it in rows]}"
+    examples = {it["place"]: it["error"] for it in session.query(_RUNS + where, **named)}
+    return [CommonError(pattern_id=it["pattern_id"], runs=it["runs"], example=examples.get(it["at"])) for it in rows]
 
 
 def _scope(session: Session, decision: Decision, undone_place: int) -> _Scope:
@@ -112,12 +155,12 @@ def _scope(session: Session, decision: Decision, undone_place: int) -> _Scope:
         condition = "(hasAny(lessons, {names}) OR hasAny(withheld_lessons, {names}))"
         return _Scope(f"given or denied lesson {subject}", condition, (subject,))
     if kind.startswith("pattern_") and evidence.get("tool"):
-        condition = "arrayExists(it -> it.tool IN {names}, failed_steps)"
+        condition = "hasAny(failed_tools, {names})"
         return _Scope(f"with a failed step of {evidence['tool']}", condition, (evidence["tool"],))
     if kind.startswith("pattern_"):
         return _Scope(f"with pattern {subject}", _IN_PATTERN, (subject,))
     if task := decision.task:
-        return _Scope(f"of task {task}", "task IN {names}", (task,))
+        return _Scope(f"of task {task}", "task IN {names}", (task,), is_task=True)
     if kind == "convergence_changed":
         return _Scope(f"of revision {subject}", "revision IN {names}", (subject,))
     return _Scope("of the agent")
@@ -132,11 +175,9 @@ def _since_applied(session: Session, decision: Decision, applied_place: int) -> 
     scope = scope._replace(condition=f"{scope.condition} AND ifNull(source, '') != '{CI_SOURCE}'")
     if not (start := guard.get("since_place")):
         # The first rules gave only the length of the stretch.
-        latest = (
-            f"place <= {{place:UInt64}} AND {scope.sql('names')} ORDER BY place DESC LIMIT {guard['recent_runs']:d}"
-        )
-        named = {"agent": decision.agent, "place": decision.place, "slot": decision.slot, "names": list(scope.names)}
-        start = session.query(f"SELECT min(place) AS at FROM (SELECT place {_OF_AGENT}{latest})", **named)[0]["at"]
+        latest = f"{_RUNS} {scope.up_to_place('place', 'place')} ORDER BY place DESC LIMIT {guard['recent_runs']:d}"
+        named = {"agent": decision.agent, "place": decision.place, "slot": decision.slot, "behind": list(scope.names)}
+        start = session.query(f"SELECT min(place) AS at FROM ({latest})", **named)[0]["at"]
     return scope._replace(words=f"{scope.words}, in the stretch that raised the alarm", from_place=start)
 
 

@@ -1,7 +1,6 @@
 """One request for a page: its filters, which live in the URL, and its lists, which come a page at a time."""
 
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -45,12 +44,6 @@ class Listing(Generic[Item]):
 def url(path: str, /, **parameters: object) -> str:
     query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
     return f"{path}?{query}" if query else path
-
-
-def together(**parts: Callable[[], object]) -> Row:
-    """Asks for the parts of a page side by side, since planning a query takes one core."""
-    with ThreadPoolExecutor(len(parts), "strop-page") as pool:
-        return dict(zip(parts, pool.map(lambda ask: ask(), parts.values()), strict=True))
 
 
 @dataclass

@@ -31,11 +31,11 @@ LEFT JOIN (
         task,
         cityHash64(xxh3(ifNull(strategy, '')), other_slots, job) AS setup,
         -- Newest first, and odd for a pass.
-        groupArraySorted(100)(-toInt64(place * 2 + success)) AS latest,
-        count() AS run_count,
-        countIf(NOT success) AS failures,
-        max(time) AS last_seen
-    FROM task_runs
+        groupArraySortedArray(100)(outcomes) AS latest,
+        sum(runs) AS run_count,
+        toUInt64(sum(runs - passes)) AS failures,
+        max(last_time) AS last_seen
+    FROM task_totals
     WHERE agent IN (SELECT agent FROM report_flaky_task) AND is_test
         AND bitXor(cityHash64(agent), xxh3(task)) IN (SELECT bitXor(cityHash64(agent), xxh3(task)) FROM report_flaky_task)
     GROUP BY agent, task, setup

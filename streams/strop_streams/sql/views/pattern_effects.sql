@@ -27,20 +27,20 @@ WITH
     draws AS (
         SELECT
             agent,
-            if(success, '', ifNull(pattern_id, '')) AS pattern,
+            if(passes > 0, '', ifNull(pattern_id, '')) AS pattern,
             assumeNotNull(its_experiment) AS drawn_in,
             drawn,
             any(its_weights) AS odds,
-            count() AS draw_count,
-            countIf(its_key IS NULL) AS free_draws,
+            sum(runs) AS draw_count,
+            sumIf(runs, its_key IS NULL) AS free_draws,
             uniqExactStateIf(assumeNotNull(its_key), its_key IS NOT NULL AND pattern != '') AS sticky_keys
-        FROM runs
+        FROM run_totals
         ARRAY JOIN
             arrayPushFront(other_slots.experiment, experiment) AS its_experiment,
             arrayPushFront(other_slots.strategy, ifNull(strategy, '')) AS drawn,
             arrayPushFront(other_slots.weights, weights) AS its_weights,
             arrayPushFront(other_slots.sticky_key, sticky_key) AS its_key
-        WHERE its_experiment IS NOT NULL
+        WHERE grain IN ('stretch', 'run') AND its_experiment IS NOT NULL
         GROUP BY agent, pattern, drawn_in, drawn, cityHash64(its_weights)
     ),
     tallies AS (

@@ -63,7 +63,7 @@ LEFT ANY JOIN report_pattern_totals AS totals ON totals.agent = p.agent
 LEFT ANY JOIN (
     SELECT agent, mapFromArrays(groupArray(toInt64(place)), groupArray(toNullable(time))) AS times
     FROM run_rows
-    WHERE (agent, place) IN (
+    WHERE EXISTS (SELECT 1 FROM report_pattern WHERE first_seen IS NULL) AND (agent, place) IN (
         SELECT agent, toUInt64(arrayJoin([first_place, last_place])) FROM report_pattern WHERE first_seen IS NULL
     )
     GROUP BY agent

@@ -40,7 +40,8 @@ SELECT
     r.time AS time,
     r.place AS place,
     r.log_partition AS log_partition,
-    r.log_offset AS log_offset
+    r.log_offset AS log_offset,
+    r.block AS block
 FROM run_rows AS r FINAL
 LEFT ANY JOIN (SELECT run_key, mark FROM marks) AS m ON m.run_key = r.run_key
 LEFT ANY JOIN (

@@ -5,11 +5,11 @@ SELECT
     task,
     strategy,
     is_test,
-    count() AS runs,
-    countIf(success) AS passes,
+    sum(t.runs) AS runs,
+    sum(t.passes) AS passes,
     passes / runs AS pass_rate,
     if(passes = 0, 0, (passes + z2 / 2 - spread) / (runs + z2)) AS low,
     if(passes = runs, 1, (passes + z2 / 2 + spread) / (runs + z2)) AS high,
-    max(time) AS last_seen
-FROM task_runs
+    max(last_time) AS last_seen
+FROM task_totals AS t
 GROUP BY agent, task, strategy, is_test

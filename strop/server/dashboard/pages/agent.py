@@ -4,7 +4,7 @@ from typing import Any
 
 from strop.app.agents import get_agent
 from strop.app.attention import list_attention
-from strop.app.core import Operation
+from strop.app.core import Operation, together
 from strop.app.cycles import list_cycles
 from strop.app.decisions import StoredDecision, list_decisions
 from strop.app.experiments import list_routes, list_strategies
@@ -14,7 +14,7 @@ from strop.app.recommendations import list_opportunities, list_rankings
 from strop.app.regressions import list_regressions
 from strop.formats import Row
 from strop.server.dashboard.charts import Chart, Series, Unit, over_history
-from strop.server.dashboard.visit import Listing, Visit, together
+from strop.server.dashboard.visit import Listing, Visit
 
 _POINTS, _ROWS, _FLAGS = 60, 8, 9
 _MEASURES: dict[str, tuple[str, Unit]] = {

@@ -1,9 +1,10 @@
 """The timeline of decisions, and the explanation of one."""
 
+from strop.app.core import together
 from strop.app.decisions import list_decision_kinds, list_decisions
 from strop.app.explain import explain_decision
 from strop.formats import Row
-from strop.server.dashboard.visit import Visit, together
+from strop.server.dashboard.visit import Visit
 from strop_schemas.errors import NotFound
 
 _RUNS, _MOST_RUNS = 40, 1_000

@@ -1,5 +1,6 @@
 """The list of experiments, and one in detail."""
 
+from strop.app.core import together
 from strop.app.decisions import list_decisions
 from strop.app.experiments import (
     ExperimentDetail,
@@ -11,7 +12,7 @@ from strop.app.experiments import (
 )
 from strop.formats import Row
 from strop.server.dashboard.charts import Chart, Series
-from strop.server.dashboard.visit import Visit, together
+from strop.server.dashboard.visit import Visit
 
 _COLOURS = 6
 _MOST_POINTS = 200

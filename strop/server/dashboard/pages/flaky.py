@@ -1,9 +1,10 @@
 """Flaky and broken tests, those in quarantine, and the pass rates of live agents' tasks."""
 
+from strop.app.core import together
 from strop.app.flaky import list_flaky_tasks, list_pass_k, list_task_rates
 from strop.app.quarantine import list_quarantines
 from strop.formats import Row
-from strop.server.dashboard.visit import Visit, together
+from strop.server.dashboard.visit import Visit
 
 _PASS_K_ROWS = 8
 

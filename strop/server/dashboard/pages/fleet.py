@@ -2,9 +2,10 @@
 
 from strop.app.agents import get_fleet, list_agents
 from strop.app.attention import list_attention
+from strop.app.core import together
 from strop.app.history import Stretch, get_history
 from strop.formats import Row
-from strop.server.dashboard.visit import Visit, together
+from strop.server.dashboard.visit import Visit
 
 # Each puts the worst first.
 ORDERS = {

@@ -2,12 +2,13 @@
 
 from typing import get_args
 
+from strop.app.core import together
 from strop.app.decisions import list_decisions
 from strop.app.history import get_history
 from strop.app.patterns import get_pattern, list_patterns, list_unexplained_failures
 from strop.formats import Row
 from strop.server.dashboard.charts import Series, over_history
-from strop.server.dashboard.visit import Visit, together
+from strop.server.dashboard.visit import Visit
 from strop_schemas.policy.patterns import Cause
 
 ORDERS = {"count": "-count", "money": "-cost_usd", "time": "-duration_ms", "tokens": "-tokens"}

@@ -1,9 +1,10 @@
 """Runs, and the events that were rejected."""
 
+from strop.app.core import together
 from strop.app.rejects import list_rejection_problems
 from strop.app.runs import list_rejected, list_runs
 from strop.formats import Row
-from strop.server.dashboard.visit import Visit, together
+from strop.server.dashboard.visit import Visit
 
 # The fields of a run that its list can be filtered by.
 FILTERS = ("task", "strategy", "experiment", "revision", "source", "pattern_id", "cause", "run_id", "trace_id")
