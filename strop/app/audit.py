@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from pydantic import Field
 
 from strop.app.core import Request, Result, Session, question
-from strop.formats import quoted
+from strop.formats import Row, quoted
 from strop_schemas.audit import MOMENTS, Change, PolicyEffect, State, Verification
 from strop_schemas.errors import NotFound, StropError, Unreachable
 from strop_schemas.fields import Name
@@ -15,6 +15,7 @@ from strop_schemas.fields import Name
 if TYPE_CHECKING:
     from strop_streams.audit.moments import Moment
     from strop_streams.audit.replay import Audit
+    from strop_streams.store import Store
 
 Item = TypeVar("Item")
 
@@ -164,3 +165,9 @@ def _replayed(audit: "Audit", items: Callable[["Audit"], Iterator[Item]]) -> Rep
     found, history = by_agent_in_parallel(audit, items), audit.history
     damage = (it.text for it in history.damage if it.agent is None or audit.covers(it.agent))
     return Replayed.model_construct(items=found, damage=next(damage, history.miscount))
+
+
+def rebuild_tables(store: "Store", on_progress: Callable[[int], None]) -> Row:
+    """Returns how many `runs` and `decisions` they then hold. No operation, since it needs the store's own machine."""
+    store.rebuild(on_progress)
+    return store.query("SELECT (SELECT count() FROM runs) AS runs, (SELECT count() FROM decisions) AS decisions")[0]

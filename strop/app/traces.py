@@ -1,5 +1,6 @@
 """Links from runs to the team's tracing tool, and the erasure of traces that a server holds."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Callable, Collection
@@ -34,9 +35,8 @@ def forget(path: Path, is_erased: Callable[[bytes], bool], trace_ids: Collection
             for table in _HELD.keys() & {name for (name,) in db.execute("SELECT name FROM sqlite_master")}:
                 rows = db.execute(f"SELECT trace_id, {_HELD[table]} FROM {table}")
                 gone |= {key for key, stored in rows if key.partition(" ")[0] in trace_ids or is_erased(stored)}
-                with db:
-                    db.execute("BEGIN IMMEDIATE")
-                    db.executemany(f"DELETE FROM {table} WHERE trace_id = ?", [(key,) for key in gone])
+                deletion = f"DELETE FROM {table} WHERE trace_id IN (SELECT value FROM json_each(?))"
+                db.execute(deletion, (json.dumps(list(gone)),))
             # Free pages and the write-ahead log hold earlier versions of the rows.
             db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
     except sqlite3.Error as error:

@@ -9,7 +9,7 @@ from strop_streams.settings import Settings
 from strop_streams.store import open_store
 
 _CONTENTS = {
-    "runs": "SELECT * EXCEPT (time, log_partition, log_offset) FROM runs ORDER BY agent, place",
+    "runs": "SELECT * EXCEPT (time, log_partition, log_offset, block) FROM runs ORDER BY agent, place",
     "decisions": "SELECT * EXCEPT (time, logged_at) FROM decisions ORDER BY agent, seq",
     "reports": "SELECT * EXCEPT place FROM reports ORDER BY kind, agent, key",
 }

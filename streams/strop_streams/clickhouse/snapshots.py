@@ -93,6 +93,8 @@ class Snapshots:
 
     def discard(self, partition: int) -> None:
         self._database.execute(f"DELETE FROM snapshot_rows {_WHERE}", format=self._format, partition=partition)
+        # Other rules may give the runs other patterns. Workers do this side by side, so the table itself stays.
+        self._database.execute("TRUNCATE TABLE rollup_rows SETTINGS max_table_size_to_drop = 0")
 
     def _delete_stale_rows(self, partition: int) -> None:
         """What another release's fold wrote and this one's might not overwrite. Decisions stay."""

@@ -23,6 +23,7 @@ from strop_streams.checkpoints.checkpoint import checkpoints_in
 from strop_streams.checkpoints.loading import RESTORED_PARTITION, load_rows, load_states
 from strop_streams.clickhouse.database import Row
 from strop_streams.clickhouse.parts import merge_away_old_rows
+from strop_streams.clickhouse.rollups import drop_rollups
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.deletion.selection import Plan
@@ -87,6 +88,7 @@ def erase_from_tables(store: Store) -> None:
             load_states(log, Snapshots(database), own, partition)
         for agents in _in_lots(unrecorded & checkpoints.keys()):
             database.execute(_OLDER_REPORTS, agents=agents, places=[checkpoints[it].place for it in agents])
+        drop_rollups(database)
         merge_away_old_rows(database)
     store.purge()
 

@@ -8,6 +8,7 @@ from strop_streams.base_store import Store
 from strop_streams.checkpoints.loading import RESTORED_PARTITION
 from strop_streams.clickhouse.database import Row
 from strop_streams.clickhouse.parts import delete_replaced_parts
+from strop_streams.clickhouse.rollups import drop_rollups
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.log import Log, Positions
 
@@ -54,9 +55,12 @@ def prune(store: Store, before: datetime) -> Pruned:
         gone_by = seal_history(store, cut, unless_expired) if has_old_events or any(counts.values()) else None
         if any(counts.values()):
             with store.database_for_long_writes() as database:
+                # First too, since a prune that is interrupted after its deletions finds nothing left to do.
+                drop_rollups(database)
                 for table in filter(counts.get, _CONDITIONS):
                     deletion = f"ALTER TABLE {table} DELETE WHERE {_CONDITIONS[table]} SETTINGS mutations_sync = 2"
                     database.execute(deletion, **where)
+                drop_rollups(database)
                 delete_replaced_parts(database)
     return Pruned(before, counts["run_rows"], gone_by)
 

@@ -14,6 +14,12 @@ _NEAREST = """
     SELECT agent FROM policies
     ORDER BY agent != {name:String}, editDistance(lower(agent), lower({name:String})), agent LIMIT 5
 """
+_CONTEXT_KEYS = """
+    SELECT DISTINCT arrayJoin(keys) AS key FROM (
+        SELECT context.keys AS keys FROM run_rows WHERE agent = {agent:String}
+        ORDER BY log_partition DESC, log_offset DESC LIMIT 10000
+    )
+"""
 
 
 def the_only(found: Sequence[Match], missing: str, advice: str, describe: Callable[[Match], str]) -> Match:
@@ -43,11 +49,22 @@ def check_agent(session: Session, name: str, may_be_new: bool) -> None:
     if name in nearest:
         session.known_agents.add(name)
         return
-    spellings = {it.lower(): it for it in nearest}
-    hint = "".join(
-        f": did you mean {quoted(spellings[it])}?" for it in get_close_matches(name.lower(), spellings, 1, 0.7)
-    )
+    hint = _hint(name, nearest)
     if not may_be_new:
         raise NotFound(f"no agent is named {quoted(name)}{hint}")
     if hint:
         session.notify(f"{quoted(name)} is a new agent{hint}")
+
+
+def check_context_keys(session: Session, agent: str, keys: Sequence[str]) -> None:
+    """A key may be new, so one that is only close to a known one gets a notice."""
+    known = [row["key"] for row in session.query(_CONTEXT_KEYS, agent=agent)] if keys else []
+    for key in keys:
+        if key not in known and (hint := _hint(key, known)):
+            session.notify(f"the agent's runs do not have the context key {quoted(key)}{hint}")
+
+
+def _hint(name: str, known: Sequence[str]) -> str:
+    spellings = {it.lower(): it for it in known}
+    close = get_close_matches(name.lower(), spellings, 1, 0.7)
+    return f": did you mean {quoted(spellings[close[0]])}?" if close else ""

@@ -62,8 +62,9 @@ class Filter:
     def search(self, *columns: str) -> Self:
         if text := (self.request.search or "").strip():
             find = "positionCaseInsensitive" if text.isascii() else "positionCaseInsensitiveUTF8"
-            found = (f"ifNull({find}({column}, {{search:String}}), 0) > 0" for column in columns)
-            self.add(" OR ".join(found), search=text)
+            # A sum, since OR and NULL make ClickHouse copy out the rows that are left, which costs more than a search.
+            found = (f"{find}(assumeNotNull({column}), {{search:String}})" for column in columns)
+            self.add(f"{' + '.join(found)} > 0", search=text)
         return self
 
     def between(self, column: str, until_column: str | None = None) -> Self:

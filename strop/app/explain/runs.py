@@ -61,6 +61,7 @@ class CitedRun(Result):
     success: bool
     mark: str | None
     time: datetime
+    place: int
     error: str | None
 
 

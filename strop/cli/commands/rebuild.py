@@ -9,8 +9,6 @@ from strop.formats import counted
 
 app = typer.Typer()
 
-_COUNTS = "SELECT (SELECT count() FROM runs) AS runs, (SELECT count() FROM decisions) AS decisions"
-
 
 @app.command()
 def rebuild(as_json: AsJson = False) -> None:
@@ -18,12 +16,14 @@ def rebuild(as_json: AsJson = False) -> None:
 
     On Kafka, stop the workers first. The embedded store may stay in use.
     """
+    from strop.app.audit import rebuild_tables
     from strop_streams.store import open_store
 
-    with open_store(existing_settings()) as store:
-        with progress("Rebuilding", total := sum(store.log.ends().values())) as advance:
-            store.rebuild(lambda left: advance(total - left))
-        (counts,) = store.query(_COUNTS)
+    with (
+        open_store(existing_settings()) as store,
+        progress("Rebuilding", total := sum(store.log.ends().values())) as advance,
+    ):
+        counts = rebuild_tables(store, lambda left: advance(total - left))
     if as_json:
         print_json(counts)
     else:

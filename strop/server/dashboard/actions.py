@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 from strop.app import experiments, lessons, marks, proposals, quarantine, regressions, runs
 from strop.app.core import Operation
-from strop.formats import Row, one_line, percent, quoted
+from strop.app.experiments.actions import set_experiment, start_experiment, stop_experiment
+from strop.formats import Row, one_line, percent, quoted, ramp_of
 from strop.server.dashboard.visit import Visit, url
-from strop_schemas.errors import Refused, StropError
+from strop_schemas.contexts import condition_of
+from strop_schemas.errors import Refused
 
 
 class Input(NamedTuple):
@@ -48,10 +50,7 @@ def _words(visit: Visit, name: str) -> list[str]:
 
 
 def _shares(visit: Visit) -> list[float]:
-    try:
-        return [float(word.removesuffix("%")) / 100 for word in _words(visit, "ramp")]
-    except ValueError:
-        raise StropError(f"a ramp is percentages such as 5, 25, 50, not {quoted(visit.text('ramp'))}") from None
+    return ramp_of(text) if (text := visit.text("ramp").strip()) else []
 
 
 def _stages(shares: Sequence[float]) -> str:
@@ -100,7 +99,6 @@ def _rollback(visit: Visit) -> Preview:
 
 
 def _design(visit: Visit) -> Row:
-    key, _, value = visit.text("where").partition("=")
     return {
         "agent": visit.agent,
         "experiment": visit.text("name").strip(),
@@ -109,12 +107,12 @@ def _design(visit: Visit) -> Row:
         "goal": visit.text("goal") or None,
         "ramp": _shares(visit),
         "per": _words(visit, "per"),
-        "where": {key.strip(): [value.strip()]} if key else None,
+        "where": condition_of([text]) if (text := visit.text("where").strip()) else None,
     }
 
 
 def _start(visit: Visit) -> Preview:
-    design = experiments.start_experiment.request(_design(visit))
+    design = start_experiment.request(_design(visit))
     slot = _slot(visit, design.slot)
     if slot and slot.experiment:
         raise Refused(f"slot {slot.slot} already has the live experiment {quoted(slot.experiment)}: stop it first")
@@ -206,15 +204,15 @@ FORMS = {
     "approve": Form("Approve", proposals.approve_proposal, _named(proposal="id"), _approval),
     "reject": Form("Reject", proposals.reject_proposal, _named(proposal="id"), _rejection),
     "roll-back": Form("Roll back", proposals.roll_back_strategy, _named(decision_id="id"), _rollback),
-    "start": Form("Start an experiment", experiments.start_experiment, _design, _start, _DESIGN),
+    "start": Form("Start an experiment", start_experiment, _design, _start, _DESIGN),
     "ramp": Form(
         "Change the ramp",
-        experiments.set_experiment,
+        set_experiment,
         lambda visit: _EXPERIMENT(visit) | {"ramp": _shares(visit)},
         _ramp,
         [Input("ramp", "Ramp", _RAMP_HINT, is_required=True)],
     ),
-    "stop": Form("Stop the experiment", experiments.stop_experiment, _EXPERIMENT, _stop),
+    "stop": Form("Stop the experiment", stop_experiment, _EXPERIMENT, _stop),
     "release": Form(
         "Release",
         quarantine.release_tasks,

@@ -1,4 +1,4 @@
-"""Experiments: their figures, and starting, changing and stopping them."""
+"""Experiments and their figures."""
 
 from datetime import datetime
 from functools import partial
@@ -7,28 +7,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue
 from pydantic_core import from_json
 
-from strop.app.core import (
-    Action,
-    Filter,
-    Listing,
-    Outcome,
-    Page,
-    Request,
-    Result,
-    Session,
-    action,
-    paged,
-    question,
-    the_agent,
-    the_only,
-    together,
-)
+from strop.app.core import Filter, Listing, Page, Request, Result, Session, paged, question, the_only, together
 from strop.app.proposals import Checks, ListProposals, Proposal, list_proposals
-from strop.formats import counted, one_line, quoted
-from strop_schemas.errors import Refused
-from strop_schemas.events.experiments import Design, Ramp, Weights
+from strop.formats import counted, quoted
 from strop_schemas.fields import Name
-from strop_schemas.guardrails import PATTERN, Limit
 from strop_schemas.rows import experiments as rows
 
 Json = Annotated[JsonValue, BeforeValidator(lambda it: from_json(it or "null") if isinstance(it, str) else it)]
@@ -215,7 +197,7 @@ class GetExperiment(Named):
 @question()
 def get_experiment(session: Session, request: GetExperiment) -> ExperimentDetail:
     """One experiment: each strategy's figures, what blocks a decision, its guardrails, proposals and tables."""
-    found = _find(session, request)
+    found = find_experiment(session, request)
     which = {"agent": found.agent, "experiment": found.experiment}
 
     def part(view: str, rest: str = "") -> str:
@@ -246,7 +228,7 @@ def get_experiment(session: Session, request: GetExperiment) -> ExperimentDetail
 def get_experiment_history(session: Session, request: Named) -> list[HistoryPoint]:
     """Each strategy's figures as the experiment grew, oldest first."""
     sql = f"SELECT * EXCEPT (agent, experiment) FROM experiment_history WHERE {_ONE} ORDER BY experiment_runs, strategy"
-    return session.rows(HistoryPoint, sql, agent=_find(session, request).agent, experiment=request.experiment)
+    return session.rows(HistoryPoint, sql, agent=find_experiment(session, request).agent, experiment=request.experiment)
 
 
 class ListStrategies(Listing):
@@ -275,55 +257,7 @@ def list_routes(session: Session, request: ListRoutes) -> Page[Route]:
     )
 
 
-class StartExperiment(Design, Action):
-    experiment: Name = Field(description="A new name.")
-    agent: Name | None = Field(None, description="Needless if there is only one.")
-    baseline: Name | None = Field(None, description="The first of `strategies` unless given.")
-
-
-@action(new_agents=True)
-def start_experiment(session: Session, request: StartExperiment) -> Outcome:
-    """Start drawing an agent's strategy at random, to compare challengers with the baseline."""
-    agent, baseline = the_agent(session, request.agent), request.baseline or request.strategies[0]
-    design: dict[str, Any] = request.model_dump(include=set(Design.model_fields), exclude_defaults=True)
-    design["limits"] = [_with_whole_id(session, agent, limit).model_dump() for limit in request.limits]
-    for slot in list_strategies.function(session, ListStrategies(agent=agent, slot=request.slot)).items:
-        # A table has a name of its own, which people need not spell: the strategy that it falls back on will do.
-        table = slot.routing["table"] if isinstance(slot.routing, dict) else None
-        if isinstance(table, dict) and baseline == table["otherwise"] and slot.strategy not in request.strategies:
-            session.notify(f"the baseline is the table that serves now, {quoted(slot.strategy)}")
-            design["strategies"] = [slot.strategy if it == baseline else it for it in request.strategies]
-            if request.weights and baseline in request.weights:
-                design["weights"][slot.strategy] = design["weights"].pop(baseline)
-            baseline = slot.strategy
-    event = {"type": "experiment_started", "agent": agent, "experiment": request.experiment, "baseline": baseline}
-    return session.submit(request, event | design)
-
-
-class SetExperiment(Named, Action):
-    weights: Weights | None = Field(None, description="For each strategy still in play, in proportion.")
-    ramp: Ramp = Field([], description="Or else a new ramp: the challengers' share at each stage, such as 0.25, 0.5.")
-
-
-@action()
-def set_experiment(session: Session, request: SetExperiment) -> Outcome:
-    """Change the shares of a live experiment. Its evidence and its guarantee carry on."""
-    event = {"type": "experiment_set", "agent": _find_live(session, request).agent, "experiment": request.experiment}
-    return session.submit(request, event | {"weights": request.weights, "ramp": request.ramp})
-
-
-class StopExperiment(Named, Action):
-    pass
-
-
-@action()
-def stop_experiment(session: Session, request: StopExperiment) -> Outcome:
-    """End an experiment. Its slot goes back to what served before, and an open proposal can still be approved."""
-    agent = _find_live(session, request).agent
-    return session.submit(request, {"type": "experiment_stopped", "agent": agent, "experiment": request.experiment})
-
-
-def _find(session: Session, request: Named) -> Experiment:
+def find_experiment(session: Session, request: Named) -> Experiment:
     of_agent = "{agent:String} IN ('', agent) AND experiment = {name:String}"
     sql = f"SELECT * FROM experiments WHERE {of_agent} ORDER BY agent LIMIT 6"
     found = session.rows(Experiment, sql, agent=request.agent or "", name=request.experiment)
@@ -331,26 +265,16 @@ def _find(session: Session, request: Named) -> Experiment:
     return the_only(found, missing, "name the agent with --agent", lambda it: it.agent)
 
 
-def _find_live(session: Session, request: Named) -> Experiment:
-    if (found := _find(session, request)).result:
-        raise Refused(f"{one_line(found.experiment)} has already ended: {found.summary}")
-    return found
-
-
-def _with_whole_id(session: Session, agent: str, limit: Limit) -> Limit:
-    """A limit on a pattern that does not exist could never be broken."""
-    if not limit.measure.startswith(PATTERN):
-        return limit
-    start = limit.measure.removeprefix(PATTERN)
-    of_runs = "agent = {agent:String} AND tool IS NULL"
-    sql = f"SELECT key AS pattern_id FROM report_pattern WHERE {of_runs} AND startsWith(key, {{start:String}})"
-    ids = [str(row["pattern_id"]) for row in session.query(f"{sql} LIMIT 6", agent=agent, start=start)]
-    found = the_only(ids, f"no pattern of failed runs has the id {quoted(start)}", "give more of the id", str)
-    return limit.model_copy(update={"measure": PATTERN + found})
-
-
 def _mention_unjoined_scores(session: Session, agent: str) -> None:
     sql = "SELECT waiting_scores + dropped_scores AS scores, run_ids FROM report_unjoined WHERE agent = {agent:String}"
     for row in session.query(f"{sql} AND scores > 0", agent=agent):
         examples = ", ".join(map(quoted, row["run_ids"][:3]))
         session.notify(f"{counted(row['scores'], 'score')} of this agent found no run, such as {examples}")
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("start_experiment", "set_experiment", "stop_experiment"):
+        from strop.app.experiments import actions
+
+        return getattr(actions, name)
+    raise AttributeError(name)
