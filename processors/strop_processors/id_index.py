@@ -64,15 +64,15 @@ class IdIndex(Struct):
                 rows = level.keys.searchsorted(wanted, side="right") - 1
                 if len(rows := rows[level.keys[rows] == wanted]):
                     found.update(zip(level.keys[rows].tolist(), level.places[rows].tolist(), strict=True))
-        return found | {key: self.fresh[key] for key in self.fresh.keys() & keys}
+        return found | {key: self.fresh[key] for key in self.fresh.keys() & keys} if self.fresh else found
 
     def add(self, keys: Sequence[int], places: Sequence[int]) -> None:
-        fresh = self.fresh
-        fresh.update(zip(keys, places, strict=True))
-        if len(fresh) < FRESH_IDS:
+        if len(self.fresh) + len(keys) < FRESH_IDS:
+            self.fresh.update(zip(keys, places, strict=True))
             return
-        self.fresh, width = {}, np.promote_types(np.uint32, np.min_scalar_type(places[-1]))
-        _stack(self.open_levels, SortedIds.of(np.fromiter(fresh, np.uint64), np.fromiter(fresh.values(), width)))
+        fresh, self.fresh, width = self.fresh, {}, np.promote_types(np.uint32, np.min_scalar_type(places[-1]))
+        newest = SortedIds.of(np.array([*fresh, *keys], np.uint64), np.array([*fresh.values(), *places], width))
+        _stack(self.open_levels, newest)
         if sum(len(level.keys) for level in self.open_levels) >= BLOCK_IDS:
             block, self.open_levels = SortedIds.merged(self.open_levels), []
             self.unsaved_blocks.append(block)

@@ -78,9 +78,12 @@ class RecentRuns(Struct):
     def footprint(self) -> int:
         return int(self.starts[-1] - self.starts[0]) + 70 * len(self.encoded) + 300 * len(self.scores)
 
+    def is_recent(self, row: int, end: int) -> bool:
+        """When the runs before row `end` have come."""
+        return row < end <= row + WHOLE_RUNS and self.starts[end] - self.starts[row] <= WHOLE_RUN_BYTES
+
     def _row_of(self, run_place: int, place: int) -> int | None:
-        places, starts = self.places, self.starts
+        places = self.places
         row = bisect_left(places, run_place)
         end = bisect_right(places, place, row, min(len(places), row + 1 + place - run_place))
-        is_recent = row < end <= row + WHOLE_RUNS and starts[end] - starts[row] <= WHOLE_RUN_BYTES
-        return row if is_recent and places[row] == run_place else None
+        return row if self.is_recent(row, end) and places[row] == run_place else None

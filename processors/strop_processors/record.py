@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from itertools import starmap
 from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec import Struct, field
@@ -107,7 +106,7 @@ class Record(Struct):
         elif before is None:
             self.unjoined.miss_mark()
             return None
-        return Correction(event, self.place, run_place, before, before and replace(before, success=event.success))
+        return Correction(event, self.place, run_place, before)
 
     def place_of(self, run_id: str) -> int | None:
         return next(iter(self.run_ids.find(id_keys([run_id])).values()), None)
@@ -142,7 +141,7 @@ class Record(Struct):
                 if score_key is not None:
                     known_scores[score_key] = new_scores[score_key] = place
                 if key in known:
-                    joined.append((event, place, known[key]))
+                    joined.append((event, place, known[key], len(runs)))
                 else:
                     self.unjoined.hold(event)
                     waiting = self.unjoined.waiting
@@ -151,10 +150,23 @@ class Record(Struct):
         self.run_ids.add(list(new_runs), list(new_runs.values()))
         self.reporter_ids.add(list(new_scores), list(new_scores.values()))
         recent.add(run_bytes, run_places)
-        return Admitted(indexes, accepted, encoded, runs, run_places, list(starmap(self._join_score, joined)))
+        return Admitted(indexes, accepted, encoded, runs, run_places, self._join_scores(joined, runs, run_places))
 
-    def _join_score(self, event: Score, place: int, run_place: int) -> Correction:
-        if (before := self.recent_runs.get(run_place, place)) is None:
-            return Correction(event, place, run_place, None, None)
-        self.recent_runs.scores.setdefault(run_place, {})[event.name] = event.score
-        return Correction(event, place, run_place, before, with_scores(before, {event.name: event.score}))
+    def _join_scores(
+        self, scores: list[tuple[Score, int, int, int]], runs: list[Run], run_places: list[int]
+    ) -> list[Correction]:
+        """Each score comes with its place, its run's, and how many of the batch's runs came before it."""
+        recent, joined = self.recent_runs, []
+        first_row = len(recent.places) - len(runs)
+        rows = dict(zip(run_places, range(len(runs)), strict=True)) if scores else {}
+        for event, place, run_place, runs_before in scores:
+            # Most scores follow their run closely, which then need not be searched for or decoded.
+            row = rows.get(run_place)
+            if row is None or run_place in recent.scores:
+                before = recent.get(run_place, place)
+            else:
+                before = runs[row] if recent.is_recent(first_row + row, first_row + runs_before) else None
+            if before is not None:
+                recent.scores.setdefault(run_place, {})[event.name] = event.score
+            joined.append(Correction(event, place, run_place, before))
+        return joined

@@ -20,8 +20,10 @@ class RunningHash(Struct):
         """Each in its canonical bytes."""
         parts = self.parts
         parts += events
-        while len(parts) > EVENTS_A_LINK:
-            parts[: EVENTS_A_LINK + 1] = [sha256(b"".join(parts[: EVENTS_A_LINK + 1])).digest()]
+        link, start = parts[0], 1
+        while start + EVENTS_A_LINK <= len(parts):
+            link = sha256(link + b"".join(parts[start : (start := start + EVENTS_A_LINK)])).digest()
+        parts[:start] = [link]
 
     def digest(self, and_then: bytes = b"") -> bytes:
         """As it is, or as it would be after one more event."""

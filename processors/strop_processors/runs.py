@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from strop_processors.recent_runs import with_scores
 from strop_schemas.events.corrections import RunMarked
 from strop_schemas.run import Run
 from strop_schemas.score import Score
@@ -27,9 +28,16 @@ class Correction(Struct, gc=False):
     place: int
     # None for a mark whose run is known only from the copy that the mark carries.
     run_place: int | None
-    # The run without and with it. Both are None unless the run is recent, or the mark carries it.
+    # The run without it. None unless the run is recent, or the mark carries it.
     before: Run | None
-    after: Run | None
+
+    @property
+    def after(self) -> Run | None:
+        if self.before is None:
+            return None
+        if isinstance(self.event, Score):
+            return with_scores(self.before, {self.event.name: self.event.score})
+        return replace(self.before, success=self.event.success)
 
 
 class Cursor(Protocol):
@@ -66,7 +74,7 @@ class Runs:
 
     @property
     def success(self) -> Mask:
-        return self._column("flags", "success", lambda values: np.array(values, bool))  # type: ignore[no-any-return]
+        return self._column("flags", "success", lambda values: np.frombuffer(bytes(values), bool))  # type: ignore[no-any-return]
 
     def values(self, field: str) -> list[Any]:
         return self._column("values", field, list)  # type: ignore[no-any-return]
@@ -137,12 +145,15 @@ class Runs:
 
 
 def _are_given(values: list[Any]) -> Mask:
-    missing = values.count(None)
-    if missing in (0, len(values)):
-        return np.full(len(values), not missing)
-    return np.array([value is not None for value in values], bool)
+    # Comparing a value with None costs more than asking if it is true, or the same object.
+    if all(values):
+        return np.ones(len(values), bool)
+    if values[0] is None and not any(values) and values.count(None) == len(values):
+        return np.zeros(len(values), bool)
+    return np.frombuffer(bytes([value is not None for value in values]), bool)
 
 
 def _keys_of(values: list[str | None]) -> NDArray[np.uint64]:
-    keys = {value: key_of(value) for value in dict.fromkeys(values)}
-    return np.fromiter(map(keys.__getitem__, values), np.uint64, len(values))
+    if not all(values):
+        return np.fromiter(map(key_of, values), np.uint64, len(values))
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, values)), np.uint64, len(values))  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ Value = TypeVar("Value")
 
 def _to_plain(value: Any) -> Any:
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return dtype_to_descr(value.dtype), value.shape, value.tobytes()
+        return _description(value.dtype), value.shape, value.tobytes()
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, array):
@@ -37,6 +37,9 @@ def _to_plain(value: Any) -> Any:
         case "EWMean":
             return value.fading_factor, None if _is_unused(value) else value.get()
     raise NotImplementedError(f"a state cannot hold a {type(value).__name__}")
+
+
+_description = cache(dtype_to_descr)
 
 
 def _is_unused(fading_mean: Any) -> bool:

@@ -7,6 +7,7 @@ from math import erfc, exp, lgamma, sqrt
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 # Benjamini and Hochberg's bound on the expected share of named tasks that changed by chance.
 FALSE_DISCOVERY_RATE = 0.1
@@ -20,6 +21,8 @@ _EXACT_STEPS = 24
 
 # A task's runs and failures before, then after.
 Table = tuple[int, int, int, int]
+# Each distinct table, with the number of tasks that have it.
+Counts = tuple[tuple[Table, int], ...]
 
 
 class Comparison(NamedTuple):
@@ -53,33 +56,59 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     >>> compare({task: (1, 0, 1, 1) for task in "abcdef"}).p_value
     0.03125
     """
-    counts = Counter(tables.values())
-    terms = [(_terms(table), count) for table, count in counts.items()]
-    gained = sum(count * it.gain for it, count in terms if it.gain > 0)
-    lost = -sum(count * it.gain for it, count in terms if it.gain < 0)
-    variance, tasks = sum(count * it.variance for it, count in terms), len(tables)
+    comparison, real = _compare_counts(tuple(Counter(tables.values()).items()))
+    if not real:
+        return comparison
+    changed = sorted((task, gain_of(table)) for task, table in tables.items() if table in real)
+    return comparison._replace(
+        fixed=[task for task, gain in changed if gain > 0],
+        regressed=[task for task, gain in changed if gain < 0],
+        within_noise=comparison.within_noise - len(changed),
+    )
+
+
+@lru_cache(maxsize=256)
+def _compare_counts(counted: Counts) -> tuple[Comparison, set[Table]]:
+    """As if all changes were noise; and the tables of those that are not. Small comparisons are often alike."""
+    terms = [_terms(table) for table, _ in counted]
+    gained = lost = variance = steps = before = after = disagreement = 0.0
+    tasks = better = worse = rerun_sides = results = 0
+    for it, (_, count) in zip(terms, counted, strict=True):
+        tasks += count
+        if it.gain > 0:
+            better, gained = better + count, gained + count * it.gain
+        elif it.gain < 0:
+            worse, lost = worse + count, lost - count * it.gain
+        variance += count * it.variance
+        steps += count * it.step_squared
+        before += count * it.success_before
+        after += count * (it.success_before + it.gain)
+        rerun_sides += count * it.rerun_sides
+        disagreement += count * it.disagreement
+        results += count * it.results
     z = (gained - lost) / sqrt(variance) if variance else 0.0
     # As if two more tasks had changed, so that a few tasks which all agree prove little.
-    padding = 2 * sum(count * it.step**2 for it, count in terms) / max(1, tasks)
-    noise = _noise(counts)
-    real = _beyond_noise(counts, noise)
-    changed = [(task, _terms(table).gain) for task, table in tables.items() if table in real] if real else []
-    return Comparison(
+    padding = 2 * steps / max(1, tasks)
+    # A few reruns, or retries of failures alone, are no fair sample.
+    noise = disagreement / rerun_sides if rerun_sides >= max(1, tasks) else None
+    exact = _exact_p_value(counted) if 0 < results <= _MOST_EXACT_RESULTS else None
+    comparison = Comparison(
         tasks=tasks,
-        better=sum(count for it, count in terms if it.gain > 0),
-        worse=sum(count for it, count in terms if it.gain < 0),
-        fixed=sorted(task for task, gain in changed if gain > 0),
-        regressed=sorted(task for task, gain in changed if gain < 0),
-        within_noise=sum(count for it, count in terms if it.gain) - len(changed),
+        better=better,
+        worse=worse,
+        fixed=[],
+        regressed=[],
+        within_noise=better + worse,
         noise=noise,
-        success_before=sum(count * it.success_before for it, count in terms) / tasks if tasks else None,
-        success_after=sum(count * (it.success_before + it.gain) for it, count in terms) / tasks if tasks else None,
+        success_before=before / tasks if tasks else None,
+        success_after=after / tasks if tasks else None,
         z=z,
-        p_value=round(_exact_p_value(counts) or erfc(abs(z) / sqrt(2)), 12),
+        p_value=round(exact or erfc(abs(z) / sqrt(2)), 12),
         largest_change=(abs(gained - lost) + _BOUND_DEVIATIONS * sqrt(variance + padding)) / tasks if tasks else 1.0,
-        gained=float(gained),
-        lost=float(lost),
+        gained=gained,
+        lost=lost,
     )
+    return comparison, _beyond_noise(counted, terms, tasks, noise)
 
 
 def surely_broken(tables: Mapping[str, Table]) -> list[str]:
@@ -89,7 +118,7 @@ def surely_broken(tables: Mapping[str, Table]) -> list[str]:
 
 
 def gain_of(table: Table) -> float:
-    return _terms(table).gain
+    return (table[1] * table[2] - table[3] * table[0]) / (table[0] * table[2])
 
 
 def has_switched(table: Table) -> bool:
@@ -97,42 +126,31 @@ def has_switched(table: Table) -> bool:
     return abs(gain_of(table)) == 1
 
 
-def _beyond_noise(counts: Counter[Table], noise: float | None) -> set[Table]:
+def _beyond_noise(counted: Counts, terms: list["_Terms"], tasks: int, noise: float | None) -> set[Table]:
     """Where nothing is known of noise, every outright switch counts."""
-    chances = {
-        table: min(it.fisher, (noise or 0) * it.switch) if has_switched(table) else it.fisher
-        for table in counts
-        if (it := _terms(table)).gain
-    }
-    ranked, bar, tasks = 0, -1.0, counts.total()
-    for table in sorted(chances, key=chances.__getitem__):
-        ranked += counts[table]
-        if chances[table] * tasks <= FALSE_DISCOVERY_RATE * ranked:
-            bar = chances[table]
-    return {table for table, chance in chances.items() if chance <= bar}
+    chances = sorted(
+        (min(it.fisher, (noise or 0) * it.switch) if abs(it.gain) == 1 else it.fisher, table, count)
+        for it, (table, count) in zip(terms, counted, strict=True)
+        # No other could pass the bar.
+        if it.fisher <= 2 * FALSE_DISCOVERY_RATE or abs(it.gain) == 1
+    )
+    ranked, bar = 0, -1.0
+    for chance, _, count in chances:
+        ranked += count
+        if chance * tasks <= FALSE_DISCOVERY_RATE * ranked:
+            bar = chance
+    return {table for chance, table, _ in chances if chance <= bar}
 
 
-def _noise(counts: Counter[Table]) -> float | None:
-    """A few reruns, or retries of failures alone, are no fair sample."""
-    sides = [(*side, count) for table, count in counts.items() for side in (table[:2], table[2:])]
-    rerun = [(runs, failed, count) for runs, failed, count in sides if runs > 1]
-    total = sum(count for _, _, count in rerun)
-    if not total or total < counts.total():
-        return None
-    return sum(count * 2 * failed * (runs - failed) / (runs * (runs - 1)) for runs, failed, count in rerun) / total
-
-
-def _exact_p_value(counts: Counter[Table]) -> float | None:
-    """Convolves the tasks' distributions of their gain, rounded to a grid. None if that is too much work."""
-    varied = {table: count for table, count in counts.items() if _terms(table).variance}
-    if not varied or sum(count * len(_splits(table)) for table, count in varied.items()) > _MOST_EXACT_RESULTS:
-        return None
-    step = max(abs(_gain(_split(table, it))) for table in varied for it in _splits(table)) / _EXACT_STEPS
+def _exact_p_value(counted: Counts) -> float:
+    """Convolves the tasks' distributions of their gain, rounded to a grid."""
+    varied = {table: count for table, count in counted if _terms(table).variance}
+    step = max(abs(gain_of(_split(table, it))) for table in varied for it in _splits(table)) / _EXACT_STEPS
     chances, surplus = np.ones(1), 0
     for table, count in varied.items():
-        results = [(round(_gain(_split(table, it)) / step), _chance(_split(table, it))) for it in _splits(table)]
+        results = [(round(gain_of(_split(table, it)) / step), _chance(_split(table, it))) for it in _splits(table)]
         lowest, highest = results[0][0], results[-1][0]
-        surplus += count * (round(_gain(table) / step) - lowest)
+        surplus += count * (round(gain_of(table) / step) - lowest)
         for _ in range(count):
             wider = np.zeros(len(chances) + highest - lowest)
             for gain, chance in results:
@@ -151,24 +169,25 @@ def _split(table: Table, failures_before: int) -> Table:
     return table[0], failures_before, table[2], table[1] + table[3] - failures_before
 
 
-def _gain(table: Table) -> float:
-    return (table[1] * table[2] - table[3] * table[0]) / (table[0] * table[2])
-
-
 def _chance(table: Table) -> float:
     """Of this split of the failures, if the sides do not differ."""
     everything = _log_choose(table[0] + table[2], table[1] + table[3])
     return exp(_log_choose(*table[:2]) + _log_choose(*table[2:]) - everything)
 
 
-class _Terms(NamedTuple):
+class _Terms(Struct, frozen=True, gc=False):
     """What one table adds to a comparison."""
 
     success_before: float
     gain: float
     variance: float
-    # How much one run moves the gain.
-    step: float
+    # Of how much one run moves the gain.
+    step_squared: float
+    # On how many sides it ran more than once, and the sum over those of the chance that two runs disagree.
+    rerun_sides: int
+    disagreement: float
+    # The gains that shuffling could give it, if more than one.
+    results: int
     # The two-sided chance of so large a difference in a task that did not change.
     fisher: float
     # For a task that switched outright: times the noise, another estimate of that chance.
@@ -183,12 +202,16 @@ def _terms(table: Table) -> _Terms:
     B(a + 1, b + 1) in either direction.
     """
     runs_before, failures_before, runs_after, failures_after = table
-    runs, failures, gain = runs_before + runs_after, failures_before + failures_after, _gain(table)
+    runs, failures, gain = runs_before + runs_after, failures_before + failures_after, gain_of(table)
+    reruns = [(ran, failed) for ran, failed in (table[:2], table[2:]) if ran > 1]
     return _Terms(
         success_before=1 - failures_before / runs_before,
         gain=gain,
         variance=failures * (runs - failures) / (runs_before * runs_after * (runs - 1)),
-        step=(1 / runs_before + 1 / runs_after) / 2,
+        step_squared=((1 / runs_before + 1 / runs_after) / 2) ** 2,
+        rerun_sides=len(reruns),
+        disagreement=sum(2 * failed * (ran - failed) / (ran * (ran - 1)) for ran, failed in reruns),
+        results=len(_splits(table)) if 0 < failures < runs else 0,
         fisher=_fisher(*table) if gain > 0 else _fisher(*table[2:], *table[:2]) if gain else 1.0,
         switch=6 * exp(-_log_choose(runs, runs_before)) / (runs + 1),
     )

@@ -1,7 +1,8 @@
 """Compares each revision with the one that was running before it, and decides when the reading changes."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import compress
+from itertools import compress, groupby
 from operator import not_
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,8 @@ OPEN_REVISIONS = 12
 MOST_TASKS = 100_000
 _MOST_COUNTS = 3 * MOST_TASKS
 _NAMED_TASKS = 20
+# Fewer are quicker to count one by one.
+_MANY_RUNS = 16
 # So many runs of a revision in a row, or half of its tasks, show that it is running and no straggler.
 _RUNS_TO_RETURN = 20
 
@@ -57,24 +60,18 @@ class Convergence(Learner[ConvergenceState]):
         if not any(names):
             return
         self._has_changed = True
-        state, tasks, passes = self.state, runs.values("task"), runs.values("success")
-        revision = state.revisions.get(names[0])
-        if (
-            revision
-            and state.running == state.latest
-            and names.count(state.running) == len(names)
-            and revision.run_count + len(names) < revision.judged_at
-            and len(revision.runs) + len(names) <= MOST_TASKS
-            and all(tasks)
-        ):
-            revision.runs.update(tasks)
-            revision.failures.update(compress(tasks, map(not_, passes)))
-            revision.run_count += len(names)
-            state.in_a_row += len(names)
-            return
-        for row, name in enumerate(names):
-            if name is not None and tasks[row] is not None:
-                self._count(runs, row, name, tasks[row], passes[row])
+        tasks, passes, row = runs.values("task"), runs.values("success"), 0
+        for name, alike in groupby(names):
+            end = row + len(list(alike))
+            while name is not None and row < end:
+                if end - row >= _MANY_RUNS and (count := self._uneventful_runs(name, end - row)) >= _MANY_RUNS:
+                    self._count_many(name, tasks[row : row + count], passes[row : row + count])
+                    row += count
+                    continue
+                if tasks[row] is not None:
+                    self._count(runs, row, name, tasks[row], passes[row])
+                row += 1
+            row = end
 
     def handle(self, event: Event | Correction) -> None:
         if isinstance(event, Correction):
@@ -83,7 +80,7 @@ class Convergence(Learner[ConvergenceState]):
                 return
             if (revision := self.state.revisions.get(before.revision or "")) is None:
                 return
-            failures = revision.failures[before.task] + (-1 if after.success else 1)
+            failures = revision.failures.get(before.task, 0) + (-1 if after.success else 1)
             # The run is not among the counts if its revision was closed and opened again.
             if before.task not in revision.runs or not 0 <= failures <= revision.runs[before.task]:
                 return
@@ -106,6 +103,22 @@ class Convergence(Learner[ConvergenceState]):
         self._reported = {row.number: row for row in self._current_rows().values()}
         return [Report(it.KIND, str(number), it) for number, it in self._reported.items() if it != reported.get(number)]
 
+    def _uneventful_runs(self, name: str, most: int) -> int:
+        """How many more runs of this revision could only add to its counts."""
+        if not name == self.state.running == self.state.latest:
+            return 0
+        revision = self.state.revisions[name]
+        return min(most, revision.judged_at - revision.run_count - 1, MOST_TASKS - len(revision.runs))
+
+    def _count_many(self, name: str, tasks: list[str], passes: list[bool]) -> None:
+        revision = self.state.revisions[name]
+        for counts, counted in ((revision.runs, tasks), (revision.failures, compress(tasks, map(not_, passes)))):
+            for task, count in Counter(filter(None, counted)).items():
+                counts[task] = counts.get(task, 0) + count
+        named = len(list(filter(None, tasks)))
+        revision.run_count += named
+        self.state.in_a_row += named
+
     def _count(self, runs: Runs, row: int, name: str, task: str, passed: bool) -> None:
         state = self.state
         revision = state.revisions.get(name) or self._open(name, runs.at(row).context or {})
@@ -115,7 +128,7 @@ class Convergence(Learner[ConvergenceState]):
         if len(revision.runs) < MOST_TASKS or task in revision.runs:
             revision.runs[task] = revision.runs.get(task, 0) + 1
             if not passed:
-                revision.failures[task] += 1
+                revision.failures[task] = revision.failures.get(task, 0) + 1
         revision.run_count += 1
         if revision.run_count >= revision.judged_at:
             revision.judged_at += revision.judged_at // 4 + 1
@@ -127,8 +140,8 @@ class Convergence(Learner[ConvergenceState]):
     def _open(self, name: str, context: dict[str, str]) -> Revision:
         self._decide()
         state, revisions = self.state, self.state.revisions
-        number = 1 + max((it.number for it in revisions.values()), default=0)
-        while len(revisions) >= OPEN_REVISIONS or sum(len(it.runs) for it in revisions.values()) > _MOST_COUNTS:
+        number = 1 + next(reversed(revisions.values())).number if revisions else 1
+        while len(revisions) >= OPEN_REVISIONS or sum([len(it.runs) for it in revisions.values()]) > _MOST_COUNTS:
             self._close(next(it for it in revisions if it != state.running))
         judged_at = revisions[state.running].run_count if state.running else 1
         revisions[name] = Revision(number, state.running, context.get(KIND_KEY), context.get(TARGET_KEY), judged_at)
@@ -192,7 +205,8 @@ class Convergence(Learner[ConvergenceState]):
         )
 
     def _decide(self) -> None:
-        row = self._current_rows().get(next(reversed(self.state.revisions), ""))
+        newest = next(reversed(self.state.revisions), "")
+        row = self._current_rows()[newest] if self._has_a_reading(newest) else None
         if row is None or row.reading in (self.state.decided, "unknown"):
             return
         facts = structs.asdict(row) | {"reading_before": self.state.decided}
@@ -200,3 +214,9 @@ class Convergence(Learner[ConvergenceState]):
         counts = f"of {row.tasks:,} tasks, {row.better:,} did better and {row.worse:,} worse"
         summary = f"Revision {row.revision} reads as {row.reading}: {counts}. {row.advice}"
         self.agent.decide("convergence_changed", row.revision, summary, facts)
+
+    def _has_a_reading(self, name: str) -> bool:
+        """A quick look, which spares the rows. Without a task in common the reading is unknown."""
+        revision = self.state.revisions.get(name)
+        previous = revision and self.state.revisions.get(revision.previous or "")
+        return bool(revision and previous and not previous.runs.keys().isdisjoint(revision.runs))

@@ -1,6 +1,7 @@
 """What a comparison says about a change, and what to do next."""
 
 from collections.abc import Collection, Mapping
+from itertools import compress
 from typing import NamedTuple
 
 from strop_processors.convergence.comparison import SIGNIFICANCE, Comparison, Table, gain_of
@@ -48,7 +49,7 @@ def judge(
         if stalls + 1 >= policy.convergence_stalls:
             return Judgement("converged", f"Stop iterating in this way: {small}.", [], stalls + 1)
         return Judgement("stalling", f"Try a different kind of change: {small}.", [], stalls + 1)
-    moved = sorted(task for task, table in tables.items() if gain_of(table))
+    moved = sorted(compress(tables, map(gain_of, tables.values())))
     which = "the tasks that moved" if moved else "its tasks"
     advice = f"Not known yet: {change}, which chance explains. Run {which} again on {before}, then on {after}."
     return Judgement("unknown", advice, moved or list(tables), stalls)

@@ -1,8 +1,6 @@
 """How each task fared on one revision."""
 
-from collections import Counter
-
-from msgspec import Struct, field
+from msgspec import Struct
 
 from strop_processors.convergence.comparison import Table
 
@@ -18,8 +16,8 @@ class Revision(Struct, gc=False):
     change_target: str | None
     # Runs at which it is next judged: as many as the previous revision had, then a quarter more each time.
     judged_at: int
-    runs: Counter[str] = field(default_factory=Counter)
-    failures: Counter[str] = field(default_factory=Counter)
+    runs: dict[str, int] = {}
+    failures: dict[str, int] = {}
     run_count: int = 0
     marks: int = 0
     # Stalls in a row up to this one, noted when its row became final.

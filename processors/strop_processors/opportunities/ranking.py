@@ -5,8 +5,9 @@ Its variance is that of shuffling each task's outcomes among its runs, as in the
 """
 
 from collections.abc import Mapping
+from itertools import compress
 from math import exp, log1p, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +40,9 @@ class Ranking:
     def __init__(self, table: Mapping[str, Column]) -> None:
         self.names: list[str] = []
         self.by_task = False
+        self._rates: list[float]
+        self._covariance: list[list[float]]
+        self._runs: list[float]
         columns = {name: table[name] for name in sorted(table) if table[name].runs >= FEWEST_RUNS}
         if len(columns) > 1:
             self._fit(columns)
@@ -66,30 +70,37 @@ class Ranking:
         return Gain(gain, sqrt(variance), exp(min(log_evidence, 100.0)))
 
     def _fit(self, columns: dict[str, Column]) -> None:
-        totals = np.array([column.weight for column in columns.values()])
-        rates = np.array([column.success_rate for column in columns.values()])
         runs, successes = _by_task(list(columns.values()))
-        if len(runs) > 1 and _tasks_repeat(runs):
+        if tasks_repeat := _tasks_repeat(runs):
             self.by_task = bool(runs[1:].sum() > runs[0].sum())
-            shared = np.count_nonzero(runs, axis=1) > 1
-            linked = _largest_linked_group(runs[shared], totals)
-            if linked.sum() < 2:
+            shared = (runs > 0).sum(axis=1) > 1
+            runs, successes = runs[shared], successes[shared]
+            if not runs.all(axis=1).any():
+                linked = _largest_linked_group(runs, np.array([column.weight for column in columns.values()]))
+                columns = dict(compress(columns.items(), linked))
+                has_runs = runs[:, linked].any(axis=1)
+                runs, successes = runs[has_runs][:, linked], successes[has_runs][:, linked]
+            if len(columns) < 2:
                 return
-            runs, successes = runs[shared][:, linked], successes[shared][:, linked]
-            runs, successes = runs[runs.any(axis=1)], successes[runs.any(axis=1)]
+        totals = [column.weight for column in columns.values()]
+        total = sum(totals)
+        level = sum(column.successes for column in columns.values()) / total
+        if tasks_repeat:
+            effects, covariance = _effects(runs, successes, np.array(totals) / total)
+            self._rates, self._covariance = (level + effects).tolist(), covariance.tolist()
+            self._runs = runs.sum(axis=0).tolist()
         else:
-            linked, runs, successes = np.full(len(columns), True), totals[None], (totals * rates)[None]
-        shares = totals[linked] / totals[linked].sum()
-        level = float(shares @ rates[linked])
-        effects, covariance = _effects(runs, successes, shares)
-        self._rates: list[float] = (level + effects).tolist()
-        self._covariance: list[list[float]] = covariance.tolist()
-        self._runs: list[float] = runs.sum(axis=0).tolist()
-        self._level_variance = max(0.0, level * (1 - level)) / float(totals[linked].sum())
-        names = [name for name, is_linked in zip(columns, linked, strict=True) if is_linked]
-        self._places = {name: at for at, name in enumerate(names)}
+            # All runs count as one task's, for which the model has a closed form.
+            noise = float(_noise(level, total, total))
+            self._rates, self._runs = [column.success_rate for column in columns.values()], totals
+            self._covariance = [
+                [noise * ((one == other) / own - 1 / total) for other in range(len(totals))]
+                for one, own in enumerate(totals)
+            ]
+        self._level_variance = max(0.0, level * (1 - level)) / total
+        self._places = {name: at for at, name in enumerate(columns)}
         # Rounded, so that equals keep the order of their names on every machine.
-        self.names = sorted(names, key=lambda name: -round(self._rates[self._places[name]], 9))
+        self.names = sorted(columns, key=lambda name: -round(self._rates[self._places[name]], 9))
 
 
 def _by_task(columns: list[Column]) -> tuple[Matrix, Matrix]:
@@ -101,9 +112,16 @@ def _by_task(columns: list[Column]) -> tuple[Matrix, Matrix]:
 
 
 def _tasks_repeat(runs: Matrix) -> bool:
-    named, totals = runs[1:], runs.sum(axis=0)
-    shared, repeated = np.count_nonzero(named, axis=1) > 1, named.sum(axis=1) > 1
-    return bool((shared @ named > _SHARED_SHARE * totals).any() or (repeated @ named > _REPEATED_SHARE * totals).any())
+    if len(runs) < 2:
+        return False
+    named, totals = runs[1:], runs.sum(axis=0).tolist()
+    # Products, since numpy is slow to sum along short rows.
+    ones = np.ones(len(totals))
+    shared, repeated = (((named > 0) @ ones > 1) @ named).tolist(), ((named @ ones > 1) @ named).tolist()
+    return any(
+        on_shared > _SHARED_SHARE * total or on_repeated > _REPEATED_SHARE * total
+        for on_shared, on_repeated, total in zip(shared, repeated, totals, strict=True)
+    )
 
 
 def _largest_linked_group(runs: Matrix, totals: Matrix) -> NDArray[np.bool_]:
@@ -115,14 +133,18 @@ def _largest_linked_group(runs: Matrix, totals: Matrix) -> NDArray[np.bool_]:
     return group
 
 
+def _noise(rate: Any, runs: Any, all_runs: float) -> Any:
+    """Of a task, or of each. The last term keeps a short run of equal outcomes from passing for certainty."""
+    return rate * (1 - rate) * runs / np.maximum(runs - 1, runs / 2) + 1 / all_runs
+
+
 def _effects(runs: Matrix, successes: Matrix, shares: Matrix) -> tuple[Matrix, Matrix]:
     """Each strategy's effect, relative to their mean weighted by `shares`, and the covariance of these."""
     task_runs = runs.sum(axis=1)
     task_rates = successes.sum(axis=1) / task_runs
     mix = runs / task_runs[:, None]
     information = np.diag(runs.sum(axis=0)) - runs.T @ mix
-    # The last term keeps a short run of equal outcomes from passing for certainty.
-    noise = task_rates * (1 - task_rates) * task_runs / np.maximum(task_runs - 1, task_runs / 2) + 1 / task_runs.sum()
+    noise = _noise(task_rates, task_runs, task_runs.sum())
     spread = np.diag(noise @ runs) - (runs.T * noise) @ mix
     # Effects are only known up to a constant. Adding one to the matrix picks a solution, and the shares recentre it.
     solver = np.linalg.inv(information + information.trace() / len(shares) ** 2)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from strop_processors.opportunities.ranking import Gain, Ranking
-from strop_processors.opportunities.table import Column
+from strop_processors.opportunities.table import Column, runs_of
 from strop_processors.opportunities.traffic import Traffic
 from strop_schemas.policy import Policy
 from strop_schemas.rows.opportunities import Ranked
@@ -32,13 +32,11 @@ class Survey:
         self.traffic, self.policy, self.current = traffic, policy, current
         self.tables: dict[Context, Mapping[str, Column]] = {OVERALL: traffic.arms}
         self.rankings = {OVERALL: Ranking(traffic.arms)}
-        tables = [(name, value, table) for name, value, table in traffic.tables() if len(table) > 1]
-        tables.sort(key=lambda it: (-sum(column.runs for column in it[2].values()), it[0], it[1]))
-        for name, value, table in tables[:_LISTED_CONTEXTS]:
+        sizes = [(-runs_of(table), name, value, table) for name, value, table in traffic.tables() if len(table) > 1]
+        for _, name, value, table in sorted(it for it in sizes if -it[0] >= _FEWEST_CONTEXT_RUNS)[:_LISTED_CONTEXTS]:
             # A value that every run has would only repeat the overall ranking.
             is_everywhere = all(table.get(it) and table[it].runs >= arm.runs for it, arm in traffic.arms.items())
-            is_enough = sum(column.runs for column in table.values()) >= _FEWEST_CONTEXT_RUNS
-            if is_enough and not is_everywhere and (ranking := Ranking(table)).names:
+            if not is_everywhere and (ranking := Ranking(table)).names:
                 self.tables[name, value], self.rankings[name, value] = table, ranking
 
     def in_use(self) -> list[str]:
@@ -58,9 +56,10 @@ class Survey:
         claims = (len(ranking.names) - 1) * (1 if context == OVERALL else 2 * (len(self.rankings) - 1))
         for strategy in filter(self.is_eligible, ranking.names):
             for baseline in baselines:
-                gain = ranking.shown_gain(strategy, baseline)
-                confidence = 1 - claims / ranking.gain(strategy, baseline).evidence
-                if gain >= self.policy.opportunity_gain and confidence > self.policy.min_confidence:
+                confidence = 1 - claims / ranking.gain(strategy, baseline).evidence if baseline != strategy else 0.0
+                if confidence <= self.policy.min_confidence:
+                    continue
+                if (gain := ranking.shown_gain(strategy, baseline)) >= self.policy.opportunity_gain:
                     return Lead(strategy, baseline, gain, confidence)
         return None
 

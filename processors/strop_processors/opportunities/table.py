@@ -41,11 +41,9 @@ class Column(Struct):
             self.costed += 1.0
             self.cost_usd += run.cost_usd
         if row is not None:
-            try:
-                self.counts[row + success] += 1
-            except IndexError:
+            if row >= len(self.counts):
                 self.counts.frombytes(bytes(self.counts.itemsize * (row + 2 - len(self.counts))))
-                self.counts[row + success] = 1
+            self.counts[row + success] += 1
 
     def relabel(self, row: int | None, success: bool) -> None:
         """One of the runs was counted with the opposite outcome."""
@@ -79,3 +77,7 @@ class StrategyColumn(Column):
 
 
 Table = dict[str, Column]
+
+
+def runs_of(table: Table) -> int:
+    return sum([column.runs for column in table.values()])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from strop_processors.opportunities.table import Column, StrategyColumn, Table
+from strop_processors.opportunities.table import Column, StrategyColumn, Table, runs_of
 from strop_processors.opportunities.tasks import MAX_TASKS, NO_TASK, TaskRows
 from strop_processors.recent_runs import newest
 from strop_processors.runs import key_of
@@ -92,14 +92,14 @@ class Traffic(Struct):
         is_new = value not in values
         values.setdefault(value, {})[strategy] = column
         self.columns += 1
-        if is_new and len(values) == IDENTIFIER_VALUES and sum(map(_runs_of, values.values())) < _IDENTIFIER_RUNS:
+        if is_new and len(values) == IDENTIFIER_VALUES and sum(map(runs_of, values.values())) < _IDENTIFIER_RUNS:
             self.columns -= sum(map(len, self.contexts.pop(name).values()))
             self.paused = newest(self.paused, limits.CONTEXT_KEYS) | {name: self.runs + _PAUSE_RUNS}
         return column
 
     def _drop_rare_values(self) -> None:
         kept, room = [], MAX_COLUMNS * 3 // 4
-        for name, value, table in sorted(self.tables(), key=lambda it: (-_runs_of(it[2]), it[0], it[1])):
+        for name, value, table in sorted(self.tables(), key=lambda it: (-runs_of(it[2]), it[0], it[1])):
             if (room := room - len(table)) < 0:
                 break
             kept.append((name, value, table))
@@ -111,7 +111,3 @@ class Traffic(Struct):
             if known := {strategy: column for strategy, column in table.items() if strategy in self.arms}:
                 self.contexts.setdefault(name, {})[value] = known
                 self.columns += len(known)
-
-
-def _runs_of(table: Table) -> int:
-    return sum(column.runs for column in table.values())

@@ -244,6 +244,8 @@ def _ranks_of_phrases(words: tuple[str, ...]) -> set[int]:
 
 def category_of(built_in: str, template: str, custom: Sequence[CustomCategory]) -> Category:
     """The first of the user's categories with a phrase in the template, else the built-in one with their changes."""
+    if not custom:
+        return _BY_NAME.get(built_in, OTHER)
     text = template.casefold()
     matches = [own for own in custom if any(phrase.casefold() in text for phrase in own.phrases)]
     matches += [own for own in custom if own.name == built_in]

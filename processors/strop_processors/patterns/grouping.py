@@ -73,7 +73,9 @@ class Grouping(Struct):
 
     def add(self, text: str, tool: str | None = None) -> Group:
         """`tool` makes it the error of a step, which is never grouped with a run's or another tool's."""
-        reading = read(text, tool)
+        return self.add_read(read(text, tool))
+
+    def add_read(self, reading: Reading) -> Group:
         self.messages += 1
         key = _hash(reading.key)
         if (known := self.by_wording.get(key)) is None:
@@ -82,7 +84,8 @@ class Grouping(Struct):
             self.by_wording[key] = group.id
         else:
             group = self.groups.get(known) or self.groups[self._current_id(known)]
-            group.template.blank_values(reading.message)
+            if group.template.values != []:
+                group.template.blank_values(reading.message)
         group.count += 1
         group.last = self.messages
         return group

@@ -9,6 +9,7 @@ from strop_processors.learner import Learner, Report
 from strop_processors.patterns.frequency import SPIKE_EVIDENCE, SPIKE_ODDS, Frequency
 from strop_processors.patterns.grouping import Group, Grouping
 from strop_processors.patterns.pattern import SAMPLED_RUNS, Pattern
+from strop_processors.patterns.reading import read
 from strop_processors.patterns.tally import copied, count_run
 from strop_processors.runs import Correction, Runs
 from strop_schemas.decision import Decision
@@ -141,7 +142,8 @@ class Patterns(Learner[PatternsState]):
 
     def _count(self, run: Run, error: str, number: int, tool: str | None = None) -> tuple[Pattern, Group]:
         """One occurrence, in the agent's run of this number."""
-        group, place, news = self.grouping.add(error, tool), self.agent.place, None
+        reading = read(error, tool)
+        group, place, news = self.grouping.add_read(reading), self.agent.place, None
         if self.grouping.gone:
             self._follow_merges()
         pattern = self.patterns.get(group.id)
@@ -167,7 +169,7 @@ class Patterns(Learner[PatternsState]):
             if pattern.ci_runs == 1:
                 pattern.labelled = -1
         if len(pattern.sample) < SAMPLED_RUNS:
-            pattern.take_sample(run, error)
+            pattern.take_sample(run, reading.message)
         if news and pattern.reported:
             self._announce(news, pattern, group)
         if not pattern.reported or pattern.labelled != group.template.edits:

@@ -10,7 +10,6 @@ from msgspec import Struct, field
 from strop_processors.patterns.categories import category_of
 from strop_processors.patterns.frequency import Frequency
 from strop_processors.patterns.grouping import Group
-from strop_processors.patterns.reading import read
 from strop_processors.patterns.tally import combined
 from strop_schemas.policy.patterns import CustomCategory
 from strop_schemas.rows.patterns import Tally
@@ -52,10 +51,10 @@ class Pattern(Struct, gc=False):
     # The template's `edits` when those three were last worked out.
     labelled: int = -1
 
-    def take_sample(self, run: Run, error: str) -> None:
+    def take_sample(self, run: Run, message: str) -> None:
         examples = [kept.message for kept in self.sample if kept.message is not None]
-        message = read(error).message if len(examples) < EXAMPLES else None
-        self.sample.append(Occurrence(run.run_id, run.task, run.strategy, None if message in examples else message))
+        is_example = len(examples) < EXAMPLES and message not in examples
+        self.sample.append(Occurrence(run.run_id, run.task, run.strategy, message if is_example else None))
 
     def absorb(self, other: "Pattern") -> None:
         self.ci_runs += other.ci_runs
@@ -81,7 +80,7 @@ class Pattern(Struct, gc=False):
         self.labelled, self.category, self.mitigation = group.template.edits, category.name, category.mitigation
         is_chosen = any(own.name == category.name for own in custom)
         is_models = category.name in _MODELS_OUTSIDE_CI and not (self.ci_runs or is_chosen)
-        self.cause = self._marked_cause(group.count) or ("model" if is_models else category.cause)
+        self.cause = (self.marks and self._marked_cause(group.count)) or ("model" if is_models else category.cause)
 
     def _marked_cause(self, count: int) -> str | None:
         marks = list(self.marks.values())

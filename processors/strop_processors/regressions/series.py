@@ -95,6 +95,9 @@ class Series(Struct):
     def add(self, points: Points, scale: Scale, least: float) -> Iterator[Shift]:
         """Stops at each shift, which the caller must `follow` or `discard`. `least` is the smallest that matters."""
         self.window += points
+        if not self.excesses and len(self.window) < WARM_UP + scale.runs_to_worsen:
+            # No shift can show yet, and many agents never get further.
+            return
         while (blocks := min(self.waiting, self.runs_to_refresh) // BLOCK) > 0:
             if (side := self._screen(blocks, least)) and (shift := self._test(side, scale, least)):
                 yield shift
