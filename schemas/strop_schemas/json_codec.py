@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC
 from typing import Any
 
@@ -95,9 +96,9 @@ def parse_clean_runs(values: Sequence[bytes]) -> Sequence[Run | None]:
 
 def parse_clean_events(values: Sequence[bytes]) -> Sequence[AnyEvent | None]:
     """As `parse_clean_runs`, and each score that needs no converting as a `Score`."""
-    if not _SCORE_TYPE.search(b"".join(values)):
-        return parse_clean_runs(values)
-    scores = [_clean_score(value) if _SCORE_TYPE.search(value) else None for value in values]
+    with suppress(ValueError, RecursionError, BadEvent):
+        return admit(list(map(_RUN_DECODER.decode, values)))
+    scores = [None if found is None else _clean_score(found.string) for found in map(_SCORE_TYPE.search, values)]
     runs = iter(parse_clean_runs([value for value, score in zip(values, scores, strict=True) if score is None]))
     return [score or next(runs) for score in scores]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -44,19 +44,6 @@ def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
 
 def joined_columns(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     return parts[0] if len(parts) == 1 else pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], RUN_COLUMNS)])
-
-
-class RunColumns(NamedTuple):
-    """The `run_columns` of some events."""
-
-    rows: pa.RecordBatch
-
-    @classmethod
-    def of(cls, events: Iterable[AnyEvent]) -> Self:
-        return cls(run_columns(events))
-
-    def agents(self) -> Iterable[str]:
-        return values_of("agent", self.rows["agent"])
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:

@@ -10,6 +10,7 @@ from strop_schemas.events import AnyEvent
 from strop_streams.clickhouse.projections import Projections
 from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.log import Batch
+from strop_streams.shares import Indexes
 
 
 class BatchRows:
@@ -19,13 +20,13 @@ class BatchRows:
         self._batch, self._projections = batch, projections
         self.columns = columns_of(batch.events)
         self._has_one_time = not batch.logged_at_ms or batch.logged_at_ms[0] == batch.logged_at_ms[-1]
-        self._folded: defaultdict[str, list[tuple[Sequence[int], Sequence[Outcome]]]] = defaultdict(list)
+        self._folded: defaultdict[str, list[tuple[Indexes, Sequence[Outcome]]]] = defaultdict(list)
         self._indexes: dict[str, dict[int, int]] = {}
 
-    def add_events(self, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]) -> None:
+    def add_events(self, indexes: Indexes, events: Sequence[AnyEvent], outcomes: Sequence[Outcome]) -> None:
         """Some of one agent's, at these indexes of the batch."""
-        self._projections().add_events(self._batch, self.columns.rows, indexes, events, outcomes)
-        if indexes and not self._has_one_time:
+        self._projections().add_events(self._batch, self.columns, indexes, events, outcomes)
+        if events and not self._has_one_time:
             self._folded[events[0].agent].append((indexes, outcomes))
 
     def logged_at_ms(self, decision: Decision) -> int:

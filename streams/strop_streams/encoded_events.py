@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import agents_in, decode_lines, encode_lines
+from strop_schemas.json_codec import decode_lines, encode_lines
 from strop_streams.event_keys import event_keys
 
 if TYPE_CHECKING:
-    from strop_schemas.run_columns import RunColumns
+    import pyarrow as pa
 
 
 class Segment(NamedTuple):
@@ -19,10 +19,10 @@ class Segment(NamedTuple):
     # Of each event, where this process has encoded them.
     keys: bytes = b""
     # Where it has made their rows too.
-    columns: "RunColumns | None" = None
+    columns: "pa.RecordBatch | None" = None
 
     @classmethod
-    def of(cls, events: Sequence[AnyEvent], columns: "RunColumns | None" = None) -> Self:
+    def of(cls, events: Sequence[AnyEvent], columns: "pa.RecordBatch | None" = None) -> Self:
         return cls(encode_lines(events), len(events), event_keys(events).tobytes(), columns)
 
     @classmethod
@@ -53,10 +53,6 @@ class EncodedEvents(Sequence[AnyEvent]):
 
     def text(self) -> bytes:
         return b"".join([segment.text for segment in self.segments])
-
-    def agents(self) -> Iterator[str]:
-        """Of each event."""
-        return chain.from_iterable(agents_in(segment.text.split(b"\n")[:-1]) for segment in self.segments)
 
 
 def encoded(events: Sequence[AnyEvent]) -> EncodedEvents:

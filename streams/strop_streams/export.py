@@ -9,7 +9,7 @@ from strop_processors import versions
 from strop_schemas.json_codec import encode_lines
 from strop_streams.event_keys import event_keys
 from strop_streams.log import CHECKPOINT, ERASED_KEYS, Batch, Log, Positions, Sealed, history_moved
-from strop_streams.shards import only_agents
+from strop_streams.shares import only_agents
 
 EXPORT_VERSION = 2
 # Of the file's own lines: the first, the last, those of checkpoints, and those that say whether the events after them

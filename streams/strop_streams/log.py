@@ -13,8 +13,6 @@ from strop_streams.encoded_events import chained
 
 # For each partition, the offset after the last record meant. A missing partition counts as 0.
 Positions = dict[int, int]
-# With many agents, fetching each one's state is most of the work. Joining this many batches does it less often.
-CROWDED_BATCHES = 12
 # Told where a record lies that is no decision, and what is wrong with it.
 OnDamage = Callable[[str, object], None]
 # The kind of the small part that describes a checkpoint.

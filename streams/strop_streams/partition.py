@@ -12,18 +12,17 @@ from strop_processors.snapshot import UnreadableState, dump_changes, load_agent
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
-from strop_streams.shares import Shares
+from strop_streams.shares import CROWD, Indexes, Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
 from strop_streams.spill import spill
 from strop_streams.writes import Write
 
 _BYTES_AN_INSERT = 32 * 2**20
-_AGENTS_A_PART = 500
 _BLOCKS_A_QUERY = 32
 
 Earlier = Mapping[str, Sequence[Decision]]
 # Told of a few events of a batch as they are folded, with the index and the outcome of each.
-OnFolded = Callable[[Sequence[int], Sequence[AnyEvent], Sequence[Outcome]], None]
+OnFolded = Callable[[Indexes, Sequence[AnyEvent], Sequence[Outcome]], None]
 
 
 class Partition:
@@ -52,15 +51,15 @@ class Partition:
     @property
     def is_crowded(self) -> bool:
         """Turning to an agent costs more than its few events, so the longer a batch, the better."""
-        return self._has_shrunk or len(self._fleet) > _AGENTS_A_PART
+        return self._has_shrunk or len(self._fleet) > CROWD
 
     def parts(self, shares: Shares) -> list[Shares]:
         """A batch's shares in groups, between which agents can leave memory. Those that are in it go first."""
-        if len(shares) <= _AGENTS_A_PART:
+        if len(shares) <= CROWD:
             return [shares]
         names = sorted(shares, key=lambda name: (name not in self._fleet, name))
-        starts = range(0, len(names), _AGENTS_A_PART)
-        return [{name: shares[name] for name in names[start : start + _AGENTS_A_PART]} for start in starts]
+        starts = range(0, len(names), CROWD)
+        return [{name: shares[name] for name in names[start : start + CROWD]} for start in starts]
 
     def fold(self, batch: Batch, shares: Shares, earlier: Earlier, on_folded: OnFolded | None) -> list[Decision]:
         """Fold a batch's shares or a part of them, then `advance` once all are done. Folding a part again does nothing.
@@ -69,7 +68,8 @@ class Partition:
         """
         adoptions = self._prepare(shares.keys(), earlier)
         for name, share in shares.items():
-            folded = bisect_left(share.indexes, self._ahead.get(name, 0), key=batch.offsets.__getitem__)
+            first_new = bisect_left(batch.offsets, self._ahead.get(name, 0))
+            folded = int(share.indexes.searchsorted(first_new)) if first_new else 0
             for indexes, events in share.pieces(folded):
                 outcomes = adoptions[name].fold(events) if name in adoptions else self._fleet.fold(events)
                 if on_folded:
@@ -88,8 +88,8 @@ class Partition:
         Those that have yet to pass some of the `earlier` decisions follow as their events come.
         """
         all_names = sorted(self._saved_at)
-        for start in range(0, len(all_names), _AGENTS_A_PART):
-            adoptions = self._prepare(names := all_names[start : start + _AGENTS_A_PART], earlier)
+        for start in range(0, len(all_names), CROWD):
+            adoptions = self._prepare(names := all_names[start : start + CROWD], earlier)
             self._unreported.update(names)
             self._unsaved |= {name: self._ahead.get(name, self.offset) for name in names}
             yield self._finish(names, adoptions)

@@ -18,7 +18,6 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from itertools import islice
 
 from strop_processors import versions
 from strop_processors.fold import Outcome
@@ -30,15 +29,17 @@ from strop_streams.batch_rows import BatchRows
 from strop_streams.checkpoints.loading import SeededSnapshots
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
-from strop_streams.log import CROWDED_BATCHES, Batch, Log, Positions, joined
+from strop_streams.log import Batch, Log, Positions
+from strop_streams.optional_imports import load_arrow_without_pandas
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
-from strop_streams.shards import only_agents
-from strop_streams.shares import shares_of
+from strop_streams.shares import Indexes, next_batch, only_agents, shares_of
 from strop_streams.snapshots import BadSnapshot
 from strop_streams.writes import Write, Writes
 
 logger = logging.getLogger(__name__)
+
+load_arrow_without_pandas()
 
 _WAITING_ROW_BYTES = 32 * 2**20
 _FLUSH_SECONDS, _SNAPSHOT_SECONDS = 1, 30
@@ -65,9 +66,7 @@ def _timed_snapshot(write: Write) -> None:
         write()
 
 
-def _count_and_add(
-    rows: BatchRows, indexes: Sequence[int], events: Sequence[AnyEvent], outcomes: Sequence[Outcome]
-) -> None:
+def _count_and_add(rows: BatchRows, indexes: Indexes, events: Sequence[AnyEvent], outcomes: Sequence[Outcome]) -> None:
     metrics.count_events(outcomes)
     rows.add_events(indexes, events, outcomes)
 
@@ -130,7 +129,7 @@ class Pipeline:
         refold, rows = self._refold_of(batch.partition), BatchRows(batch, lambda: self._projections)
         partition = self.partitions[batch.partition]
         add_events = partial(_count_and_add, rows)
-        shares = shares_of(batch.events, rows.columns) if batch.offsets else {}
+        shares = shares_of(batch.events, rows.columns["agent"]) if batch.offsets else {}
         for number, part in enumerate(partition.parts(shares)):
             if number:
                 self._fit_in_memory()
@@ -156,9 +155,9 @@ class Pipeline:
         """
         partition = self.resume(number)
         unread = self._log.read({number: partition.offset}, {number: end})
-        if batches := list(islice(unread, CROWDED_BATCHES if partition.is_crowded else 1)):
-            self.fold(only_agents(joined(batches), covers) if covers else joined(batches))
-        return bool(batches)
+        if batch := next_batch(unread, partition.is_crowded):
+            self.fold(only_agents(batch, covers) if covers else batch)
+        return batch is not None
 
     def commit(self, idle: bool = False, in_bulk: bool = False) -> None:
         """Take the steps that are due. Call it after every batch, and while no events come.

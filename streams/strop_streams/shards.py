@@ -6,14 +6,11 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from itertools import compress
 from typing import NamedTuple, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
 from strop_schemas.errors import StropError
-from strop_streams.encoded_events import EncodedEvents, Segment
-from strop_streams.log import Batch
 
 Result = TypeVar("Result")
 
@@ -44,23 +41,6 @@ def in_processes(work: Callable[[Shard], Result], shards: list[Shard]) -> list[R
             return list(pool.map(work, shards))
         except BrokenProcessPool:
             raise StropError("a process of the fold was killed, perhaps for want of memory") from None
-
-
-def only_agents(batch: Batch, covers: Callable[[str], bool]) -> Batch:
-    """The other agents' lines are not decoded."""
-    events = batch.events
-    names = list(events.agents()) if isinstance(events, EncodedEvents) else [event.agent for event in events]
-    is_covered = {name: covers(name) for name in set(names)}
-    if all(is_covered.values()):
-        return batch
-    mask = list(map(is_covered.__getitem__, names))
-    if isinstance(events, EncodedEvents):
-        lines = list(compress(events.text().split(b"\n"), mask))
-        events = EncodedEvents([Segment(b"\n".join([*lines, b""]), len(lines))] if lines else [])
-    else:
-        events = list(compress(events, mask))
-    offsets, times = list(compress(batch.offsets, mask)), list(compress(batch.logged_at_ms, mask))
-    return Batch(batch.partition, events, offsets, times, batch.end)
 
 
 def _end_with_parent() -> None:

@@ -4,74 +4,136 @@ An agent at a time keeps that agent's state in the processor's cache, and so doe
 comes, a few at a time.
 """
 
-from array import array
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import decode_lines
-from strop_streams.encoded_events import EncodedEvents
+from strop_schemas.json_codec import agents_in, decode_lines
+from strop_streams.encoded_events import EncodedEvents, Segment
+from strop_streams.log import Batch, joined
 
-if TYPE_CHECKING:
-    from strop_schemas.run_columns import RunColumns
+Indexes = NDArray[np.intp]
 
+# With more agents than this, turning to each costs more than its events do.
+CROWD = 500
+_SAMPLED_EVENTS = 2_000
+_CROWDED_EVENTS, _CROWDED_BYTES = 750_000, 192 * 2**20
 _EVENTS_A_PIECE = 4_096
-
-# Gives a range of a batch's events, as they stand when put in order of agent.
-_Reader = Callable[[slice], list[AnyEvent]]
+# How a run or a score begins in the log, unless its agent's name needs an escape.
+_OPENING = r'^\{"type":"run(?:_scored)?","agent":"(?P<agent>[^"\\]*)"'
 
 
 class Share(NamedTuple):
-    """One agent's events: the index of each in its batch, and where the first stands for the reader."""
+    """One agent's events: the index of each in its batch, and what reads the events at some of those."""
 
-    indexes: Sequence[int]
-    first: int
-    read: _Reader
+    indexes: Indexes
+    read: Callable[[Indexes], list[AnyEvent]]
 
-    def pieces(self, skipped: int = 0) -> Iterator[tuple[Sequence[int], list[AnyEvent]]]:
+    def pieces(self, skipped: int = 0) -> Iterator[tuple[Indexes, list[AnyEvent]]]:
         for start in range(skipped, len(self.indexes), _EVENTS_A_PIECE):
             indexes = self.indexes[start : start + _EVENTS_A_PIECE]
-            yield indexes, self.read(slice(self.first + start, self.first + start + len(indexes)))
+            yield indexes, self.read(indexes)
 
 
 Shares = dict[str, Share]
 
 
-def shares_of(events: Sequence[AnyEvent], columns: "RunColumns | None" = None) -> Shares:
-    """Give the events' columns if they are at hand."""
+def shares_of(events: Sequence[AnyEvent], agents: pa.Array | None = None) -> Shares:
+    """In order of first appearance. Give the events' agents if they are at hand."""
+    if isinstance(events, EncodedEvents):
+        lines = _lines_of(events.text())
+        agents, read = agents or _agents_of(lines), partial(_decoded, lines)
+    else:
+        agents, read = agents or _agents_of(events), partial(_picked, list(events))
+    names, codes = _coded(agents)
+    order, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum().tolist()
+    return {name: Share(order[start:end], read) for name, start, end in zip(names, [0, *ends], ends, strict=False)}
+
+
+def only_agents(batch: Batch, covers: Callable[[str], bool]) -> Batch:
+    """The other agents' lines are not decoded."""
+    events = batch.events
+    lines = _lines_of(events.text()) if isinstance(events, EncodedEvents) else None
+    names, codes = _coded(_agents_of(events if lines is None else lines))
+    if (mask := np.array(list(map(covers, names)), bool)[codes]).all():
+        return batch
+    is_kept = mask.tolist()
+    if lines is None:
+        events = list(compress(events, is_kept))
+    else:
+        events = EncodedEvents([Segment.read(_text_of(lines.filter(mask)))] if mask.any() else [])
+    offsets, times = list(compress(batch.offsets, is_kept)), list(compress(batch.logged_at_ms, is_kept))
+    return Batch(batch.partition, events, offsets, times, batch.end)
+
+
+def is_crowded(events: Sequence[AnyEvent]) -> bool:
+    """Judged by the first events."""
+    if len(events) <= CROWD:
+        return False
     if not isinstance(events, EncodedEvents):
-        return _shared_out(map(attrgetter("agent"), events), partial(_list_reader, events))
-    return _shared_out(columns.agents() if columns else events.agents(), partial(_line_reader, events.text()))
+        return len({event.agent for event in events[:_SAMPLED_EVENTS]}) > CROWD
+    texts, count = [], 0
+    for segment in events.segments:
+        texts.append(segment.text)
+        if (count := count + segment.events) >= _SAMPLED_EVENTS:
+            break
+    return len(_agents_of(_lines_of(b"".join(texts))[:_SAMPLED_EVENTS]).unique()) > CROWD
 
 
-def _shared_out(agents: Iterable[str], reader: Callable[[NDArray[np.int64]], _Reader]) -> Shares:
-    by_agent: defaultdict[str, array[int]] = defaultdict(partial(array, "q"))
-    for index, name in enumerate(agents):
-        by_agent[name].append(index)
-    read, shares, first = reader(np.frombuffer(b"".join(by_agent.values()), np.int64)), {}, 0
-    for name, indexes in by_agent.items():
-        shares[name] = Share(indexes, first, read)
-        first += len(indexes)
-    return shares
+def next_batch(batches: Iterator[Batch], has_crowd: bool) -> Batch | None:
+    """For a crowd, many of them as one, so that each agent's state is fetched, reported and saved less often."""
+    gathered, count, size = [], 0, 0
+    for batch in batches:
+        gathered.append(batch)
+        events = batch.events
+        # Decoded events take four times the memory of their lines.
+        size += sum(len(it.text) for it in events.segments) if isinstance(events, EncodedEvents) else 800 * len(events)
+        has_crowd, count = has_crowd or is_crowded(events), count + len(events)
+        if not has_crowd or count >= _CROWDED_EVENTS or size >= _CROWDED_BYTES:
+            break
+    return joined(gathered) if gathered else None
 
 
-def _list_reader(events: Sequence[AnyEvent], order: NDArray[np.int64]) -> _Reader:
-    return list(map(list(events).__getitem__, order.tolist())).__getitem__
-
-
-def _line_reader(text: bytes, order: NDArray[np.int64]) -> _Reader:
-    """A line is cut out as it is needed. Splitting them all at once would take them through the cache twice more."""
+def _lines_of(text: bytes) -> pa.LargeBinaryArray:
+    """Each with its end. The text is not copied."""
     bounds = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
-    starts, ends = bounds[order], bounds[order + 1]
+    return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(text)])
 
-    def read(part: slice) -> list[AnyEvent]:
-        spans = zip(starts[part].tolist(), ends[part].tolist(), strict=True)
-        return decode_lines(b"".join([text[start:end] for start, end in spans]), for_fold=True)
 
-    return read
+def _text_of(lines: pa.LargeBinaryArray) -> bytes:
+    """Of lines that were just taken out of others, and so fill their buffer."""
+    return bytes(lines.buffers()[2].to_pybytes())
+
+
+def _agents_of(events: Sequence[AnyEvent] | pa.LargeBinaryArray) -> pa.Array:
+    if not isinstance(events, pa.Array):
+        return pa.array([event.agent for event in events], pa.large_binary())
+    agents = pc.struct_field(pc.extract_regex(events, _OPENING), 0)
+    if not agents.null_count:
+        return agents
+    others = agents_in(events.filter(is_other := agents.is_null()).to_pylist())
+    return pc.replace_with_mask(agents, is_other, pa.array(others, agents.type))
+
+
+def _coded(agents: pa.Array) -> tuple[list[str], NDArray[np.unsignedinteger]]:
+    """The distinct names, and each event's place among them."""
+    coded = agents.dictionary_encode()
+    # A damaged line is refused when it is decoded.
+    names = [name.decode(errors="replace") for name in coded.dictionary.cast(pa.large_binary()).to_pylist()]
+    # numpy sorts small integers by radix.
+    return names, coded.indices.to_numpy().astype(np.min_scalar_type(len(names)))
+
+
+def _picked(events: list[AnyEvent], indexes: Indexes) -> list[AnyEvent]:
+    return list(map(events.__getitem__, indexes.tolist()))
+
+
+def _decoded(lines: pa.LargeBinaryArray, indexes: Indexes) -> list[AnyEvent]:
+    return decode_lines(_text_of(lines.take(indexes)), for_fold=True)

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 SAMPLE_EVENTS = 10
 KEPT_REJECTIONS = 100
 _AGENTS_CHECKED = 200
+_CHUNKS_AN_APPEND = 4
 
 
 @dataclass
@@ -85,6 +86,7 @@ class Ingestion(ExitStack):
         self._waiting: list[Sequence[AnyEvent]] = []
         self._waiting_others: list[Event] = []
         self._waiting_events = self._waiting_bytes = 0
+        self._chunks = _CHUNKS_AN_APPEND if self._store else 1
         # Operator events, which the fold may yet refuse: the file of each, and whether that is an export.
         self._steering: dict[str, tuple[FileReport, bool]] = {}
         self._new_steering: set[str] = set()
@@ -162,7 +164,7 @@ class Ingestion(ExitStack):
         # Freed now, their memory is still in the processor's cache when the reader makes the next ones.
         events.clear()
         # Many are logged together, since each append waits for the disk and the fold is quicker in long batches.
-        if self._waiting_bytes >= CHUNK_BYTES or self._waiting_events >= BATCH_ROWS:
+        if self._waiting_bytes >= self._chunks * CHUNK_BYTES or self._waiting_events >= self._chunks * BATCH_ROWS:
             self.flush()
 
     def flush(self) -> None:

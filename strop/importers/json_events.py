@@ -204,7 +204,7 @@ def _holds_traces(document: Any) -> bool:
 
 
 def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOptions) -> Iterator[list[AnyEvent]]:
-    from strop.importers.otlp.files import read_otlp
+    from strop.importers.otlp.files import plain_export, read_otlp
 
     rows = Rows(file, options)
     rejections: list[AnyEvent] = []
@@ -213,7 +213,7 @@ def _read_traces(batches: Iterable[Values], file: InputFile, options: ReadOption
         for line, raw in chain.from_iterable(zip(*batch, strict=True) for batch in batches):
             try:
                 if raw.strip():
-                    yield _load_document(raw)
+                    yield plain_export(raw) or _load_document(raw)
             except ValueError as error:
                 # Without the bytes, since traces hold prompts.
                 rows.pass_over(raw)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from xxhash import xxh3_128, xxh3_128_digest, xxh3_128_hexdigest
@@ -50,7 +51,7 @@ class Rows:
 
     def name_scores(self, events: Sequence[Any], rows: Sequence[bytes], text: bytes) -> bool:
         """Pass over clean runs and scores, and give ids to the scores. False, doing nothing, if a run has no id."""
-        if not all(event.run_id for event in events):
+        if not all(map(attrgetter("run_id"), events)):
             return False
         if Score not in set(map(type, events)):
             self.pass_over(text)

@@ -2,7 +2,7 @@
 
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
-from strop_schemas.run_columns import RunColumns, run_columns, values_of
+from strop_schemas.run_columns import run_columns, values_of
 
 
 def test_maps_that_look_alike_stay_apart():
@@ -24,5 +24,5 @@ def test_another_event_has_a_blank_row():
     ]
 
 
-def test_an_empty_batch_has_no_agents():
-    assert RunColumns.of([]).agents() == []
+def test_an_empty_batch_has_no_rows():
+    assert len(run_columns([])) == 0

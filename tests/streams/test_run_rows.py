@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -19,9 +20,14 @@ def test_only_accepted_runs_get_rows_in_the_order_of_the_log(accepted_by_batch):
     rows, expected = RunRows(), []
     for partition, accepted in enumerate(accepted_by_batch):
         runs = [Run("a", False, f"{partition}:{index}") for index in range(6)]
-        batch, columns = Batch(partition, runs, range(100, 112, 2), range(50, 56), 112), columns_of(runs).rows
+        batch, columns = Batch(partition, runs, range(100, 112, 2), range(50, 56), 112), columns_of(runs)
         for indexes in filter(None, (accepted[:2], accepted[2:])):
-            rows.add(batch, columns, indexes, [Findings(index, f"p{index}", f"c{index}") for index in indexes])
+            rows.add(
+                batch,
+                columns,
+                np.array(indexes, np.intp),
+                [Findings(index, f"p{index}", f"c{index}") for index in indexes],
+            )
         expected += [
             {"agent": "a", "success": False, "run_id": f"{partition}:{index}"}
             | {"log_partition": partition, "log_offset": 100 + 2 * index}

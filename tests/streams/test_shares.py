@@ -4,10 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from strop_schemas.json_codec import encode_event, encode_lines, parse_fields
-from strop_schemas.run_columns import RunColumns
+from strop_schemas.run import Run
+from strop_schemas.run_columns import run_columns
 from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.encoded_events import EncodedEvents, Segment, chained, encoded
-from strop_streams.shares import shares_of
+from strop_streams.log import Batch
+from strop_streams.shares import CROWD, next_batch, only_agents, shares_of
 
 NAMES = st.sampled_from(["a", 'b","agent":"a', "c\\", "naïve\u2028"])
 RUNS = st.fixed_dictionaries({"agent": NAMES, "success": st.booleans(), "error": st.just("two\nlines\r")})
@@ -24,9 +26,9 @@ def segments_of(fields):
 def test_encoded_events_are_shared_out_as_decoded_ones_are(segments):
     events = [event for segment in segments for event in segment]
     stored = EncodedEvents([Segment.read(encode_lines(segment)) for segment in segments])
-    packed = [EncodedEvents([Segment.of(segment, RunColumns.of(segment))]) for segment in segments]
+    packed = [EncodedEvents([Segment.of(segment, run_columns(segment))]) for segment in segments]
     batches = events, stored, chained(list(map(encoded, segments))), chained([encoded(segments[0]), *packed[1:]])
-    for batch, columns in [*((it, None) for it in batches), *((it, columns_of(it)) for it in batches)]:
+    for batch, columns in [*((it, None) for it in batches), *((it, columns_of(it)["agent"]) for it in batches)]:
         assert (len(batch), list(batch), list(batch[1:])) == (len(events), events, events[1:])
         by_agent = shares_of(batch, columns)
         shared = {
@@ -37,3 +39,24 @@ def test_encoded_events_are_shared_out_as_decoded_ones_are(segments):
             name: [(index, encode_event(event)) for index, event in enumerate(events) if event.agent == name]
             for name in {event.agent for event in events}
         }
+
+
+def batch_of(events):
+    return Batch(0, events, range(len(events)), range(len(events)), len(events))
+
+
+@given(segments_of(RUNS | SCORES), st.sets(NAMES))
+def test_some_agents_events_keep_their_order_and_offsets(segments, names):
+    events = [event for segment in segments for event in segment]
+    wanted = [(at, event) for at, event in enumerate(events) if event.agent in names]
+    for stored in (events, chained(list(map(encoded, segments)))):
+        kept = only_agents(batch_of(stored), names.__contains__)
+        assert list(zip(kept.offsets, kept.events, strict=True)) == wanted
+
+
+def test_only_a_crowd_of_agents_has_its_batches_joined():
+    for store in (list, encoded):
+        for agents, expected in ((CROWD, 1_000), (CROWD + 1, 3_000)):
+            batch = batch_of(store([Run(f"agent-{number % agents}", True) for number in range(1_000)]))
+            assert len(next_batch(iter([batch] * 3), has_crowd=False).events) == expected
+    assert next_batch(iter([]), has_crowd=True) is None

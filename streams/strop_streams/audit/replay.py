@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import groupby
 from pathlib import Path
 from typing import Self
 
@@ -16,11 +16,13 @@ from strop_streams.audit.history import History
 from strop_streams.audit.moments import NOW, Moment, last_offsets
 from strop_streams.audit.scratch import ScratchSnapshots
 from strop_streams.checkpoints.checkpoint import STATE, DamagedCheckpoint, states_in
-from strop_streams.log import CROWDED_BATCHES, Batch, joined
+from strop_streams.log import Batch
+from strop_streams.optional_imports import load_arrow_without_pandas
 from strop_streams.partition import Earlier, OnFolded, Partition
 from strop_streams.settings import Settings
-from strop_streams.shards import only_agents
-from strop_streams.shares import shares_of
+from strop_streams.shares import next_batch, only_agents, shares_of
+
+load_arrow_without_pandas()
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
@@ -119,8 +121,7 @@ class Replay:
         audit, read = self._audit, 0
         for (is_learned, _), alike in groupby(audit.history.batches(), lambda it: (it[1], it[0].partition)):
             rest = (batch for batch, _ in alike)
-            while batches := list(islice(rest, CROWDED_BATCHES if self._partition.is_crowded else 1)):
-                batch = joined(batches)
+            while batch := next_batch(rest, self._partition.is_crowded):
                 audit.on_progress(read := read + len(batch.events))
                 yield batch if audit.covers is every_agent else only_agents(batch, audit.covers), is_learned
 

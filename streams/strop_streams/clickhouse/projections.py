@@ -12,11 +12,12 @@ from strop_processors.learner import Findings, Report
 from strop_schemas.decision import Decision
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.rejection import Rejection
-from strop_schemas.json_codec import encode_event
+from strop_schemas.json_codec import encode_lines
 from strop_schemas.run import Run
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.clickhouse.run_rows import RunRows
 from strop_streams.log import Batch
+from strop_streams.shares import Indexes
 
 _COLUMN_TYPES = {
     "log_partition": pa.uint16(),
@@ -29,7 +30,14 @@ _COLUMN_TYPES = {
     "state": pa.large_binary(),
 }
 
-_EVENT_COLUMNS = ["log_partition", "log_offset", "logged_at", "agent", "type", "event_id", "place", "timestamp", "body"]
+_EVENT_KEY = ("log_partition", "log_offset", "logged_at", "agent", "type", "event_id")
+_COLUMNS = {
+    "event_rows": (*_EVENT_KEY, "place", "timestamp", "body"),
+    "rejection_rows": (*_EVENT_KEY, "origin", "cause", "raw"),
+    "decision_rows": (*Decision.model_fields, "logged_at"),
+    "report_rows": ("kind", "agent", "key", "place", "body"),
+}
+_BYTES_BESIDE_A_TEXT = 400
 
 
 def _column(name: str, values: Sequence[Any]) -> pa.Array:
@@ -45,9 +53,8 @@ class Projections:
 
     def __init__(self) -> None:
         self._runs = RunRows()
-        self._rows: defaultdict[str, list[Row]] = defaultdict(list)
-        # Tuples, since there may be a score for every run.
-        self._event_rows: list[tuple[Any, ...]] = []
+        # By table, in the order of its `_COLUMNS`.
+        self._rows: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
         self._row_bytes = 0
 
     @property
@@ -58,60 +65,60 @@ class Projections:
         self,
         batch: Batch,
         columns: pa.RecordBatch,
-        indexes: Sequence[int],
+        indexes: Indexes,
         events: Sequence[AnyEvent],
         outcomes: Sequence[Outcome],
     ) -> None:
         """Of the batch's events at these indexes. `columns` has a row for each event of the batch."""
         if set(map(type, events)) != {Run} or set(map(type, outcomes)) != {Findings}:
-            kept = []
-            for index, event, outcome in zip(indexes, events, outcomes, strict=True):
-                if outcome is None:
-                    continue
-                if type(event) is Run:
-                    kept.append((index, outcome))
-                    continue
-                where = batch.partition, batch.offsets[index], batch.logged_at_ms[index]
-                self._add_other(event, outcome, where)
+            kept, others = list[int](), list[int]()
+            for row, event, outcome in zip(range(len(events)), events, outcomes, strict=True):
+                if outcome is not None:
+                    (kept if type(event) is Run else others).append(row)
+            self._add_others(batch, indexes[others].tolist(), _picked(events, others), _picked(outcomes, others))
             if not kept:
                 return
-            indexes, outcomes = zip(*kept, strict=True)
+            indexes, outcomes = indexes[kept], _picked(outcomes, kept)
         self._runs.add(batch, columns, indexes, cast(Sequence[Findings], outcomes))
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
             evidence = msgspec.json.encode(decision.evidence)
-            self._add("decision_rows", vars(decision) | {"evidence": evidence, "logged_at": logged_at_ms}, evidence)
+            fields = vars(decision) | {"evidence": evidence, "logged_at": logged_at_ms}
+            self._add("decision_rows", [[fields[name] for name in _COLUMNS["decision_rows"]]], len(evidence))
 
     def add_reports(self, agent: str, place: int, reports: Iterable[Report]) -> None:
-        for kind, key, body in reports:
-            text = b"" if body is None else msgspec.json.encode(body)
-            self._add("report_rows", {"kind": kind, "agent": agent, "key": key, "place": place, "body": text}, text)
+        encode = msgspec.json.encode
+        rows = [(kind, agent, key, place, b"" if body is None else encode(body)) for kind, key, body in reports]
+        self._add("report_rows", rows, sum([len(row[-1]) for row in rows]))
 
     def write(self, database: Database) -> None:
         if self._runs.bytes:
             database.insert("run_rows", self._runs.table())
             self._runs = RunRows()
-        if self._event_rows:
-            columns = map(_column, _EVENT_COLUMNS, zip(*self._event_rows, strict=True))
-            database.insert("event_rows", pa.table(list(columns), _EVENT_COLUMNS))
-            self._event_rows = []
-        for name in list(self._rows):
-            database.insert(name, to_table(self._rows[name]))
-            del self._rows[name]
+        for table in [name for name in _COLUMNS if name in self._rows]:
+            columns = map(_column, _COLUMNS[table], zip(*self._rows[table], strict=True))
+            database.insert(table, pa.table(list(columns), _COLUMNS[table]))
+            del self._rows[table]
 
-    def _add(self, table: str, row: Row, text: bytes | str) -> None:
-        self._rows[table].append(row)
-        self._row_bytes += 500 + len(text)
+    def _add(self, table: str, rows: Sequence[Sequence[Any]], text_bytes: int) -> None:
+        if rows:
+            self._rows[table] += rows
+            self._row_bytes += _BYTES_BESIDE_A_TEXT * len(rows) + text_bytes
 
-    def _add_other(self, event: AnyEvent, outcome: Outcome, where: tuple[int, int, int]) -> None:
-        assert not isinstance(event, Run)
-        row = (*where, event.agent, event.type, event.event_id)
-        if isinstance(outcome, Findings):
-            self._event_rows.append((*row, outcome.place, event.timestamp, body := encode_event(event)))
-            self._row_bytes += 400 + len(body)
-            return
-        if not isinstance(event, Rejection):
-            event = Rejection.of(encode_event(event), outcome, f"log {where[0]}:{where[1]}")
-        fields = dict(zip(_EVENT_COLUMNS, row, strict=False)) | event.model_dump(include={"origin", "cause", "raw"})
-        self._add("rejection_rows", fields, event.raw)
+    def _add_others(self, batch: Batch, indexes: list[int], events: list[Any], outcomes: list[Outcome]) -> None:
+        """Events that are no runs. There may be a score for every run."""
+        bodies, accepted = encode_lines(events).splitlines(), []
+        partition, offsets, times = batch.partition, batch.offsets, batch.logged_at_ms
+        for at, event, outcome, body in zip(indexes, events, outcomes, bodies, strict=True):
+            key = partition, offsets[at], times[at], event.agent, event.type, event.event_id
+            if isinstance(outcome, Findings):
+                accepted.append((*key, outcome.place, event.timestamp, body))
+                continue
+            it = event if isinstance(event, Rejection) else Rejection.of(body, outcome, f"log {key[0]}:{key[1]}")
+            self._add("rejection_rows", [(*key, it.origin, it.cause, it.raw)], len(it.raw))
+        self._add("event_rows", accepted, sum([len(row[-1]) for row in accepted]))
+
+
+def _picked(values: Sequence[Any], rows: list[int]) -> list[Any]:
+    return list(map(values.__getitem__, rows))

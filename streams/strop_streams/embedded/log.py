@@ -36,8 +36,8 @@ __all__ = ["LOG_VERSION", "PARTITION", "POLL_SECONDS", "SqliteLog"]
 
 PARTITION = 0
 POLL_SECONDS = 0.025
-_BATCH_EVENTS = 20_000
-_BATCH_BYTES = 16 * 2**20
+_BATCH_EVENTS = 80_000
+_BATCH_BYTES = 20 * 2**20
 _NEXT_SEGMENT = """
 SELECT end, logged_at_ms, keys, lines, checksum FROM segments LEFT JOIN checksums USING (end)
 WHERE end > ? ORDER BY end LIMIT 1

@@ -108,14 +108,16 @@ class EmbeddedStore(Store):
         # The fold must see just what a replay will, so any other events get their columns from the log's own lines.
         if not (self._folds_as_it_appends and isinstance(events, StrictRuns)):
             return encoded(events)
-        from strop_schemas.run_columns import RunColumns  # Arrow, which a query does without
+        from strop_schemas.run_columns import run_columns  # Arrow, which a query does without
 
-        return EncodedEvents([Segment.of(events, RunColumns.of(events))])
+        return EncodedEvents([Segment.of(events, run_columns(events))])
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
+        from strop_streams.shares import is_crowded
+
         appended = self._log.append_new(events)
         # A crowded store folds faster in long batches, so it leaves them all to `learn`.
-        is_due = bool(appended) and not (self._pipeline and self._pipeline.is_crowded)
+        is_due = bool(appended) and not (self._pipeline and self._pipeline.is_crowded) and not is_crowded(appended)
         self._folds_as_it_appends = is_due and self.fold_next(wait=False, in_bulk=True)
         return appended
 
