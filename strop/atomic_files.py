@@ -6,7 +6,7 @@ from tempfile import NamedTemporaryFile
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Only its owner may read it. If this fails, the old file stands and no draft is left."""
+    """Write a file that only its owner may read. If this fails, the old file stands and no draft is left."""
     draft = NamedTemporaryFile(dir=path.parent, delete=False)  # noqa: SIM115
     try:
         with draft:

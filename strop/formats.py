@@ -7,7 +7,7 @@ from typing import Any
 
 from strop_schemas.errors import StropError
 
-# Of a view, as JSON values.
+# A row of a view, as JSON values.
 Row = dict[str, Any]
 
 _ITEMS_SHOWN = 8

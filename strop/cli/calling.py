@@ -18,7 +18,7 @@ Item = TypeVar("Item", bound="BaseModel")
 
 @contextmanager
 def connected() -> Iterator["Connection"]:
-    """For several calls, or a stream. Notices go to standard error. Print after the block, which holds the store."""
+    """A connection whose notices go to standard error. Print after the block, since it may lock the store."""
     from strop.connections.opening import connect
 
     with connect(lambda notice: warn(f"strop: {notice}")) as connection:

@@ -24,7 +24,7 @@ ExportFile = Annotated[
 
 
 def existing_settings() -> "Settings":
-    """For a command whose answer on an empty store, such as an empty backup, would mislead."""
+    """The settings. Raises NotFound if there is no store yet, since an empty backup or export would mislead."""
     from strop.connections.local import is_absent, no_store
     from strop_streams.settings import Settings
 

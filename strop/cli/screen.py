@@ -23,7 +23,7 @@ class Section:
 
 
 def fitted(sections: list[Section], width: int, height: int) -> Iterator[tuple[str, bool]]:
-    """Each line, and whether it is a heading. The sections take turns at the room that is left."""
+    """Each line, and whether it is a heading. Each section gains an item in turn until the screen is full."""
 
     def lines_of(item: list[str]) -> int:
         return sum(max(1, ceil(display_width(line) / width)) for line in item)

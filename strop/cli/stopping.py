@@ -23,7 +23,7 @@ def stopped_by_signals(
 
 @contextmanager
 def ended_at_once_by_ctrl_c() -> Iterator[None]:
-    """For a call into native code, during which Python handles no signal. The store recovers as from any crash."""
+    """Let Ctrl-C kill the process, since Python handles no signal in native code. The store is crash-safe."""
     before = signal.getsignal(signal.SIGINT)
     if before != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -24,7 +24,7 @@ def until_output_closes(on_close: Callable[[], None] = lambda: None) -> Iterator
 
 
 def write(text: str) -> None:
-    """As it is, so only for text that holds no control character of a user's."""
+    """Print without escaping. Text from users goes through `say`."""
     with until_output_closes():
         sys.stdout.write(text)
 

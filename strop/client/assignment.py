@@ -68,7 +68,7 @@ class _Slot:
         if live:
             conditions += [live.where or {}, *(split.when for split in live.splits or ())]
         self.keys = list(dict.fromkeys(chain(*conditions, (live and live.per) or ())))
-        # By the values of `keys`; and by what they lead to, since a numeric key may never repeat a value.
+        # Caches: by the context's values, and by the routes that they match, since a numeric value may never repeat.
         self.draws: dict[tuple[str | None, ...], _Draw] = {}
         self.shared: dict[tuple[object, ...], _Draw] = {}
 
@@ -147,7 +147,7 @@ class Strategies:
 
 
 def _key_name(key: object) -> str:
-    """What is drawn on. It must stay as it is, or an upgrade would move the keys of a live experiment."""
+    """The text that is hashed for a sticky key. Changing this would move the keys of live experiments."""
     name = str(key)
     if len(name) <= limits.NAME_CHARS and name.isprintable():
         return name

@@ -67,7 +67,7 @@ class Backlog:
                     self._drop_first()
 
     def send_oldest(self, send: Callable[[bytes], None]) -> bool:
-        """False if nothing waits. If `send` raises, the events stay."""
+        """Send one batch. False if nothing waits. If `send` raises, the events stay."""
         with self._lock:
             is_spooled, batches = bool(self._spooled(0)), self._first_held()
         if is_spooled:

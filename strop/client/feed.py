@@ -18,7 +18,7 @@ logger = logging.getLogger("strop.client")
 
 
 class _Heard:
-    """The followers, after one reading of the decisions."""
+    """The followers' state, and the decisions from which it can be made again after a restart."""
 
     def __init__(self) -> None:
         self.followers = Followers()

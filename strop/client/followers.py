@@ -10,7 +10,7 @@ from strop_schemas.decision import Decision
 
 logger = logging.getLogger("strop.client")
 
-# After a decision of this kind the earlier ones read differently, so whoever holds them reads them again.
+# An erasure rewrites earlier decisions, so whoever has a copy of them must read them again.
 ERASED = "runs_erased"
 
 

@@ -31,7 +31,7 @@ class _Page(BaseModel):
 class HttpLink:
     def __init__(self, url: str, token: str | None) -> None:
         self._url = url
-        # It imports its transport, and a child would wait for ever on a module that was half imported.
+        # httpx imports its transport here, and a forked child would wait for ever on a half-imported module.
         with unforked():
             self._http = open_http(url, token, _TIMEOUT)
 

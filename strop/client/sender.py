@@ -19,7 +19,7 @@ _IDLE_SECONDS = 5
 
 
 class Flush:
-    """A wait for every event recorded before it. It is safe in a signal handler, which an Event is not."""
+    """A request to deliver every event recorded before it. Unlike `threading.Event`, it is safe in a signal handler."""
 
     def __init__(self) -> None:
         self.packed_at = 0.0
@@ -52,7 +52,7 @@ class Sender:
             self._woken.set()
 
     def answer_when_sent(self, flush: Flush) -> None:
-        """It cuts short any pause after a failure, and the next failure answers it too."""
+        """Try to send at once, even during a back-off. The flush is answered on success, or at the next failure."""
         flush.packed_at = time.monotonic()
         self._flushes.append(flush)
         self._woken.set()

@@ -69,7 +69,7 @@ class Spool:
     @contextmanager
     def turn(self) -> Iterator[bool]:
         """Whether this process may send from the spool during the block. One does at a time, which keeps the order."""
-        # It ends with its process, and a forked child does not hold it.
+        # The lock ends with its process, and a forked child does not hold it.
         lock = FileLock(self.path.with_suffix(".lock"), blocking=False)
         with unforked(), suppress(Timeout):
             lock.acquire()

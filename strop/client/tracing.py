@@ -27,7 +27,7 @@ logger = logging.getLogger("strop.client")
 _SPANS_A_RUN = 10_000
 _lock = threading.Lock()
 _known_clients: WeakSet["_Client"] = WeakSet()
-# Their `current`, as a tuple that any thread may read while it is replaced.
+# Each known client's `current`, in a tuple that any thread may read while it is replaced.
 _current_runs: tuple[Any, ...] = ()
 _providers: WeakSet[Any] = WeakSet()
 
@@ -47,7 +47,7 @@ class RunSpans:
         self.spans: list[Any] = []
 
     def add_to(self, run: Run) -> None:
-        """Its trace id, tokens, cost, model and failed steps. What the agent said itself stands."""
+        """Fill in the run's trace id, tokens, cost, model and failed steps, unless the agent gave them itself."""
         try:
             steps = {step.key: step for step in map(_step, self.spans[:]) if step.end}
             trace_id = self.trace_id or next((span.get_span_context().trace_id for span in self.spans), 0)

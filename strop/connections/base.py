@@ -33,7 +33,7 @@ class EventSink(Protocol):
 class Connection(ExitStack, ABC):
     """A context manager. Read a stream to its end inside the block."""
 
-    # Once it is open. None through a server.
+    # Set once the store is open. Always None through a server.
     store: "Store | None" = None
 
     def __init__(self, on_notice: Callable[[str], None]) -> None:
@@ -56,7 +56,7 @@ class Connection(ExitStack, ABC):
         return answer.data
 
     def call_up_to(self, operation: Operation[Any, Page[Item]], most: float, /, **fields: Any) -> Page[Item]:
-        """As one page, however many requests that takes."""
+        """The first `most` items as one page, however many requests that takes."""
         whole = self.call(operation, **fields, limit=min(most, LONGEST_PAGE))
         while whole.next_offset is not None and (wanted := most - len(whole.items)) > 0:
             page = self.call(operation, **fields, limit=min(wanted, LONGEST_PAGE), offset=whole.next_offset)

@@ -15,7 +15,7 @@ from strop.importers.options import ReadOptions
 from strop_schemas.builds import REPORT_KEY, signature_of
 from strop_schemas.errors import StropError
 
-# From here on, a shell says that a command timed out, could not start or was killed.
+# With this exit status or a higher one, a shell says that a command timed out, could not start or was killed.
 _FIRST_ABNORMAL_STATUS = 124
 
 
@@ -100,7 +100,7 @@ def _read(
 
 
 def _objection(signatures: set[str], job: str | None, excuses: list[Excuse]) -> str | None:
-    """None if each of the failures is excused."""
+    """Why the quarantine does not excuse these failures, or None if it does."""
     here = {it.signature for it in excuses if not (job and it.job) or it.job == job}
     if None in here or signatures <= here:
         return None

@@ -23,7 +23,7 @@ def starts_an_export(file: InputFile) -> bool:
 
 
 def checked_export(path: Path, file: InputFile, cleanup: ExitStack) -> "tuple[Restore, Path]":
-    """With a path from which it can be read again, even if it came through a pipe. Raises Unreadable."""
+    """The checked export, and a path to read it from again even if it came through a pipe. Raises Unreadable."""
     from strop_streams.audit.export_file import is_export
     from strop_streams.audit.restoring import Restore
 

@@ -18,7 +18,7 @@ from strop_schemas.json_codec import load_json
 from strop_schemas.redaction import redact
 from strop_schemas.run_model import as_text, context_as_text
 
-# With what spreadsheets in German, French, Spanish, Italian, Portuguese and Dutch save for TRUE and FALSE.
+# These include what German, French, Spanish, Italian, Portuguese and Dutch spreadsheets save for TRUE and FALSE.
 _PASSED = "true t yes y 1 1.0 pass passed ok success successful succeeded wahr vrai verdadero vero verdadeiro waar"
 _FAILED = "false f no n 0 0.0 fail failed failure error errored timeout falsch faux falso onwaar"
 _OUTCOMES = dict.fromkeys(_PASSED.split(), True) | dict.fromkeys(_FAILED.split(), False)
@@ -28,7 +28,7 @@ _Target = tuple[str, str | None, Callable[[Any], Any]]
 
 
 def composed(value: Any) -> Any:
-    """With accents joined to their letters. macOS stores them apart, which would make one name two."""
+    """The value in Unicode's NFC. macOS stores accents apart from their letters, which would make one name two."""
     if isinstance(value, str):
         return unicodedata.normalize("NFC", value)
     if isinstance(value, dict):

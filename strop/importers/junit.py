@@ -80,7 +80,7 @@ class _Report:
         self._suite_key = 0
         self._suite_time: datetime | None = None
         self.repeats = Repeats(options.repeated_names)
-        # The same for any report of the same tests, in any order.
+        # A hash that is the same for any report of the same tests, in any order.
         self.shape = 0
 
     def attempts(self, case: Case) -> list[Run]:

@@ -74,7 +74,7 @@ class Repeats:
         return task
 
     def note_runs(self, numbers: range) -> None:
-        """Of the record that `task_for` was last given."""
+        """Note the numbers of the runs made from the record that `task_for` was last given."""
         if self._turn:
             self.turns.update(dict.fromkeys(numbers, self._turn))
 

@@ -11,14 +11,14 @@ _INSPECT_GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "no": 0, "true": 
 
 
 def value_at(value: Any, path: str) -> Any:
-    """None unless each name of the path is a key."""
+    """The value at a path such as "results.items", or None."""
     for name in path.split("."):
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
 def lists_of_objects(document: Fields, prefix: str = "") -> Iterator[str]:
-    """Their paths."""
+    """The dotted path of each list of objects in the document."""
     for name, value in document.items():
         if isinstance(value, list) and value and isinstance(value[0], dict):
             yield prefix + name
@@ -43,7 +43,7 @@ def _promptfoo_run(row: Fields, document: Fields) -> Fields:
         value_at(row, "provider.label") or value_at(row, "provider.id"),
         value_at(document, "results.prompts"),
     )
-    # It lists each prompt once for each provider. A prompt's label is often its whole text, so it goes by its id.
+    # promptfoo lists each prompt once for each provider. A label is often the whole prompt, so the id is used.
     if isinstance(prompts, list) and len({str(value_at(it, "id")) for it in prompts}) > 1:
         provider = f"{provider} {str(row.get('promptId'))[:8]}"
     return {
@@ -81,7 +81,7 @@ def _inspect_run(sample: Fields, log: Fields) -> Fields:
 
 
 class Tool(NamedTuple):
-    # A path that only its files have.
+    # A path that only this tool's files have.
     sign: str
     rows: str
     to_run: Callable[[Fields, Fields], Fields]

@@ -13,7 +13,7 @@ LONGEST_PAGE = 50
 
 
 class Access(IntEnum):
-    """Each includes those before it."""
+    """What a caller may do. Each level includes those before it."""
 
     read = 0
     steer = 1

@@ -37,7 +37,7 @@ class DecisionFeed:
         self._store = store
         self._copy = _Copy()
         self._erasures_obeyed: set[str] = set()
-        # By agent, and under None those who wait for any.
+        # The requests that wait for a decision, by agent. Under None are those that follow every agent.
         self._waiters: defaultdict[str | None, set[asyncio.Future[None]]] = defaultdict(set)
         self._caught_up = asyncio.Event()
         self._is_draining = False

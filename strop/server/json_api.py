@@ -22,7 +22,7 @@ from strop_schemas.errors import NotFound, StropError
 
 router = APIRouter(prefix=PREFIX, include_in_schema=False)
 
-# Apart, so that no number of slow questions can delay a rollback.
+# Two pools, so that no number of slow questions can delay a rollback.
 _QUESTIONS, _ACTIONS = ThreadPoolExecutor(16, "strop-question"), ThreadPoolExecutor(16, "strop-action")
 _PIECE_BYTES = 2**16
 

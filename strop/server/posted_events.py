@@ -82,7 +82,7 @@ def _split(body: bytes, is_lines: bool) -> tuple[list[bytes], bool]:
 
 
 def _elements(array: bytes) -> list[bytes]:
-    # Before each of millions of tiny values becomes an object.
+    # Refuse before decoding, which would make an object of each of millions of tiny values.
     if array.count(b",") > 40 * EVENTS_A_POST:
         raise _too_many()
     try:

@@ -48,7 +48,7 @@ class Services:
 
     def start(self) -> None:
         store, stop, loop = self.store, self._stop, asyncio.get_running_loop()
-        # Without these, posts or assignments would fail or be stale. The others only delay learning.
+        # If one of these fails, so do posts or assignments. A failure of any other part only delays learning.
         self.vital_parts = [watch_log(store, stop), self.feed.part, self._writes]
         jobs: dict[Part, Callable[[], None]] = {
             self.feed.part: partial(self.feed.follow, loop, stop),
@@ -107,7 +107,7 @@ class Services:
 
     def _schedule(self) -> None:
         scheduler.watch(self.store, self._stop)
-        # It returns early only if it may not tick, and has then said so once.
+        # `watch` returns early only if this server may not send ticks. It has logged why, so it is not called again.
         self._stop.wait()
 
     def _sweep(self) -> None:

@@ -15,7 +15,7 @@ _MOST_FOR_A_TOKEN = 100
 
 
 class _SignIn(NamedTuple):
-    # None after the one-time link.
+    # None for a sign-in by the one-time link.
     token_hash: str | None
     ends: float
 
@@ -34,7 +34,7 @@ class SignIns:
         self._code_hash = ""
 
     def one_time_code(self) -> str:
-        """It signs one browser in as the user who runs the server, with an operator's rights."""
+        """A new code, which signs one browser in as the user who runs the server, with an operator's rights."""
         code = secrets.token_urlsafe(32)
         self._code_hash = hash_of(code)
         return code

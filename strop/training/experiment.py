@@ -2,7 +2,8 @@
 
 from itertools import count
 
-from strop.app.experiments import Experiment, list_experiments, list_strategies, start_experiment, stop_experiment
+from strop.app.experiments import Experiment, list_experiments, list_strategies
+from strop.app.experiments.actions import start_experiment, stop_experiment
 from strop.connections.base import Connection
 from strop.training.plan import Strategy, TrainingPlan
 from strop_schemas.errors import Refused

@@ -16,7 +16,7 @@ SIGNIFICANCE = 0.05
 
 
 def status(plan: TrainingPlan, trained: Sequence[TrainedStrategy]) -> list[Row]:
-    """For each strategy of the plan, and any other that was trained under its name."""
+    """A row for each strategy of the plan, and for any other that was trained under the plan's name."""
     found = {it.name: TrainedStrategy(strategy=it.name) for it in plan.strategies} | {it.strategy: it for it in trained}
     return [
         it.model_dump(exclude={"latest"}) | {"moving_average": _moving_average(it.latest), "trend": trend(it.latest)}

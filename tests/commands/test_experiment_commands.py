@@ -163,3 +163,10 @@ def test_the_better_winner_comes_first_and_rows_say_what_serves_now(strop):
 def test_spaces_around_a_condition_are_no_part_of_it(strop):
     strop.output("experiment", "start", "e", "a", "b", "--agent", "a", "--where", "plan = team pro ")
     assert strop.sql("SELECT confined_to FROM experiments") == [{"confined_to": "plan is team pro"}]
+
+
+@pytest.mark.parametrize("option", [("--per", "Topic"), ("--where", "topik=billing")])
+def test_a_misspelt_context_key_is_pointed_out(strop, option):
+    strop.ingest([{"success": True, "context": {"topic": "billing"}}])
+    result = strop.call("experiment", "start", "e", "a", "b", *option)
+    assert (result.code, result.err.endswith("did you mean 'topic'?\n")) == (0, True)

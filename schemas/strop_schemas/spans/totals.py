@@ -130,7 +130,7 @@ def _add(total: Total, child: Step, below: Total, is_run: bool) -> None:
 
 
 def _add_own(total: Total, step: Step) -> None:
-    """A span's own figures repeat those below it."""
+    """A span's own figures include those below it, so they replace the sum and are not added to it."""
     total.model, usage = step.model or total.model, step.usage
     is_measured_below = total.calls_model and total.tokens is not None
     total.calls_model |= step.role is Role.MODEL_CALL or usage is not None

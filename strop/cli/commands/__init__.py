@@ -24,6 +24,6 @@ Note = Annotated[str | None, typer.Option("--note", help="Why, for the record.")
 
 
 def refuse_early_options(context: typer.Context, *options: object) -> None:
-    """For a group that also runs bare: its own options would be lost on a subcommand."""
+    """Refuse options that are given before a subcommand, which would silently ignore them."""
     if context.invoked_subcommand and any(options):
         raise typer.BadParameter(f"options go after `{context.invoked_subcommand}`")

@@ -12,9 +12,7 @@ from strop.formats import one_line, quoted, ramp_of
 from strop_schemas.contexts import condition_of
 from strop_schemas.errors import BadEvent, StropError
 
-app = typer.Typer()
-experiment = typer.Typer(help="Compare strategies on randomised traffic.", no_args_is_help=True)
-app.add_typer(experiment, name="experiment")
+app = typer.Typer(name="experiment", help="Compare strategies on randomised traffic.", no_args_is_help=True)
 
 Name = Annotated[str, typer.Argument(help="The experiment's name.")]
 Weights = Annotated[
@@ -28,7 +26,7 @@ Ramp = Annotated[
 Many = list[str] | None
 
 
-@experiment.command()
+@app.command()
 def start(
     name: Name,
     strategies: Annotated[list[str], typer.Argument(help="Two or more strategies; the first is the baseline.")],
@@ -68,7 +66,7 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Start drawing the agent's strategy at random."""
-    from strop.app.experiments import start_experiment
+    from strop.app.experiments.actions import start_experiment
 
     outcome = call(
         start_experiment,
@@ -96,7 +94,7 @@ def start(
     print_decisions(outcome, as_json)
 
 
-@experiment.command("list")
+@app.command("list")
 def list_experiments(
     agent: AgentFilter = None,
     live: Annotated[bool, typer.Option("--live", help="Leave out those that have ended.")] = False,
@@ -115,7 +113,7 @@ def list_experiments(
         say("No experiments. Start one: strop experiment start NAME BASELINE CHALLENGER")
 
 
-@experiment.command()
+@app.command()
 def show(name: Name, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show each strategy's figures, and what blocks a decision."""
     from strop.app.experiments import get_experiment
@@ -124,7 +122,7 @@ def show(name: Name, agent: AgentFilter = None, as_json: AsJson = False) -> None
     (print_json if as_json else print_experiment)(call(get_experiment, experiment=name, agent=agent))
 
 
-@experiment.command("set")
+@app.command("set")
 def set_shares(
     name: Name,
     weight: Weights = None,
@@ -134,16 +132,16 @@ def set_shares(
     as_json: AsJson = False,
 ) -> None:
     """Change the shares of a live experiment, to a fixed split or to a new ramp."""
-    from strop.app.experiments import set_experiment
+    from strop.app.experiments.actions import set_experiment
 
     shares = {"weights": _by_strategy("--weight", weight), "ramp": None if ramp is None else ramp_of(ramp)}
     print_decisions(call(set_experiment, experiment=name, agent=agent, note=note, **shares), as_json)
 
 
-@experiment.command()
+@app.command()
 def stop(name: Name, agent: AgentFilter = None, note: Note = None, as_json: AsJson = False) -> None:
     """End an experiment. Its slot goes back to the baseline."""
-    from strop.app.experiments import stop_experiment
+    from strop.app.experiments.actions import stop_experiment
 
     print_decisions(call(stop_experiment, experiment=name, agent=agent, note=note), as_json)
 

@@ -10,15 +10,13 @@ from strop.cli.commands import AgentFilter, AgentName, AsJson, refuse_early_opti
 from strop.cli.output import flaky as output
 from strop.cli.terminal import print_json, say, warn, warn_of_more
 
-app = typer.Typer()
-flaky = typer.Typer()
-app.add_typer(flaky, name="flaky")
+app = typer.Typer(name="flaky")
 
 TaskFilter = Annotated[str | None, typer.Option(help="Only this task, whatever its verdict.")]
 Limit = Annotated[int, typer.Option(min=1, max=1_000_000, help="The most tasks to list.")]
 
 
-@flaky.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True)
 def list_(
     context: typer.Context,
     agent: AgentFilter = None,
@@ -55,7 +53,7 @@ def list_(
         warn_of_more(live.total - len(live.items), "live tasks")
 
 
-@flaky.command()
+@app.command()
 def rates(agent: AgentFilter = None, task: TaskFilter = None, limit: Limit = 50, as_json: AsJson = False) -> None:
     """Show each task's pass rate and each agent's pass^k, for tests too."""
     from strop.app.flaky import list_pass_k, list_task_rates
@@ -72,7 +70,7 @@ def rates(agent: AgentFilter = None, task: TaskFilter = None, limit: Limit = 50,
     warn_of_more(tasks.total - len(tasks.items), "tasks")
 
 
-@flaky.command()
+@app.command()
 def train(
     files: Annotated[
         list[Path] | None, typer.Argument(help='JSON Lines such as {"task": "t", "flaky": true}.', show_default=False)

@@ -16,9 +16,7 @@ from strop.formats import counted
 from strop.importers.toml_files import read_toml
 from strop_schemas.errors import StropError
 
-app = typer.Typer()
-policy = typer.Typer(help="Show and change an agent's thresholds and switches.", no_args_is_help=True)
-app.add_typer(policy, name="policy")
+app = typer.Typer(name="policy", help="Show and change an agent's thresholds and switches.", no_args_is_help=True)
 
 AllAgents = Annotated[bool, typer.Option("--all", help="Every agent that the store knows now.")]
 
@@ -68,7 +66,7 @@ class _SetCommand(TyperCommand):
         return super().invoke(ctx)
 
 
-@policy.command()
+@app.command()
 def show(agent: AgentName = None, all_agents: AllAgents = False, as_json: AsJson = False) -> None:
     """Show an agent's policy, or with --all, where each agent departs from the defaults."""
     from strop.app.policy import get_policy, list_policies
@@ -89,7 +87,7 @@ def show(agent: AgentName = None, all_agents: AllAgents = False, as_json: AsJson
         print_table(("setting", "value", "default, if changed"), rows, f"Policy of {found[0].agent or 'a new agent'}")
 
 
-@policy.command("set", cls=_SetCommand)
+@app.command("set", cls=_SetCommand)
 def set_settings(
     context: typer.Context,
     file: Annotated[Path | None, typer.Argument(help="Settings in TOML, under the names that `show` gives.")] = None,

@@ -13,12 +13,10 @@ from strop.cli.output.flaky import print_check, print_quarantines
 from strop.cli.terminal import print_json, say, warn
 from strop.importers.options import ReadOptions
 
-app = typer.Typer()
-quarantine = typer.Typer()
-app.add_typer(quarantine, name="quarantine")
+app = typer.Typer(name="quarantine")
 
 
-@quarantine.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True)
 def _without_command(context: typer.Context, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Keep known flakes from blocking a build."""
     refuse_early_options(context, agent, as_json)
@@ -26,7 +24,7 @@ def _without_command(context: typer.Context, agent: AgentFilter = None, as_json:
         list_(agent, as_json)
 
 
-@quarantine.command("list")
+@app.command("list")
 def list_(agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """Show the tests in quarantine."""
     from strop.app.quarantine import list_quarantines
@@ -34,7 +32,7 @@ def list_(agent: AgentFilter = None, as_json: AsJson = False) -> None:
     (print_json if as_json else print_quarantines)(call_all(list_quarantines, agent=agent))
 
 
-@quarantine.command()
+@app.command()
 def export(agent: AgentName = None, as_json: AsJson = False) -> None:
     """Print an agent's quarantined tests, and how each may fail, for `check --list`. --json gives only the names."""
     from strop.app.quarantine import list_excuses
@@ -48,7 +46,7 @@ def export(agent: AgentName = None, as_json: AsJson = False) -> None:
         say(line)
 
 
-@quarantine.command()
+@app.command()
 def release(
     tasks: Annotated[list[str], typer.Argument(help="The tests to release.")],
     agent: AgentFilter = None,
@@ -61,7 +59,7 @@ def release(
     print_decisions(call(release_tasks, tasks=tasks, agent=agent, note=note or None), as_json)
 
 
-@quarantine.command()
+@app.command()
 def check(
     reports: Annotated[list[Path], typer.Argument(help="JUnit XML files, or folders of them.")],
     agent: AgentName = None,

@@ -13,19 +13,17 @@ from strop_schemas.shell import command_line
 if TYPE_CHECKING:
     from strop.app.regressions import Factor, Regression
 
-app = typer.Typer()
-regressions = typer.Typer(help="List the agents that got worse, or accept a new level.")
-app.add_typer(regressions, name="regressions")
+app = typer.Typer(name="regressions", help="List the agents that got worse, or accept a new level.")
 
 
-@regressions.callback(invoke_without_command=True)
+@app.callback(invoke_without_command=True)
 def _bare(context: typer.Context, agent: AgentFilter = None, as_json: AsJson = False) -> None:
     refuse_early_options(context, agent, as_json)
     if context.invoked_subcommand is None:
         list_open(agent, as_json)
 
 
-@regressions.command("list")
+@app.command("list")
 def list_open(agent: AgentFilter = None, as_json: AsJson = False) -> None:
     """List open regressions, the worst first, with what came with each."""
     from strop.app.regressions import list_regressions
@@ -37,7 +35,7 @@ def list_open(agent: AgentFilter = None, as_json: AsJson = False) -> None:
         say("\n\n".join(map(_described, found)) or "No open regressions.")
 
 
-@regressions.command()
+@app.command()
 def accept(
     measure: Annotated[str | None, typer.Argument(help="Such as success or cost_usd. By default, all.")] = None,
     agent: AgentName = None,

@@ -11,9 +11,7 @@ from strop.cli.terminal import print_json, print_table, say, warn
 if TYPE_CHECKING:
     from strop.server.tokens import Tokens
 
-app = typer.Typer()
-token = typer.Typer(help="Tokens for the HTTP API and the dashboard.", no_args_is_help=True)
-app.add_typer(token, name="token")
+app = typer.Typer(name="token", help="Tokens for the HTTP API and the dashboard.", no_args_is_help=True)
 
 
 def _tokens() -> "Tokens":
@@ -23,7 +21,7 @@ def _tokens() -> "Tokens":
     return Tokens(Settings.from_environment().home)
 
 
-@token.command()
+@app.command()
 def create(
     name: Annotated[str, typer.Argument(help="Who or what holds it. An operator's events carry this name.")],
     role: Annotated[Role, typer.Option(help="Reporters post runs, viewers read, and operators also steer.")],
@@ -36,7 +34,7 @@ def create(
     warn("Keep this token: only its hash is stored, so it cannot be shown again.")
 
 
-@token.command("list")
+@app.command("list")
 def list_tokens(as_json: AsJson = False) -> None:
     """Show each token's name, role and agents."""
     rows: list[dict[str, Any]] = [
@@ -51,7 +49,7 @@ def list_tokens(as_json: AsJson = False) -> None:
         say("No tokens yet: `strop token create NAME --role ROLE` makes one.")
 
 
-@token.command()
+@app.command()
 def revoke(name: str) -> None:
     """End a token. A running server refuses it from its next request."""
     _tokens().revoke(name)

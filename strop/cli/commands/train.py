@@ -21,9 +21,7 @@ if TYPE_CHECKING:
     from strop.training.trials import Trial
     from strop_schemas.run import Run
 
-app = typer.Typer()
-train = typer.Typer(help="Run your own commands, strategy by task, as an experiment.", no_args_is_help=True)
-app.add_typer(train, name="train")
+app = typer.Typer(name="train", help="Run your own commands, strategy by task, as an experiment.", no_args_is_help=True)
 
 File = Annotated[Path, typer.Argument(help="The training file. Commands run in its folder.")]
 Level = Annotated[Literal["easy", "medium", "hard"] | None, typer.Option("--complexity", help="Only these tasks.")]
@@ -33,7 +31,7 @@ Jobs = Annotated[int, typer.Option("--jobs", "-j", min=1, max=256, help="Command
 _FILE = Path("training.toml")
 
 
-@train.command()
+@app.command()
 def run(
     file: File = _FILE,
     iterations: Iterations = 1,
@@ -59,7 +57,7 @@ def run(
     status(file, complexity, as_json)
 
 
-@train.command()
+@app.command()
 def status(file: File = _FILE, complexity: Level = None, as_json: AsJson = False) -> None:
     """Show how each strategy has done in training."""
     from strop.app.training import get_training
@@ -82,7 +80,7 @@ def status(file: File = _FILE, complexity: Level = None, as_json: AsJson = False
         say(f"Experiment {latest.experiment}: {state}")
 
 
-@train.command()
+@app.command()
 def validate(
     file: File = _FILE, iterations: Iterations = 3, complexity: Level = None, jobs: Jobs = 1, as_json: AsJson = False
 ) -> None:

@@ -1,6 +1,5 @@
 """Experiments and proposals in the terminal."""
 
-import shlex
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -87,7 +86,7 @@ def print_experiment(experiment: ExperimentDetail) -> None:
         )
     for proposal in experiment.proposals:
         if proposal.status == "open":
-            say(f"\nTo apply {proposal.strategy}: {shlex.join(['strop', 'approve', proposal.proposal_id])}")
+            say(f"\nTo apply {proposal.strategy}: strop approve {proposal.proposal_id}")
 
 
 def print_proposals(proposals: Sequence[Proposal]) -> None:
@@ -207,7 +206,7 @@ def _ratio(ratio: float | None) -> str | None:
 
 
 def _money(amount: float | None) -> str:
-    return "$0" if amount == 0 else f"-{dollars(-amount)}" if amount and amount < 0 else dollars(amount)
+    return "$0" if amount == 0 else dollars(amount)
 
 
 def _plain(value: float) -> str:

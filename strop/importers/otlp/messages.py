@@ -115,7 +115,7 @@ def decode_json(body: bytes) -> Export:
 
 
 def attributes_of(holder: Resource | Span | SpanEvent | LogRecord | None) -> Attributes:
-    """Those that Strop reads, under the names that it knows them by."""
+    """The attributes that Strop reads, under the names that `known_as` gives them."""
     attributes = {}
     for pair in (holder and holder.attributes) or ():
         if (name := known_as(pair.key)) and (value := pair.value):

@@ -50,7 +50,7 @@ def run_id_of(trace_id: str, span_id: str) -> str:
 
 
 def refusal(trace_id: str, span_id: str, cause: object, origin: str, repeats_of: str = "") -> Rejection:
-    """It names the span and holds none of its content. The same span, cause and `repeats_of` make a duplicate."""
+    """A rejection with the span's ids and none of its content. The same span, cause and `repeats_of` give one id."""
     raw = f'{{"trace_id": "{trace_id}", "span_id": "{span_id}"}}'.encode()
     return Rejection.of(raw, cause, origin, xxh3_128_hexdigest(raw + f"{cause}{repeats_of}".encode(errors="replace")))
 
@@ -65,7 +65,7 @@ def read_message(value: bytes, origin: str, agent: str | None = None) -> list[Pi
 
 
 def _from_protobuf(value: bytes) -> tuple[Any, Any]:
-    """Its spans and its logs. The bytes do not say which they are, but read as spans, logs have no trace ids."""
+    """A message's spans and logs. The bytes do not say which they hold, but logs read as spans have no trace ids."""
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -208,7 +208,7 @@ def _with_own_fields(run: Run, own: Attributes) -> Run:
 
 
 def _redact(steps: list[Step]) -> None:
-    """Before the steps are held on disk."""
+    """Remove secrets in place, before the steps are held on disk."""
     redact_runs([step.run for step in steps if step.run])
     names = list({name for step in steps for name in (step.label, step.model) if name})
     redacted = dict(zip(names, redact_all(names, limits.NAME_CHARS), strict=True))

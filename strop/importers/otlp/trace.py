@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from strop_schemas.run import Run
 from strop_schemas.spans.step import Role, Step
 from strop_schemas.spans.totals import Total, parents_first, recorded_twice, total_of_all, totals_of
 
-# The key of a piece that is now decided, and its events. With no key, a first answer for a piece that stays open.
+# The key of a piece that is now decided, and its events. With no key, a provisional answer: the piece stays open.
 Verdict = tuple[str | None, Sequence[AnyEvent]]
 # A run's agent and id.
 Owner = tuple[str, str]
@@ -43,7 +44,7 @@ def has_no_run(pieces: Sequence[Piece]) -> bool:
 
 
 def without_repeated_calls(traces: list[list[Piece]]) -> list[list[Piece]]:
-    """Without each lone model call that another trace has too. A second instrumentor may not see the first's spans."""
+    """Drop each trace that only repeats a model call of another. A second instrumentor often starts its own trace."""
     lone = {id(it[0]) for it in traces if len(it) == 1 and _is_bare_call(it[0])}
     if not lone:
         return traces
@@ -112,7 +113,7 @@ class _Trace:
             above = self._above.get(step.key)
             if above and not step.is_entry and (steps[above].role is not Role.PLAIN or above in self._enclosed):
                 self._enclosed.add(step.key)
-        # For the spans that are runs, or repeat one.
+        # The run that each span is, repeats or (for the client's runs) lies in.
         self._owners: dict[str, Owner] = {}
 
     def runs(self) -> Iterator[Verdict]:
@@ -147,8 +148,12 @@ class _Trace:
             at = self._above.get(at)
         if at is not None:
             return self._owners[at]
+        return self._only_owner if key in self._rooted else None
+
+    @cached_property
+    def _only_owner(self) -> Owner | None:
         owners = {*self._owners.values(), *filter(None, map(_client_run, self._order))}
-        return owners.pop() if key in self._rooted and len(owners) == 1 else None
+        return owners.pop() if len(owners) == 1 else None
 
     def _repeats(self, runs: dict[str, Run], totals: dict[str, Total]) -> dict[str, Owner]:
         """The spans that are another view of a run, and that run. The inner one stands, since it ends first."""

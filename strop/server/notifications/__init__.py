@@ -18,7 +18,7 @@ _STOP_SECONDS = 3
 
 @contextmanager
 def notifying(store: Store, own_url: str, environment: Mapping[str, str] = os.environ) -> Iterator[None]:
-    """With a thread for each destination that the environment names. Raises StropError if a setting is wrong."""
+    """Run a thread for each destination that the environment names. Raises StropError if a setting is wrong."""
     base_url = (environment.get("STROP_PUBLIC_URL", "").strip() or own_url).rstrip("/")
     stop, threads = threading.Event(), []
     for destination in destinations_in(environment):

@@ -45,7 +45,7 @@ def message_of(decision: Decision, base_url: str) -> Message:
 
 
 def summary_of(decisions: list[Decision], count: int, base_url: str) -> Message:
-    """Of `count` decisions of one kind, from the first of them."""
+    """One message for `count` decisions of one kind, of which `decisions` are the first."""
     kind, shown = decisions[0].kind, decisions[:_LINES_OF_A_SUMMARY]
     link, listed = f"{base_url}/decisions?kind={kind}", [_data(it, base_url) for it in decisions]
     data = {"kind": kind, "count": count, "decisions": listed, "link": link, "next_step": "strop status"}

@@ -38,7 +38,7 @@ class Cursor(Struct):
 
 
 class Unsent(Struct):
-    """Of one kind: how many, and the first of them."""
+    """How many decisions of one kind wait to be sent, and the first few of them."""
 
     count: int = 0
     decisions: list[Decision] = []
@@ -65,7 +65,7 @@ class Notifier:
         self._is_saved, self._failures = True, 0
 
     def work(self) -> None:
-        """Until it is stopped or fails. After a failure, call it again."""
+        """Send until told to stop. After a failure, call it again: it backs off by itself."""
         if self._failures:
             self._stop.wait(min(2 ** (self._failures - 1), _LONGEST_BACKOFF_SECONDS) - 1)
         while not self._stop.is_set():
