@@ -324,3 +324,10 @@ def test_named_slots_come_as_one_attribute_each():
 
 def test_an_invocation_with_no_name_is_a_step_of_the_run_around_it():
     assert only_run(span(1, None, AGENT), span(2, 1, {"gen_ai.operation.name": "invoke_agent"})).run_id == run_id(1)
+
+
+@pytest.mark.parametrize("wrap", [lambda it: it, lambda it: {"result": it}])
+def test_a_null_is_a_field_left_out(wrap, strop):
+    document = export(span(1, None, AGENT, name=None, flags=None, kind=None)) | {"resourceLogs": None}
+    (run,) = strop.json("ingest", "--dry-run", strop.write([wrap(document)]))["sample"]
+    assert run["run_id"] == run_id(1)

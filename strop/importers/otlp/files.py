@@ -62,9 +62,8 @@ def _read(documents: Iterable[Any], agent: str | None, origin: str, runless: Tra
     for number, document in enumerate(exports, 1):
         place = f"{origin}:{number}"
         try:
-            is_export = isinstance(document, Export) or document == {}
-            export = msgspec.convert(document if is_export else _export_in(document), Export, strict=False)
-        except msgspec.ValidationError as error:
+            export = document if isinstance(document, Export) else _as_export(document)
+        except (ValueError, RecursionError) as error:
             yield refusal("", "", f"{place} is not an OTLP export: {error}", place)
             continue
         for piece in chain(read_spans(export, agent, place), read_evaluations(export, agent, place)):
@@ -80,6 +79,10 @@ def _read(documents: Iterable[Any], agent: str | None, origin: str, runless: Tra
             held -= len(oldest)
             yield from _events([oldest], origin, runless)
     yield from _events(traces.values(), origin, runless)
+
+
+def _as_export(document: Any) -> Export:
+    return Export() if document == {} else decode_json(msgspec.json.encode(_export_in(document)))
 
 
 def _export_in(document: Any) -> dict[str, Any] | None:

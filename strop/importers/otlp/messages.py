@@ -110,8 +110,10 @@ def decode_json(body: bytes) -> Export:
     try:
         return _JSON_DECODER.decode(body)
     except msgspec.DecodeError:
-        # An SDK that cuts a long prompt may leave half a surrogate pair, which must not cost the whole batch.
-        return _JSON_DECODER.decode(json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace"))
+        # Neither may cost the whole batch: a null, which protobuf's JSON allows for any field, or the half of a
+        # surrogate pair that an SDK leaves when it cuts a long prompt.
+        values = json.loads(body, object_hook=lambda fields: {key: it for key, it in fields.items() if it is not None})
+        return _JSON_DECODER.decode(json.dumps(values, ensure_ascii=False).encode(errors="replace"))
 
 
 def attributes_of(holder: Resource | Span | SpanEvent | LogRecord | None) -> Attributes:
