@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from strop.cli.local_store import existing_settings
-from strop.cli.replay_output import print_verdict
+from strop.cli.output.replay import print_verdict
 from strop.cli.terminal import say
 from strop_schemas.errors import StropError
 
