@@ -10,9 +10,10 @@ from strop.app.patterns import get_pattern
 from strop.app.revisions import compare_sides
 from strop_schemas.events import EVENT_TYPES
 from strop_schemas.json_codec import parse_fields
-from strop_streams.clickhouse import rollups
-from strop_streams.clickhouse.rollups import drop_rollups, roll_up
+from strop_streams import rollups
+from strop_streams.clickhouse.parts import drop_rollups
 from strop_streams.deletion.retention import prune
+from strop_streams.rollups import roll_up
 from strop_streams.store import open_store
 from tests.support.mixed_events import MixedEvents
 from tests.support.stores import places_holding

@@ -27,3 +27,10 @@ def merge_away_old_rows(database: Database) -> None:
     for row in database.query(query):
         database.execute(f"OPTIMIZE TABLE {row['table']} PARTITION ID '{row['partition_id']}' FINAL")
     delete_replaced_parts(database)
+
+
+def drop_rollups(database: Database) -> None:
+    """Call it once old rows have changed or gone. One that is being made meanwhile lands in the table that goes."""
+    drop = "DROP TABLE IF EXISTS old_rollups SYNC SETTINGS max_table_size_to_drop = 0"
+    for sql in (drop, "CREATE TABLE old_rollups AS rollup_rows", "EXCHANGE TABLES old_rollups AND rollup_rows", drop):
+        database.execute(sql)

@@ -22,8 +22,7 @@ from strop_streams.base_store import Store
 from strop_streams.checkpoints.checkpoint import checkpoints_in
 from strop_streams.checkpoints.loading import RESTORED_PARTITION, load_rows, load_states
 from strop_streams.clickhouse.database import Row
-from strop_streams.clickhouse.parts import merge_away_old_rows
-from strop_streams.clickhouse.rollups import drop_rollups
+from strop_streams.clickhouse.parts import drop_rollups, merge_away_old_rows
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.deletion.selection import Plan

@@ -7,8 +7,7 @@ from datetime import UTC, datetime, timedelta
 from strop_streams.base_store import Store
 from strop_streams.checkpoints.loading import RESTORED_PARTITION
 from strop_streams.clickhouse.database import Row
-from strop_streams.clickhouse.parts import delete_replaced_parts
-from strop_streams.clickhouse.rollups import drop_rollups
+from strop_streams.clickhouse.parts import delete_replaced_parts, drop_rollups
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.log import Log, Positions
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import BeforeValidator, Field, JsonValue
 from pydantic_core import from_json
@@ -270,11 +270,3 @@ def _mention_unjoined_scores(session: Session, agent: str) -> None:
     for row in session.query(f"{sql} AND scores > 0", agent=agent):
         examples = ", ".join(map(quoted, row["run_ids"][:3]))
         session.notify(f"{counted(row['scores'], 'score')} of this agent found no run, such as {examples}")
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("start_experiment", "set_experiment", "stop_experiment"):
-        from strop.app.experiments import actions
-
-        return getattr(actions, name)
-    raise AttributeError(name)

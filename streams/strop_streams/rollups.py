@@ -7,13 +7,9 @@ So they are made in the background, by any number of processes, and can be throw
 import json
 import threading
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from strop_schemas.errors import Forbidden
-from strop_streams.clickhouse.database import Database
-
-if TYPE_CHECKING:
-    from strop_streams.base_store import Store
+from strop_streams.base_store import Store
 
 # As in the column `block` of `run_rows`.
 BLOCK_OFFSETS, _PARTITION_SHIFT = 131_072, 47
@@ -60,7 +56,7 @@ _DUE = "SELECT DISTINCT block FROM run_totals WHERE grain = 'run' ORDER BY block
 _ROLLED = "SELECT DISTINCT block FROM rollup_rows WHERE grain = 'block'"
 
 
-def roll_up(store: "Store", stop: threading.Event | None = None) -> None:
+def roll_up(store: Store, stop: threading.Event | None = None) -> None:
     """Make the rollups that are missing or out of date, for the blocks that have been learned to their end."""
     # In this order, so that no other process can be making a rollup that lacks these and is not made again here.
     corrections, learned = store.query(_UNSEEN), store.log.learned()
@@ -78,7 +74,7 @@ def roll_up(store: "Store", stop: threading.Event | None = None) -> None:
             database.execute(f"INSERT INTO rollup_rows FORMAT JSONEachRow\n{json.dumps(seen)}")
 
 
-def keep_rolling_up(store: "Store", stop: threading.Event) -> None:
+def keep_rolling_up(store: Store, stop: threading.Event) -> None:
     """Until told to stop. A ClickHouse user who may only read leaves it to others."""
     last = None
     with suppress(Forbidden):
@@ -88,10 +84,3 @@ def keep_rolling_up(store: "Store", stop: threading.Event) -> None:
                 roll_up(store, stop)
             last = now
             stop.wait(_PAUSE_SECONDS)
-
-
-def drop_rollups(database: Database) -> None:
-    """Call it once old rows have changed or gone. One that is being made meanwhile lands in the table that goes."""
-    drop = "DROP TABLE IF EXISTS old_rollups SYNC SETTINGS max_table_size_to_drop = 0"
-    for sql in (drop, "CREATE TABLE old_rollups AS rollup_rows", "EXCHANGE TABLES old_rollups AND rollup_rows", drop):
-        database.execute(sql)
