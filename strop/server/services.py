@@ -22,6 +22,7 @@ from strop_schemas.errors import StropError, Unreachable
 from strop_schemas.events import AnyEvent
 from strop_streams.embedded.store import EmbeddedStore
 from strop_streams.health import FOLD, Part, watch_log
+from strop_streams.rollups import keep_rolling_up
 from strop_streams.store import Store
 
 _SWEEP_SECONDS = 10
@@ -55,6 +56,7 @@ class Services:
             self._writes: self._check_writes,
             Part("otlp"): self._sweep,
             Part("scheduler"): self._schedule,
+            Part("rollups"): partial(keep_rolling_up, store, stop),
         }
         if isinstance(store, EmbeddedStore):
             jobs[FOLD] = partial(store.follow, stop)
