@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import client, dashboard, embedded, files, intake, worker
+from benchmarks import client, dashboard, embedded, files, intake, interfaces, worker
 from benchmarks.measure import new_bench
 from benchmarks.workload import events_file
 from infra.stack import Stack, running_stack
@@ -34,6 +34,7 @@ PARTS: dict[str, tuple[Callable[[Path, int], object], int]] = {
     "crowds": (embedded.crowds, 1_000_000),
     "files": (lambda _, runs: files.main(runs), 100_000),
     "http": (lambda _, runs: intake.main(runs), 200_000),
+    "interfaces": (lambda _, runs: interfaces.main(runs), 1_000_000),
     "log": (embedded.whole_log, 400_000),
     "large": (_large_store, 10_000_000),
 }

@@ -24,7 +24,7 @@ _TYPES = {field.name: field.type for field in RUN_COLUMNS}
 _REPEATED = {"agent", "task", "strategy", "slot", "experiment", "weights", "revision", "source", "context"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-_RUNS_A_CHUNK = 500
+_RUNS_A_CHUNK = 2_000
 _BLANK_ROW = astuple(Run("", success=False))[1:]
 # No UTF-8 text holds it.
 _SEPARATOR = b"\xff"

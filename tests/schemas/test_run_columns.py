@@ -17,7 +17,7 @@ def test_maps_that_look_alike_stay_apart():
 
 def test_another_event_has_a_blank_row():
     score = parse_fields({"type": "run_scored", "agent": "a", "run_id": "r", "score": 1})
-    assert run_columns([*[Run("a", True)] * 600, score, Run("b", True)])["success"].to_pylist()[599:] == [
+    assert run_columns([*[Run("a", True)] * 2_100, score, Run("b", True)])["success"].to_pylist()[2_099:] == [
         True,
         False,
         True,

@@ -115,7 +115,9 @@ class Database:
 
     def insert(self, table: str, rows: "pa.Table") -> None:
         with self._connections.client(Use.WRITING, self.agents) as client:
-            client.insert_arrow(table, rows)
+            # Looking for repeats within the insert would double its cost. Merges and FINAL remove them all the same.
+            settings = {"optimize_on_insert": 0} if may_set(client, "optimize_on_insert") else {}
+            client.insert_arrow(table, rows, settings=settings)
 
     def close(self) -> None:
         self._connections.close()
