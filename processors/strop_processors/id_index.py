@@ -1,7 +1,8 @@
 """Every id that an agent ever accepted, with its place: what drops a repeat, and joins a late score to its run."""
 
-from collections.abc import Iterable, Sequence
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
@@ -17,6 +18,10 @@ LARGEST_MERGE = 2**22
 
 def id_keys(ids: Iterable[str]) -> list[int]:
     return list(map(xxh3_64_intdigest, map(str.encode, ids)))
+
+
+def _place_type(last_place: int) -> np.dtype[Any]:
+    return np.promote_types(np.uint32, np.min_scalar_type(last_place))
 
 
 class SortedIds(Struct):
@@ -35,6 +40,34 @@ class SortedIds(Struct):
         return cls.of(np.concatenate([it.keys for it in parts]), np.concatenate([it.places for it in parts]))
 
 
+class PackedIds(Struct):
+    """A block as it is stored. Compressed, it takes little more than the 8 bytes an id that its hashes hold."""
+
+    first_place: int
+    last_place: int
+    # The gaps between hashes, and the places from the first on. Each has a row for each byte, since high ones repeat.
+    gaps: NDArray[np.uint8]
+    places: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, ids: SortedIds) -> Self:
+        first, last = int(ids.places.min()), int(ids.places.max())
+        places = (ids.places - ids.places.min()).astype(np.min_scalar_type(last - first))
+        return cls(first, last, _by_byte(np.diff(ids.keys, prepend=np.uint64(0))), _by_byte(places))
+
+    def unpacked(self) -> SortedIds:
+        places = _by_value(self.places).astype(_place_type(self.last_place))
+        return SortedIds(_by_value(self.gaps).cumsum(dtype=np.uint64), places + places.dtype.type(self.first_place))
+
+
+def _by_byte(values: NDArray[Any]) -> NDArray[np.uint8]:
+    return values.view(np.uint8).reshape(len(values), -1).T.copy()
+
+
+def _by_value(rows: NDArray[np.uint8]) -> NDArray[Any]:
+    return rows.T.copy().view(f"<u{len(rows)}").ravel()
+
+
 def _stack(levels: list[SortedIds], newest: SortedIds) -> None:
     """Levels shrink by half or more, so there are few to search and an id is merged a few times in its life."""
     while levels and (size := len(levels[-1].keys)) <= 2 * len(newest.keys) and size < LARGEST_MERGE // 2:
@@ -50,7 +83,7 @@ class IdIndex(Struct):
     open_levels: list[SortedIds] = []
     # The blocks that are stored apart from the state, by name, and those that are not.
     saved_blocks: list[str] = []
-    unsaved_blocks: list[SortedIds] = []
+    unsaved_blocks: list[PackedIds] = []
     # All the blocks, merged for searching. Never saved.
     closed_levels: list[SortedIds] = []
 
@@ -70,17 +103,25 @@ class IdIndex(Struct):
         if len(self.fresh) + len(keys) < FRESH_IDS:
             self.fresh.update(zip(keys, places, strict=True))
             return
-        fresh, self.fresh, width = self.fresh, {}, np.promote_types(np.uint32, np.min_scalar_type(places[-1]))
+        fresh, self.fresh, width = self.fresh, {}, _place_type(places[-1])
         newest = SortedIds.of(np.array([*fresh, *keys], np.uint64), np.array([*fresh.values(), *places], width))
         _stack(self.open_levels, newest)
         if sum(len(level.keys) for level in self.open_levels) >= BLOCK_IDS:
             block, self.open_levels = SortedIds.merged(self.open_levels), []
-            self.unsaved_blocks.append(block)
+            self.unsaved_blocks.append(PackedIds.of(block))
             self.add_block(block)
 
     def add_block(self, block: SortedIds) -> None:
         _stack(self.closed_levels, block)
 
+    def up_to(self, place: int) -> Iterator[SortedIds]:
+        """The ids of a checkpoint's index as far as that place, in blocks."""
+        fresh = SortedIds.of(np.fromiter(self.fresh, np.uint64), np.fromiter(self.fresh.values(), np.uint64))
+        for ids in chain(map(PackedIds.unpacked, self.unsaved_blocks), self.open_levels, [fresh]):
+            if (is_kept := ids.places <= place).any():
+                yield SortedIds(ids.keys[is_kept], ids.places[is_kept].astype(_place_type(place)))
+
     def footprint(self) -> int:
-        levels = (*self.open_levels, *self.unsaved_blocks, *self.closed_levels)
-        return 100 * len(self.fresh) + sum(12 * len(it.keys) for it in levels if not isinstance(it.keys, np.memmap))
+        in_memory = (it for it in (*self.open_levels, *self.closed_levels) if not isinstance(it.keys, np.memmap))
+        ids = sum(len(it.keys) for it in in_memory) + sum(it.gaps.shape[1] for it in self.unsaved_blocks)
+        return 100 * len(self.fresh) + 12 * ids

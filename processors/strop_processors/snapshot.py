@@ -1,6 +1,7 @@
 """An agent's state as bytes: typed data, with a version for each learner."""
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -9,14 +10,16 @@ from msgspec.structs import replace
 
 from strop_processors import registry
 from strop_processors.agent import Agent
-from strop_processors.id_index import IdIndex, SortedIds
+from strop_processors.id_index import IdIndex, PackedIds, SortedIds
 from strop_processors.learner import Learner
 from strop_processors.record import Record
 from strop_processors.state import decode_state, encode_state
 from strop_schemas import limits
 
-# Gives the bytes of each block of ids named, in order.
-FetchBlocks = Callable[[Sequence[str]], Iterable[bytes]]
+# Gives the bytes stored under each name, in order, or None.
+Fetch = Callable[[Sequence[str]], Iterable[bytes | None]]
+# Before an agent's name, it asks for the state in its checkpoint. No agent has so long a name.
+SEALED = "sealed:".ljust(limits.NAME_CHARS, ".")
 
 
 class UnreadableState(ValueError):
@@ -31,7 +34,12 @@ class _Snapshot(Struct):
 
 def dump_agent(agent: Agent) -> bytes:
     """All of its state. Take its decisions and reports first: they are not saved."""
-    return _dump(agent, lambda ids: replace(ids, saved_blocks=[], unsaved_blocks=ids.closed_levels, closed_levels=[]))
+
+    def whole(ids: IdIndex) -> IdIndex:
+        blocks = list(map(PackedIds.of, ids.closed_levels))
+        return replace(ids, saved_blocks=[], unsaved_blocks=blocks, closed_levels=[])
+
+    return _dump(agent, whole)
 
 
 def dump_changes(agent: Agent) -> dict[str, bytes]:
@@ -40,7 +48,7 @@ def dump_changes(agent: Agent) -> dict[str, bytes]:
     for kind, ids in agent.record.id_indexes().items():
         for block in ids.unsaved_blocks:
             # The places settle what it holds, whichever worker wrote it. No agent has so long a name.
-            name = f"{kind}:{block.places.min()}-{block.places.max()}:{agent.name}:".ljust(limits.NAME_CHARS + 1, ".")
+            name = f"{kind}:{block.first_place}-{block.last_place}:{agent.name}:".ljust(limits.NAME_CHARS + 1, ".")
             ids.saved_blocks.append(name)
             blocks[name] = encode_state(block)
         ids.unsaved_blocks = []
@@ -48,23 +56,37 @@ def dump_changes(agent: Agent) -> dict[str, bytes]:
 
 
 def load_agent(
-    encoded: bytes, fetch: FetchBlocks = lambda _: (), on_block: Callable[[IdIndex], None] = lambda _: None
+    encoded: bytes, fetch: Fetch = lambda _: (), on_block: Callable[[IdIndex], None] = lambda _: None
 ) -> Agent:
     """`fetch` is for what `dump_changes` gave. Raises UnreadableState."""
     try:
         snapshot = decode_state(encoded, _Snapshot)
-        for ids in snapshot.record.id_indexes().values():
-            for _, block in zip(ids.saved_blocks, fetch(ids.saved_blocks), strict=True):
-                ids.add_block(decode_state(block, SortedIds))
+        for kind, ids in snapshot.record.id_indexes().items():
+            for block in _blocks(snapshot.record, kind, fetch):
+                ids.add_block(block)
                 on_block(ids)
-            for unsaved in ids.unsaved_blocks:
-                ids.add_block(unsaved)
         saved = snapshot.learners
         kinds = [kind for kind in registry.LEARNERS if kind.name in saved]
         agent = Agent.restored(snapshot.record, {kind: _upcast(kind, *saved[kind.name]) for kind in kinds})
     except (msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
         raise UnreadableState(str(error)) from error
     return agent
+
+
+def _blocks(record: Record, kind: str, fetch: Fetch) -> Iterator[SortedIds]:
+    """Retention deletes the blocks whose ids a checkpoint holds, so the missing ones are taken from there."""
+    ids, missing_up_to = record.id_indexes()[kind], 0
+    for name, block in zip(ids.saved_blocks, fetch(ids.saved_blocks), strict=True):
+        if block:
+            yield decode_state(block, PackedIds).unpacked()
+        else:
+            missing_up_to = int(re.split("[:-]", name)[2])
+    if missing_up_to:
+        (state,) = fetch([SEALED + record.name])
+        if not state or (sealed := decode_state(state, _Snapshot).record).place < missing_up_to:
+            raise ValueError("a block of ids is missing")
+        yield from sealed.id_indexes()[kind].up_to(missing_up_to)
+    yield from map(PackedIds.unpacked, ids.unsaved_blocks)
 
 
 def _dump(agent: Agent, to_save: Callable[[IdIndex], IdIndex]) -> bytes:

@@ -196,8 +196,8 @@ class Partition:
         if missing := names - self._fleet.keys():
             raise BadSnapshot(self.number, f"the state of agent {min(missing)!r} is missing")
 
-    def _fetch_blocks(self, names: Sequence[str]) -> Iterator[bytes]:
+    def _fetch_blocks(self, names: Sequence[str]) -> Iterator[bytes | None]:
         for start in range(0, len(names), _BLOCKS_A_QUERY):
             wanted = names[start : start + _BLOCKS_A_QUERY]
             found = {name: block for name, _, block in self._snapshots.load(self.number, wanted)}
-            yield from map(found.__getitem__, wanted)
+            yield from map(found.get, wanted)

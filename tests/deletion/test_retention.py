@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+from strop_processors import id_index
 from strop_streams.deletion.retention import prune
 from strop_streams.store import open_store
 from tests.support import traffic
@@ -95,3 +96,17 @@ def test_history_that_went_any_other_way_is_refused(pruned, embedded_home, table
         log.execute(f"DELETE FROM {table}" + " WHERE end = (SELECT min(end) FROM segments)" * (table == "segments"))
     result = pruned.call("rebuild")
     assert (result.code, "are missing" in result.err, pruned.call("replay", "--verify").code) == (2, True, 1)
+
+
+def test_old_ids_are_stored_once_and_still_drop_a_repeat(strop, monkeypatch):
+    for name, size in {"FRESH_IDS": 8, "BLOCK_IDS": 32}.items():
+        monkeypatch.setattr(id_index, name, size)
+    blocks = "SELECT count() AS n FROM snapshot_rows WHERE startsWith(agent, 'run_ids:')"
+    strop.ingest(OLD + KEPT)
+    with open_store() as store:
+        assert store.query(blocks) != [{"n": 0}]
+        prune(store, datetime.now(UTC))
+        assert store.query(blocks) == [{"n": 0}]
+    monkeypatch.setattr("strop_streams.pipeline.Pipeline._start_over", None)
+    strop.ingest(EVENTS[4:])
+    assert strop.sql("SELECT count() AS n FROM runs") == [{"n": len(LATER)}]

@@ -1,10 +1,16 @@
 """Erasure and retention on the real broker."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
+from types import SimpleNamespace
 
+from strop_streams.clickhouse.database import Database
+from strop_streams.clickhouse.migrations import table_names
 from strop_streams.deletion.retention import prune
+from strop_streams.kafka.faust_driver import Fetch, OffsetSpan
+from strop_streams.kafka.fetch_handler import FetchHandler
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
 from tests.audit.test_on_kafka import stop
@@ -78,3 +84,28 @@ def test_retention_changes_no_later_decision_even_for_a_worker_that_has_lost_its
     cluster.ingest(events[400:])
     assert cluster.contents() == whole | {"runs": [it for it in whole["runs"] if int(it["run_id"][3:]) >= 100]}
     assert cluster.call("replay", "--verify").code == cluster.call("doctor").code == 0
+
+
+def test_a_worker_that_freezes_in_an_insert_across_an_erasure_leaves_nothing_of_it(cluster, monkeypatch):
+    cluster.output("ingest", "--operator", "--no-wait", cluster.write([*traffic.steering(["shop"]), *runs(300)]))
+    insert = Database.insert
+
+    def frozen_insert(database, table, rows):
+        monkeypatch.setattr(Database, "insert", insert)
+        cluster.start_worker()
+        cluster.output(*ERASE)
+        insert(database, table, rows)
+
+    with open_store() as store, store.database() as database, ThreadPoolExecutor(1) as writer:
+        log, app = store.log, SimpleNamespace(seeks={}, commits={}, settings=store.settings)
+        log.pin_redaction()
+        frozen, assigned = FetchHandler(log, database, app, writer), frozenset([log.partition_of("shop")])
+        frozen.take(Fetch(log.partitions, assigned, {}))
+        monkeypatch.setattr(Database, "insert", frozen_insert)
+        for number, records, end in log.records(app.seeks, {it: log.ends()[it] for it in assigned}):
+            frozen.take(Fetch(log.partitions, assigned, {number: OffsetSpan(0, end, records)}))
+        frozen.checkpoint()
+        assert Database.insert is insert
+        stored = b"".join(database.fetch(f"SELECT * FROM {table}", "RowBinary") for table in table_names())
+        assert [text for text in PRIVATE if text.encode() in stored] == []
+        assert database.query("SELECT count() AS n FROM runs") == [{"n": 300}]

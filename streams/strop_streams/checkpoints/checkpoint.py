@@ -75,15 +75,14 @@ def state_lines(state: bytes) -> list[str]:
 
 def states_in(parts: Iterable[Sealed], checkpoints: dict[str, Checkpoint]) -> Iterator[tuple[str, bytes]]:
     """The state of each of these agents that has one, once it is whole and its hash holds."""
-    waiting: defaultdict[str, bytes] = defaultdict(bytes)
+    waiting, hashes = defaultdict[str, list[Sealed]](list), PartHashes()
     missing = {agent for agent, checkpoint in checkpoints.items() if STATE in checkpoint.parts}
-    for agent, kind, data in parts:
-        if kind == STATE and agent in missing:
-            text = waiting[agent] = waiting[agent] + data
-            count, digest = checkpoints[agent].parts[STATE]
-            if text.count(b"\n") == count and sha256(text).hexdigest() == digest:
+    for part in parts:
+        if part.kind == STATE and (agent := part.agent) in missing:
+            waiting[agent].append(hashes.add(part))
+            if hashes.of(agent)[STATE] == checkpoints[agent].parts[STATE]:
                 missing.remove(agent)
-                yield agent, b"".join(map(b64decode, rows_in(Sealed(agent, kind, waiting.pop(agent)))))
+                yield agent, b"".join(b64decode(line) for it in waiting.pop(agent) for line in rows_in(it))
     if missing:
         raise DamagedCheckpoint(min(missing), "its state does not match its hash")
 

@@ -1,11 +1,14 @@
 """Puts checkpoints into the tables and the snapshots. Doing so twice is harmless."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import partial
 
+from strop_processors.snapshot import SEALED
 from strop_streams.checkpoints.checkpoint import STATE, Checkpoint, checked, checkpoints_in, rows_in, states_in
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.migrations import table_names
+from strop_streams.clickhouse.parts import drop_rollups, merge_away_old_rows
 from strop_streams.clickhouse.projections import Projections
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.log import CHECKPOINT, Log
@@ -17,6 +20,11 @@ DECISION_ROWS = "decision_rows"
 RESTORED_PARTITION = 2**16 - 1
 
 _BYTES_AN_INSERT = 16 * 2**20
+_AGENTS_A_STATEMENT = 200
+_OLDER_REPORTS = """
+ALTER TABLE report_rows DELETE WHERE place < transform(agent, {agents:Array(String)}, {places:Array(UInt64)}, 0)
+SETTINGS mutations_sync = 2
+"""
 
 
 class SeededSnapshots(Snapshots):
@@ -41,6 +49,26 @@ class SeededSnapshots(Snapshots):
             manifest.offset, manifest.reader_state = beginning, reader_state
             self.save_manifest(partition, manifest)
         return manifest
+
+    def load(self, partition: int, agents: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
+        for name in (sealed := {it for it in agents if it.startswith(SEALED) and it != SEALED}):
+            own = partial(self._log.read_sealed, partition=partition, agent=name.removeprefix(SEALED))
+            yield from ((name, 0, state) for _, state in states_in(own(STATE), checkpoints_in(own(CHECKPOINT))))
+        yield from super().load(partition, set(agents) - sealed)
+
+
+def overwrite_tables(log: Log, database: Database, checkpoints: dict[str, Checkpoint], erased: Iterable[str]) -> None:
+    """Leave no file with a row from before these checkpoints. Of the `erased` agents' reports, even the keys go."""
+    load_rows(log, database, checkpoints)
+    for partition in {log.partition_of(agent) for agent in checkpoints}:
+        own = {agent: it for agent, it in checkpoints.items() if log.partition_of(agent) == partition}
+        load_states(log, Snapshots(database), own, partition)
+    names = sorted(checkpoints.keys() & erased)
+    for start in range(0, len(names), _AGENTS_A_STATEMENT):
+        agents = names[start : start + _AGENTS_A_STATEMENT]
+        database.execute(_OLDER_REPORTS, agents=agents, places=[checkpoints[it].place for it in agents])
+    drop_rollups(database)
+    merge_away_old_rows(database, table_names())
 
 
 def load_rows(log: Log, database: Database, checkpoints: dict[str, Checkpoint], partition: int | None = None) -> None:

@@ -1,5 +1,7 @@
 """The files behind the tables, which ClickHouse calls parts."""
 
+from collections.abc import Collection
+
 from strop_streams.clickhouse.database import Database
 
 _HERE = "database = currentDatabase()"
@@ -19,13 +21,12 @@ def tables_with_broken_parts(database: Database) -> list[str]:
     return [row["table"] for row in database.query(query)]
 
 
-def merge_away_old_rows(database: Database) -> None:
+def merge_away_old_rows(database: Database, tables: Collection[str]) -> None:
     """Rewrite the tables, so that no file holds a row that was replaced or deleted."""
-    query = (
-        f"SELECT DISTINCT table, partition_id FROM system.parts WHERE {_HERE} AND active AND endsWith(table, '_rows')"
-    )
+    query = f"SELECT DISTINCT table, partition_id FROM system.parts WHERE {_HERE} AND active"
     for row in database.query(query):
-        database.execute(f"OPTIMIZE TABLE {row['table']} PARTITION ID '{row['partition_id']}' FINAL")
+        if row["table"] in tables:
+            database.execute(f"OPTIMIZE TABLE {row['table']} PARTITION ID '{row['partition_id']}' FINAL")
     delete_replaced_parts(database)
 
 

@@ -9,8 +9,10 @@ import pyarrow as pa
 from xxhash import xxh3_64_digest
 
 from strop_processors import versions
+from strop_schemas import limits
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import to_table
+from strop_streams.log import Positions
 from strop_streams.recorded import newer_rules
 from strop_streams.snapshots import BadSnapshot, Manifest, snapshot_version
 
@@ -95,6 +97,15 @@ class Snapshots:
         self._database.execute(f"DELETE FROM snapshot_rows {_WHERE}", format=self._format, partition=partition)
         # Other rules may give the runs other patterns. Workers do this side by side, so the table itself stays.
         self._database.execute("TRUNCATE TABLE rollup_rows SETTINGS max_table_size_to_drop = 0")
+
+    def delete_id_blocks(self, cut: Positions) -> None:
+        """Those that were saved before the cut, once checkpoints hold their ids. They have longer names than agents."""
+        for partition, offset in cut.items():
+            self._database.execute(
+                f"ALTER TABLE snapshot_rows DELETE {_IN_PARTITION} AND log_offset <= {offset:d}"
+                f" AND lengthUTF8(agent) > {limits.NAME_CHARS} SETTINGS mutations_sync = 2",
+                partition=partition,
+            )
 
     def _delete_stale_rows(self, partition: int) -> None:
         """What another release's fold wrote and this one's might not overwrite. Decisions stay."""

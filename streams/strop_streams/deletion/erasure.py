@@ -7,7 +7,7 @@
 """
 
 import secrets
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -20,10 +20,8 @@ from strop_schemas.decision import Decision
 from strop_schemas.events.erasure import ErasureStarted, RunsErased
 from strop_streams.base_store import Store
 from strop_streams.checkpoints.checkpoint import checkpoints_in
-from strop_streams.checkpoints.loading import RESTORED_PARTITION, load_rows, load_states
+from strop_streams.checkpoints.loading import RESTORED_PARTITION, overwrite_tables
 from strop_streams.clickhouse.database import Row
-from strop_streams.clickhouse.parts import drop_rollups, merge_away_old_rows
-from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.deletion.selection import Plan
 from strop_streams.log import CHECKPOINT, ERASED_KEYS
@@ -31,14 +29,9 @@ from strop_streams.log import CHECKPOINT, ERASED_KEYS
 ERASED = "[erased]"
 
 _PHRASES_AN_EVENT = 20_000
-_AGENTS_A_STATEMENT = 200
 _UNRECORDED = """
 SELECT agent, argMax(body, place) AS body, argMax(type, place) AS last FROM events
 WHERE type IN ('erasure_started', 'runs_erased') AND agent != '' GROUP BY agent HAVING last = 'erasure_started'
-"""
-_OLDER_REPORTS = """
-ALTER TABLE report_rows DELETE WHERE place < transform(agent, {agents:Array(String)}, {places:Array(UInt64)}, 0)
-SETTINGS mutations_sync = 2
 """
 
 
@@ -81,14 +74,7 @@ def erase_from_tables(store: Store) -> None:
         if agent in unrecorded or "rejection_rows" in it.parts or not agent
     }
     with store.database_for_long_writes() as database:
-        load_rows(log, database, checkpoints)
-        for partition in {log.partition_of(agent) for agent in checkpoints}:
-            own = {agent: it for agent, it in checkpoints.items() if log.partition_of(agent) == partition}
-            load_states(log, Snapshots(database), own, partition)
-        for agents in _in_lots(unrecorded & checkpoints.keys()):
-            database.execute(_OLDER_REPORTS, agents=agents, places=[checkpoints[it].place for it in agents])
-        drop_rollups(database)
-        merge_away_old_rows(database)
+        overwrite_tables(log, database, checkpoints, unrecorded)
     store.purge()
 
 
@@ -132,11 +118,6 @@ def _record_of_rejected(plan: Plan, stamp: Stamp) -> Row:
         "event_id": fields["event_id"],
         "body": msgspec.json.encode(body).decode(),
     }
-
-
-def _in_lots(agents: Collection[str]) -> Iterator[list[str]]:
-    names = sorted(agents)
-    return (names[start : start + _AGENTS_A_STATEMENT] for start in range(0, len(names), _AGENTS_A_STATEMENT))
 
 
 class _RowEraser:

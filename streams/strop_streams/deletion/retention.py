@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from strop_streams.base_store import Store
 from strop_streams.checkpoints.loading import RESTORED_PARTITION
 from strop_streams.clickhouse.database import Row
-from strop_streams.clickhouse.parts import delete_replaced_parts, drop_rollups
+from strop_streams.clickhouse.parts import drop_rollups, merge_away_old_rows
+from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.log import Log, Positions
 
@@ -51,16 +52,21 @@ def prune(store: Store, before: datetime) -> Pruned:
             for table, condition in _CONDITIONS.items()
         }
         has_old_events = any(offset > store.log.beginning(partition)[0] for partition, offset in cut.items())
-        gone_by = seal_history(store, cut, unless_expired) if has_old_events or any(counts.values()) else None
-        if any(counts.values()):
-            with store.database_for_long_writes() as database:
-                # First too, since a prune that is interrupted after its deletions finds nothing left to do.
-                drop_rollups(database)
-                for table in filter(counts.get, _CONDITIONS):
-                    deletion = f"ALTER TABLE {table} DELETE WHERE {_CONDITIONS[table]} SETTINGS mutations_sync = 2"
-                    database.execute(deletion, **where)
-                drop_rollups(database)
-                delete_replaced_parts(database)
+        if not (has_old_events or any(counts.values())):
+            return Pruned(before, 0, None)
+        gone_by = seal_history(store, cut, unless_expired, keeps_runs=False)
+        with store.database_for_long_writes() as database:
+            # First too, since a prune that is interrupted after its deletions finds nothing left to do.
+            drop_rollups(database)
+            for table in filter(counts.get, _CONDITIONS):
+                deletion = f"ALTER TABLE {table} DELETE WHERE {_CONDITIONS[table]} SETTINGS mutations_sync = 2"
+                database.execute(deletion, **where)
+            drop_rollups(database)
+            # On Kafka, each agent that a worker loads would cost a pass over its partition's checkpoints.
+            if store.log.seals_by_agent:
+                Snapshots(database).delete_id_blocks(cut)
+            # Merges are ClickHouse's to time, and commands are too short to see one.
+            merge_away_old_rows(database, ("report_rows", "snapshot_rows"))
     return Pruned(before, counts["run_rows"], gone_by)
 
 

@@ -43,16 +43,18 @@ def seal_history(
     row_filter: RowFilter,
     agents: Collection[str] | None = None,
     additions: Sequence[tuple[str, str, Any]] = (),
+    keeps_runs: bool = True,
 ) -> datetime | None:
     """Trade the events before the cut for checkpoints. Returns when their bytes will be gone, if not yet.
 
     `additions` are more lines for them, each with its agent and kind. The tables are left as they are.
+    Without `keeps_runs`, the runs, scores and marks that the cut takes from the log are dropped unseen.
     """
     log = store.log
     agents = agents if log.seals_by_agent else None
     covers = every_agent if agents is None else set(agents).__contains__
     audit = Audit(StoredHistory(log, cut), store.settings.state_memory_mb, covers)
-    with _Sealing(log, audit, row_filter) as sealing, TemporaryFile() as spool:
+    with _Sealing(log, audit, row_filter, keeps_runs) as sealing, TemporaryFile() as spool:
         # All parts are made first, since only the replay tells whether any decision is to be rewritten.
         sizes = [
             (it.agent, it.kind, spool.write(cramjam.lz4.compress(it.data))) for it in sealing.parts(cut, additions)
@@ -63,8 +65,9 @@ def seal_history(
 
 
 class _Sealing(Replay):
-    def __init__(self, log: Log, audit: Audit, row_filter: RowFilter) -> None:
+    def __init__(self, log: Log, audit: Audit, row_filter: RowFilter, keeps_runs: bool) -> None:
         super().__init__(audit)
+        self._keeps_runs = keeps_runs
         self._log, self._history, self._row_filter = log, cast(StoredHistory, audit.history), row_filter
         self._comparison = Comparison(self._history.decisions, self.checkpoints)
         self._writer, self._projections = PartWriter(), Projections()
@@ -113,6 +116,10 @@ class _Sealing(Replay):
 
     def insert(self, table: str, rows: pa.Table) -> None:
         """Stands in for the database."""
+        if not self._keeps_runs and table == "run_rows":
+            return
+        if not self._keeps_runs and table == "event_rows":
+            rows = rows.filter([it not in RUN_EVENTS for it in rows["type"].to_pylist()])
         if "timestamp" in rows.column_names:
             in_utc = rows["timestamp"].cast(pa.timestamp("us", "UTC"))
             rows = rows.drop_columns("timestamp").append_column("timestamp", in_utc)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,10 +20,14 @@ from strop_schemas.run import Run
 from strop_streams.checkpoints.checkpoint import STATE, checkpoints_in, rows_in, states_in
 from strop_streams.clickhouse.database import Row
 from strop_streams.deletion.vocabulary import vocabulary
+from strop_streams.encoded_events import EncodedEvents
 from strop_streams.event_keys import event_keys
-from strop_streams.log import CHECKPOINT, Log, Positions
+from strop_streams.log import CHECKPOINT, Batch, Log, Positions
+from strop_streams.shares import only_agents
 
 _LETTERS = re.compile(r"[^\W\d_]+")
+# Spelled the same in JSON.
+_PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 # A shorter number or word would also be found in counts and in other people's text.
 _FEWEST_DIGITS, _FEWEST_BYTES = 6, 3
 # Events whose every field may name something that steers an agent, and the fields that do so in the others.
@@ -60,6 +64,13 @@ class Selection:
             return agent == self.agent
         is_vague = self.selector == "context" and len(self.value) <= _FEWEST_BYTES and self.key not in text
         return self.agent in (None, agent or self.agent) and not is_vague and self.is_in(text)
+
+    def candidates(self, batch: Batch) -> Iterable[AnyEvent]:
+        """The batch's events, less the segments that lack the longest word of each spelling."""
+        words = [max(_PLAIN_WORD.findall(it), key=len, default="").lower().encode() for it in self.spellings]
+        if not (words and isinstance(batch.events, EncodedEvents)):
+            return batch.events
+        return EncodedEvents([it for it in batch.events.segments if any(map(it.text.lower().__contains__, words))])
 
     def is_in(self, text: str) -> bool:
         return bool(self.spellings and self._mention.search(text))
@@ -114,20 +125,23 @@ class Plan:
         if self.agents:
             self._spare_what_others_said()
 
-    def _stored(self) -> Iterator[AnyEvent]:
-        """The events in checkpoints and in the log."""
-        agent = self.selection.agent
+    def _stored(
+        self, covers: Callable[[str], bool], narrowed: Callable[[Batch], Iterable[AnyEvent]]
+    ) -> Iterator[AnyEvent]:
+        """These agents' events, in checkpoints and in the log. `narrowed` may leave out some without decoding them."""
         for part in self._log.read_sealed():
             is_events = part.kind in ("run_rows", "rejection_rows") or (part.kind == "event_rows" and part.agent)
-            if is_events and agent in (None, part.agent or agent):
+            if is_events and covers(part.agent):
                 yield from (_event_of(part.kind, row) for row in rows_in(part))
         for batch in self._log.read({}, self._end):
-            yield from (it for it in batch.events if agent in (None, it.agent or agent))
+            yield from (event for event in narrowed(batch) if covers(event.agent))
 
     def _find_runs(self) -> None:
         selection, said = self.selection, defaultdict[str, set[str]](set)
         named = defaultdict[str, set[str]](set)
-        for event in self._stored():
+        for event in self._stored(
+            lambda agent: selection.agent in (None, agent or selection.agent), selection.candidates
+        ):
             if isinstance(event, Rejection):
                 if event.raw and selection.takes_rejected(event.agent, f"{event.raw}\n{event.cause}\n{event.origin}"):
                     self.rejected[event.agent] += 1
@@ -174,9 +188,11 @@ class Plan:
 
     def _spare_what_others_said(self) -> None:
         seen: set[tuple[str, str, bool]] = set()
-        for event in self._stored():
-            if (plan := self.agents.get(event.agent)) is None or isinstance(event, Rejection):
+        is_affected = self.agents.__contains__
+        for event in self._stored(is_affected, lambda batch: only_agents(batch, is_affected).events):
+            if isinstance(event, Rejection):
                 continue
+            plan = self.agents[event.agent]
             names, errors = _steering_names(event), []
             if isinstance(event, Run) and event.run_id not in plan.run_ids:
                 names += [event.run_id, *_own_names(event), *(f"{k}={v}" for k, v in (event.context or {}).items())]

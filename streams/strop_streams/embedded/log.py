@@ -160,13 +160,16 @@ class SqliteLog:
         with self._using():
             return self._seals()
 
-    def read_sealed(self, kind: str | None = None, partition: int | None = None) -> Iterator[Sealed]:
+    def read_sealed(
+        self, kind: str | None = None, partition: int | None = None, agent: str | None = None
+    ) -> Iterator[Sealed]:
         count = f"SELECT checkpoints = (SELECT count(*) FROM sealed WHERE kind = '{CHECKPOINT}') FROM progress"
         with self._using():
             if not self._db.execute(count).fetchone()[0]:
                 raise StropError(f"checkpoints are missing from {self.path}: restore it from a backup")
-            listing = "SELECT position FROM sealed WHERE ?1 IS NULL OR kind = ?1 ORDER BY position"
-            positions = self._db.execute(listing, (kind,)).fetchall()
+            whose = "?2 IS NULL" if agent is None else "agent = ?2"
+            listing = f"SELECT position FROM sealed WHERE (?1 IS NULL OR kind = ?1) AND {whose} ORDER BY position"
+            positions = self._db.execute(listing, (kind, agent)).fetchall()
         for position in positions:
             with self._using():
                 row = self._db.execute("SELECT agent, kind, data FROM sealed WHERE position = ?", position).fetchone()

@@ -5,18 +5,22 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from strop_schemas.errors import Unreachable
+from strop_streams.checkpoints.checkpoint import checkpoints_in
+from strop_streams.checkpoints.loading import overwrite_tables
 from strop_streams.clickhouse.database import Database
 from strop_streams.health import FOLD
 from strop_streams.kafka.admission import Admission
 from strop_streams.kafka.continuity import newest_rows, require_landmarks
 from strop_streams.kafka.faust_driver import Fetch, OffsetSpan, WholeFetchApp
+from strop_streams.kafka.fence import FencedDatabase, Overtaken
 from strop_streams.kafka.log import KafkaLog
 from strop_streams.kafka.topics import history_is_gone, partitions_changed
 from strop_streams.kafka.wire import Decoded, decode_values
-from strop_streams.log import Positions
+from strop_streams.log import CHECKPOINT, Positions
 from strop_streams.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
@@ -48,18 +52,55 @@ class FetchHandler:
 
     def __init__(self, log: KafkaLog, database: Database, app: WholeFetchApp, writer: Executor) -> None:
         self._log, self._database, self._seeks, self._commits = log, database, app.seeks, app.commits
-        self._pipeline = Pipeline(log, database, self._publish, app.settings.state_memory_mb, writer)
-        self._holds_commits = False
-        self._admissions: dict[int, Admission] = {}
+        self._memory_mb, self._writer = app.settings.state_memory_mb, writer
         self.stopping = threading.Event()
+        self._start()
 
     def take(self, fetch: Fetch) -> None:
+        with self._mending_if_overtaken():
+            self._take(fetch)
+
+    def checkpoint(self) -> None:
+        """Save the work done, if the servers allow, so that a partition's next owner need not repeat it."""
+        try:
+            with self._mending_if_overtaken():
+                self._fence.check()
+                self._pipeline.checkpoint()
+        except Unreachable as error:
+            logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
+
+    def _start(self) -> None:
+        self._fence = FencedDatabase(self._database, self._log)
+        self._pipeline = Pipeline(self._log, self._fence, self._publish, self._memory_mb, self._writer)
+        self._holds_commits = False
+        self._admissions: dict[int, Admission] = {}
+
+    @contextmanager
+    def _mending_if_overtaken(self) -> Iterator[None]:
+        try:
+            yield
+        except Overtaken:
+            logger.warning("an erasure or retention has overtaken this worker, which goes on from the snapshots")
+            # After any insert that is under way.
+            self._writer.submit(lambda: None).result()
+            partitions = set(self._fence.written)
+            self._start()
+            self._retrying(self._erase_again, partitions)
+
+    def _erase_again(self, partitions: Collection[int]) -> None:
+        checkpoints = checkpoints_in(part for it in partitions for part in self._log.read_sealed(CHECKPOINT, it))
+        overwrite_tables(self._log, self._database, checkpoints, checkpoints.keys())
+
+    def _take(self, fetch: Fetch) -> None:
         if (count := max(fetch.partitions, self._log.partitions)) != self._log.partitions:
             raise partitions_changed(self._log.events_topic, self._log.partitions, count)
         if fetch.assigned != self._pipeline.partitions.keys():
             logger.info("holding %d of %d partitions", len(fetch.assigned), self._log.partitions)
-        for number in self._pipeline.partitions.keys() - fetch.assigned:
-            self._release(number)
+        if lost := self._pipeline.partitions.keys() - fetch.assigned:
+            for number in lost:
+                self._release(number)
+            self._retrying(self._pipeline.flush)
+            self._fence.written = {it: offset for it, offset in self._fence.written.items() if it not in lost}
         if new := fetch.assigned - self._admissions.keys():
             self._retrying(self._take_over, new)
         offsets = {number: self._pipeline.partitions[number].offset for number in fetch.assigned - new}
@@ -76,14 +117,9 @@ class FetchHandler:
             self._save_before_committing()
         self._retrying(self._pipeline.commit, not unread)
 
-    def checkpoint(self) -> None:
-        """Save the work done, if the servers allow, so that a partition's next owner need not repeat it."""
-        try:
-            self._pipeline.checkpoint()
-        except Unreachable as error:
-            logger.warning("no snapshot was saved, so some events will be folded again: %s", error)
-
     def _publish(self, positions: Positions) -> None:
+        written = self._fence.written
+        written.update({it: max(written[it], offset) for it, offset in positions.items() if it in written})
         if not self._holds_commits:
             self._commits.update(positions)
 
@@ -139,12 +175,15 @@ class FetchHandler:
             if self._pipeline.partitions[number].offset < starts[number]:
                 raise history_is_gone(self._log.events_topic)
         require_landmarks(self._log, {it: last for it in numbers if (last := self._admissions[it].last)})
-        self._seeks.update({number: self._pipeline.partitions[number].offset for number in numbers})
+        offsets = {number: self._pipeline.partitions[number].offset for number in numbers}
+        self._fence.written = offsets | self._fence.written
+        self._seeks.update(offsets)
 
     def _retrying(self, step: Callable[..., Result], *arguments: object) -> Result:
         outage = None
         while True:
             try:
+                self._fence.check()
                 result = step(*arguments)
             except Unreachable as error:
                 FOLD.failed()

@@ -153,9 +153,11 @@ class KafkaLog:
             parts = self._checkpoints.read_parts(seal, READER, partition)
             return seal.cut.get(partition, 0), b"".join(part.data for part in parts)
 
-    def read_sealed(self, kind: str | None = None, partition: int | None = None) -> Iterator[Sealed]:
+    def read_sealed(
+        self, kind: str | None = None, partition: int | None = None, agent: str | None = None
+    ) -> Iterator[Sealed]:
         with self._noticing_a_new_seal(seal := self._seal()):
-            yield from self._checkpoints.read_parts(seal, kind, partition)
+            yield from (it for it in self._checkpoints.read_parts(seal, kind, partition) if agent in (None, it.agent))
 
     def close_segments(self) -> Positions:
         self.require_writable()
