@@ -102,8 +102,10 @@ class Log(Protocol):
     def beginning(self, partition: int) -> tuple[int, bytes]:
         """The offset before which checkpoints cover every event, and the state of the log's reader there."""
 
-    def read_sealed(self, kind: str | None = None, partition: int | None = None) -> Iterator[Sealed]:
-        """The parts of each agent's checkpoint in the order given to `seal`: all, or one kind's or partition's."""
+    def read_sealed(
+        self, kind: str | None = None, partition: int | None = None, agent: str | None = None
+    ) -> Iterator[Sealed]:
+        """The checkpoints' parts in the order given to `seal`: all, or one kind's, partition's or agent's."""
 
     @property
     def seals_by_agent(self) -> bool:

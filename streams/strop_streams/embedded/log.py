@@ -301,27 +301,27 @@ class SqliteLog:
         raise StropError(f"events are missing from {self.path} at offset {offset}: restore it from a backup")
 
     def _read_batch(self, start: int, limit: int) -> Batch:
+        stored: list[tuple[int, int, Segment]] = []
+        end, size = start, 0
+        while end < limit and end - start < _BATCH_EVENTS and size < _BATCH_BYTES:
+            end, time_ms, _, segment = self._segment_after(end)
+            stored.append((end, time_ms, segment))
+            size += len(segment.text)
+        # Only an erasure leaves blank lines.
+        may_have_gaps = self.seals() > 0
         segments: list[Segment] = []
         offsets: list[Sequence[int]] = []
         logged_at_ms: list[int] = []
-        offset, size = start, 0
-        while offset < limit and offset - start < _BATCH_EVENTS and size < _BATCH_BYTES:
-            end, time_ms, _, segment = self._segment_after(offset)
-            offsets.append(range(offset, end))
-            if not segment.keys and _has_blank_lines(segment.text):
-                kept = {at: line for at, line in enumerate(segment.text.split(b"\n"), offset) if line}
+        for offset, time_ms, segment in stored:
+            offsets.append(range(offset - segment.events, offset))
+            if may_have_gaps and (segment.text.startswith(b"\n") or b"\n\n" in segment.text):
+                kept = {at: line for at, line in zip(offsets[-1], segment.text.split(b"\n"), strict=False) if line}
                 segment, offsets[-1] = Segment(b"\n".join([*kept.values(), b""]), len(kept)), list(kept)
             if segment.events:
                 segments.append(segment)
                 logged_at_ms += [time_ms] * segment.events
-            offset, size = end, size + len(segment.text)
-        is_whole = len(logged_at_ms) == offset - start
-        at = range(start, offset) if is_whole else list(chain(*offsets))
-        return Batch(PARTITION, EncodedEvents(segments), at, logged_at_ms, offset)
-
-
-def _has_blank_lines(text: bytes) -> bool:
-    return text.startswith(b"\n") or b"\n\n" in text
+        at = range(start, end) if len(logged_at_ms) == end - start else list(chain(*offsets))
+        return Batch(PARTITION, EncodedEvents(segments), at, logged_at_ms, end)
 
 
 def _packed(data: bytes) -> bytes:
