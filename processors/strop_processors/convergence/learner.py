@@ -111,13 +111,12 @@ class Convergence(Learner[ConvergenceState]):
         return min(most, revision.judged_at - revision.run_count - 1, MOST_TASKS - len(revision.runs))
 
     def _count_many(self, name: str, tasks: list[str], passes: list[bool]) -> None:
-        revision = self.state.revisions[name]
-        for counts, counted in ((revision.runs, tasks), (revision.failures, compress(tasks, map(not_, passes)))):
-            for task, count in Counter(filter(None, counted)).items():
-                counts[task] = counts.get(task, 0) + count
-        named = len(list(filter(None, tasks)))
-        revision.run_count += named
-        self.state.in_a_row += named
+        revision, named = self.state.revisions[name], list(filter(None, tasks))
+        # Counter's loop is in C, and takes any dict. Counters themselves are slow to make and to load.
+        Counter.update(revision.runs, named)  # type: ignore[call-overload]
+        Counter.update(revision.failures, filter(None, compress(tasks, map(not_, passes))))  # type: ignore[call-overload]
+        revision.run_count += len(named)
+        self.state.in_a_row += len(named)
 
     def _count(self, runs: Runs, row: int, name: str, task: str, passed: bool) -> None:
         state = self.state

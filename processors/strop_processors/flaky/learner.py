@@ -74,7 +74,7 @@ class Flaky(Learner[FlakyState]):
 
     def learn(self, runs: Runs) -> None:
         all_are_tests, contexts = self.agent.policy.test_suite, filter(None, runs.values("context"))
-        if not (all_are_tests or CI_SOURCE in runs.values("source") or BUILD_KEY in chain.from_iterable(contexts)):
+        if not (all_are_tests or CI_SOURCE in runs.values("source") or BUILD_KEY in set().union(*contexts)):
             return
         histories, revision, ci, origin, job = self._tasks.histories, None, None, origin_of(None, None), ""
         for row, (run, place) in enumerate(zip(runs.rows, runs.places, strict=True)):

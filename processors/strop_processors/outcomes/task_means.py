@@ -6,6 +6,8 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
+from strop_processors.task_search import find
+
 Floats = NDArray[np.float64]
 # Hashes of the tasks' names, with 0 for no task.
 TaskKeys = NDArray[np.unsignedinteger[Any]]
@@ -64,9 +66,8 @@ class TaskMeans(Struct):
 
     def _positions(self, tasks: TaskKeys) -> NDArray[np.intp]:
         """0 for a task that is not known."""
-        keys = tasks.astype(np.uint32)
-        at = self.keys.searchsorted(keys, "right") - 1
-        return np.where(self.keys[at] == keys, at, 0)
+        rows, is_known = find(self.keys, tasks.astype(np.uint32))
+        return rows * is_known
 
     def _effects(self, at: NDArray[np.intp]) -> Floats:
         counts = self.tallies[0, at]

@@ -8,8 +8,7 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from strop_processors.regressions.measures import Floats
-
-Tasks = NDArray[np.uint32]
+from strop_processors.task_search import Tasks, find
 
 # Past twice as many tasks, only this many of the most frequent stay.
 MOST_TASKS = 4_096
@@ -40,7 +39,10 @@ class Reference(Struct, frozen=True):
     def plus(self, tasks: Tasks, losses: Floats) -> Self:
         if not len(tasks):
             return self
-        merged, rows = np.unique(np.concatenate((self.tasks, tasks)), return_inverse=True)
+        if len(self.tasks) and (found := find(self.tasks, tasks))[1].all():
+            merged, rows = self.tasks, np.concatenate((np.arange(len(self.tasks)), found[0]))
+        else:
+            merged, rows = np.unique(np.concatenate((self.tasks, tasks)), return_inverse=True)
         added = ((self.runs, np.ones(len(losses))), (self.sums, losses), (self.squares, losses * losses))
         columns: list[NDArray[Any]] = [merged, *(np.bincount(rows, np.concatenate(pair)) for pair in added)]
         if len(merged) > 2 * MOST_TASKS:
@@ -85,12 +87,6 @@ class Reference(Struct, frozen=True):
         total = float(of_task.sum() + counts[~is_known].sum() ** 2 * between / len(self.tasks))
         losses, variances = np.where(is_known, means[rows], usual), np.where(is_known, own, variance)
         return Expectation(losses[of_run], variances[of_run], total, new_share)
-
-
-def find(known: Tasks, tasks: Tasks) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-    """Each task's row in the sorted `known`, and whether it is there."""
-    rows = known[:-1].searchsorted(tasks)
-    return rows, known[rows] == tasks
 
 
 def evidence_of(excess: float, variance: float) -> float:

@@ -13,7 +13,8 @@ from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from strop_processors.regressions.measures import Floats, Scale
-from strop_processors.regressions.reference import Reference, Tasks, evidence_of, find
+from strop_processors.regressions.reference import Reference, evidence_of
+from strop_processors.task_search import Tasks, find
 
 BLOCK = 10
 # The runs that are needed first, and how far back a change can begin.
