@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -21,6 +22,10 @@ __all__ = [
 CUT = "\n[... cut ...]\n"
 
 _ALL_RULES = SECRET_RULES + PERSONAL_RULES
+_HINTS = sorted({hint for rule in (*FIRST_RULES, *_ALL_RULES) for hint in (rule.hint, rule.line_hint)})
+# The shapes of lines that hold no hint. A program's stack frames recur, and need to be searched only once.
+_plain_lines: set[str] = set()
+_MOST_PLAIN_LINES, _LONGEST_PLAIN_LINE = 100_000, 200
 _is_logged = ContextVar("is_logged", default=False)
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _SECRET_NAME = re.compile(
@@ -171,15 +176,16 @@ def _searchable(text: str) -> str:
 def _rules_that_match(rules: Sequence[Rule], text: str) -> list[Rule]:
     """Patterns are slow, so each is tried only on the distinct lines that hold its hint."""
     shapes = text.translate(_ZEROS).split("\n")
-    hints = _searchable("\n".join(distinct := list(set(shapes))))
-    present = {hint for hint in {rule.hint for rule in rules} if hint in hints}
+    searched = _searchable("\n".join(distinct := list(set(shapes) - _plain_lines)))
+    present = [hint for hint in _HINTS if hint in searched]
+    pairs = zip(distinct, searched.split("\n"), strict=True) if distinct and present else ()
+    hinted = {shape: hints for shape, line in pairs if (hints := [hint for hint in present if hint in line])}
+    if len(_plain_lines) > _MOST_PLAIN_LINES:
+        _plain_lines.clear()
+    _plain_lines.update([it for it in distinct if len(it) <= _LONGEST_PLAIN_LINE and it not in hinted])
     if not (rules := [rule for rule in rules if rule.hint in present]):
         return []
-    line_hints = {rule.line_hint for rule in rules}
-    hinted = {
-        it: [hint for hint in line_hints if hint in line] for it, line in zip(distinct, hints.split("\n"), strict=True)
-    }
-    lines: dict[str, set[str]] = {hint: set() for hint in line_hints}
+    lines: defaultdict[str, set[str]] = defaultdict(set)
     for shape, line in compress(zip(shapes, text.split("\n"), strict=True), map(hinted.get, shapes)):
         for hint in hinted[shape]:
             lines[hint].add(line)

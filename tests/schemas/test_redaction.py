@@ -127,6 +127,12 @@ def test_texts_are_redacted_together_as_they_are_alone(texts, most_chars):
     assert redact_all(texts, most_chars) == [redact(text, most_chars) for text in texts]
 
 
+def test_a_line_that_was_harmless_alone_is_still_redacted_after_its_command():
+    option = "  -u robot:hunter2hunter2 https://example.org"
+    assert redact_all([option], 300) == [option]
+    assert "hunter" not in redact_all([f"curl \\\n{option}"], 300)[0]
+
+
 def test_a_long_traceback_keeps_its_start_and_its_last_lines():
     frames = "".join(f'  File "step.py", line {line}, in recurse\n' for line in range(5_000))
     cut = redact(f"Traceback (most recent call last):\n{frames}RecursionError: too deep", limits.ERROR_CHARS)

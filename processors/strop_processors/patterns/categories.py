@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from strop_processors.patterns.error_types import BROAD, EXACT
@@ -236,10 +237,14 @@ def is_error_type(name: str) -> bool:
 
 def _ranks_of_phrases(words: tuple[str, ...]) -> set[int]:
     """A name such as KeyError is read both as two words and as one."""
-    parts = [word if word.isalpha() and word.islower() else _WORD_BREAK.sub(" ", word) for word in words]
-    plain = " ".join((*parts, *(word for word in words if word.endswith("Error")))).lower()
+    plain = " ".join([*map(_in_parts, words), *[word for word in words if word.endswith("Error")]]).lower()
     padded = f" {plain} "
     return {rank for word in plain.split() for rank, phrase in _PHRASES.get(word[:3], ()) if phrase in padded}
+
+
+@lru_cache(maxsize=8192)
+def _in_parts(word: str) -> str:
+    return _WORD_BREAK.sub(" ", word)
 
 
 def category_of(built_in: str, template: str, custom: Sequence[CustomCategory]) -> Category:

@@ -182,11 +182,12 @@ class Grouping(Struct):
         for name, bucket in buckets.items():
             if kept := [(wording, ids[it]) for wording, it in bucket if it in ids]:
                 self.buckets[name] = kept
+        is_kept = self.groups.__contains__
         for name, members in affixes.items():
             if isinstance(members, str):
                 if members in ids:
                     self.by_affix[name] = ids[members]
-            elif waiting := [it for it in members if it in self.groups]:
+            elif waiting := list(filter(is_kept, members)):
                 self.by_affix[name] = waiting
         self.merged_into = {}
 

@@ -57,8 +57,9 @@ def _word(token: str) -> str:
     return VALUE if _LITERAL.fullmatch(token) or _VALUE_LIKE.search(token) else token
 
 
+@lru_cache(maxsize=8192)
 def is_exception(word: str) -> bool:
-    return word[0] < "a" and _EXCEPTION.fullmatch(word) is not None
+    return _EXCEPTION.fullmatch(word) is not None
 
 
 def scan(message: str, start: int = 0, end: int | None = None, depth: int = 0) -> Iterator[tuple[str, int, int]]:
@@ -116,7 +117,7 @@ def wording(message: str) -> tuple[str, ...]:
     >>> wording("No answer from 'web search' after 30 seconds (request 8f3a)")
     ('No', 'answer', 'from', '*', 'after', '*')
     """
-    return collapsed(token for token, _, _ in scan(message) if token)[:MAX_TOKENS]
+    return collapsed([token for token, _, _ in scan(message) if token])[:MAX_TOKENS]
 
 
 def opening_length(message: str) -> int:
