@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -40,7 +41,7 @@ RUNLESS_AFTER_SECONDS = 5
 RUNLESS_REPORT_SECONDS = 3_600
 
 _ORIGIN = "OTLP"
-_TRACES_A_SWEEP = 500
+_TRACES_AT_ONCE = 500
 _ENCODER = msgspec.json.Encoder()
 _DECODER: msgspec.json.Decoder[Piece] = msgspec.json.Decoder(Piece)
 # Trace ids are random, so an index of them on disk would have a page rewritten for every trace. It is kept in memory.
@@ -57,6 +58,7 @@ CREATE INDEX IF NOT EXISTS held_by_due ON held (due_at) WHERE due_at IS NOT NULL
 CREATE TEMP TABLE rows_by_hash (hash INTEGER PRIMARY KEY, row INTEGER);
 """
 _WITH_HASH = "row IN (SELECT row FROM rows_by_hash WHERE hash IN (SELECT value FROM json_each(?)))"
+_OLDEST = "row IN (SELECT row FROM held WHERE seen_at <= ? ORDER BY seen_at LIMIT 5000)"
 _FIRST_TO_EXCEED = """
 SELECT seen_at FROM (SELECT seen_at, sum(size) OVER (ORDER BY seen_at) AS spans FROM held) WHERE spans >= ? LIMIT 1
 """
@@ -111,7 +113,7 @@ class HeldTraces:
         self._last_indexed_row = 0
         with self._using():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False)
+            self._db = sqlite3.connect(path, 60, isolation_level=None, check_same_thread=False, cached_statements=16)
             self._db.executescript(_SCHEMA)
         self._adopt_first_format()
 
@@ -160,20 +162,23 @@ class HeldTraces:
         return [_Held(*row) for row in self._db.execute(f"SELECT * FROM held WHERE {condition}", values)]
 
     def _save(self, traces: list[_Held]) -> None:
-        self._db.executemany(
-            "REPLACE INTO held VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", map(msgspec.structs.astuple, traces)
-        )
+        # Not `executemany`, which gives up the GIL for each row and then waits for the fold to return it.
+        for start in range(0, len(traces), _TRACES_AT_ONCE):
+            rows = list(map(msgspec.structs.astuple, traces[start : start + _TRACES_AT_ONCE]))
+            places = ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?)"] * len(rows))
+            self._db.execute(f"REPLACE INTO held VALUES {places}", list(chain(*rows)))
 
     def _sweep_some(self, forget_until: float) -> bool:
         with self._logging() as events:
-            due = self._rows("due_at < ? LIMIT ?", self._clock(), _TRACES_A_SWEEP)
+            due = self._rows("due_at < ? LIMIT ?", self._clock(), _TRACES_AT_ONCE)
             events += (event for held in due for event in self._finish(held))
             self._save(due)
-            old = self._rows("seen_at <= ? ORDER BY seen_at LIMIT ?", forget_until, 10 * _TRACES_A_SWEEP)
-            events += (event for held in old if held.due_at is not None for event in self._finish(held))
-            self._db.executemany("DELETE FROM held WHERE row = ?", [(held.row,) for held in old])
-            self._db.executemany("DELETE FROM rows_by_hash WHERE hash = ?", [(held.hash,) for held in old])
-        return len(due) + len(old) >= _TRACES_A_SWEEP
+            undecided = self._rows(f"{_OLDEST} AND due_at IS NOT NULL ORDER BY seen_at", forget_until)
+            events += (event for held in undecided for event in self._finish(held))
+            hashes = f"SELECT hash FROM held WHERE {_OLDEST}"
+            self._db.execute(f"DELETE FROM rows_by_hash WHERE hash IN ({hashes})", (forget_until,))
+            forgotten = self._db.execute(f"DELETE FROM held WHERE {_OLDEST}", (forget_until,)).rowcount
+        return len(due) + forgotten >= _TRACES_AT_ONCE
 
     def _finish(self, held: _Held) -> list[AnyEvent]:
         pieces = held.read()
