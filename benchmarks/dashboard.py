@@ -14,6 +14,7 @@ from benchmarks import workload
 from benchmarks.intake import serving
 from benchmarks.measure import Bench, show
 from strop.server.dashboard.visit import url
+from strop_streams.rollups import roll_up
 from strop_streams.store import open_store
 
 TARGET_MS = 500
@@ -23,6 +24,7 @@ RUNS_A_SECOND = 2_000
 _POSTS_A_SECOND = 4
 _START_SECONDS = 60
 _LAST_DECISION = "SELECT decision_id FROM decisions ORDER BY kind = 'strategy_applied' DESC, time DESC LIMIT 1"
+_LAST_REVISIONS = "SELECT previous, revision FROM convergence WHERE agent = {agent:String} ORDER BY number DESC LIMIT 1"
 
 
 def main(bench: Bench) -> None:
@@ -50,25 +52,35 @@ def main(bench: Bench) -> None:
 def _pages(bench: Bench) -> tuple[int, dict[str, str]]:
     with open_store(bench.settings) as store:
         store.refresh()
+        # A server would do this in its first minute.
+        started = time.process_time()
+        roll_up(store)
+        print(f"The rollups took {time.process_time() - started:.0f} CPU-seconds")
         (fleet,) = store.query("SELECT sum(runs) AS stored FROM agents")
         (pattern,) = store.query("SELECT agent, pattern_id FROM patterns ORDER BY count DESC LIMIT 1")
         (experiment,) = store.query("SELECT agent, experiment FROM experiments ORDER BY runs DESC LIMIT 1")
+        (sides,) = store.query(_LAST_REVISIONS, **pattern)
         (decision,) = store.query(_LAST_DECISION)
     return fleet["stored"], {
         "fleet": "/",
         "agent": url("/agent", agent=pattern["agent"]),
+        "agent, from a date": url("/agent", agent=pattern["agent"], since="2026-06-03"),
         "experiments": "/experiments",
         "experiment": url("/experiment", agent=experiment["agent"], name=experiment["experiment"]),
         "patterns": "/patterns",
         "pattern": url("/pattern", agent=pattern["agent"], id=pattern["pattern_id"]),
         "flaky": "/flaky",
         "quarantine": "/quarantine",
+        "pass rates": "/tasks",
+        "pass rates of one agent": url("/tasks", agent=pattern["agent"]),
+        "comparison": url("/comparison", agent=pattern["agent"], before=sides["previous"], after=sides["revision"]),
         "convergence": "/convergence",
         "convergence of one agent": url("/convergence", agent=pattern["agent"]),
         "decisions": "/decisions",
         "decision": url("/decision", id=decision["decision_id"]),
         "runs": "/runs",
         "runs, searched": url("/runs", q="hung up", outcome="failed"),
+        "runs of a pattern": url("/runs", agent=pattern["agent"], pattern_id=pattern["pattern_id"]),
         "rejected events": "/rejected",
     }
 

@@ -42,6 +42,7 @@ def commands(runs: int) -> None:
             ("replay", "--verify"),
             ("rebuild",),
             ("erase", "--context", "customer=acme", "--yes"),
+            ("prune", "--days", "0"),
         ):
             report(command[0], bench.start("upgraded", *command, module=__spec__.name).finish())
 

@@ -45,7 +45,7 @@ class CrossFactors(Request):
     agent: Name | None = None
 
 
-@question()
+@question(reads_runs=True)
 def cross_factors(session: Session, request: CrossFactors) -> CrossedFactors:
     """How much each of two factors changes success, and whether they interact."""
     from strop_processors.convergence.factors import Cell, cross

@@ -26,7 +26,7 @@ from strop_schemas.events.flaky import TaskLabelled
 from strop_schemas.fields import Name, Text
 from strop_schemas.rows.flaky import FailureKind, Judge, Verdict
 
-Severity = Literal["critical", "high", "medium", "low", "none"]
+Severity = Literal["critical", "high", "medium", "low", "none", "unknown"]
 
 _GRAVEST_FIRST = """
     indexOf(['flaky', 'broken', 'failing', 'suspect', 'stable'], verdict), failure_rate DESC, agent, task, strategy,
@@ -44,12 +44,12 @@ class FlakyTask(Result):
     confidence: float = Field(description="That it is flaky.")
     kind: FailureKind | None
     severity: Severity
-    failure_rate: float = Field(description="In its last 100 runs, however long ago.")
-    flip_rate: float
+    failure_rate: float | None = Field(description="In its last 100 runs. Null if retention has removed them all.")
+    flip_rate: float | None
     strip: str = Field(description="Those runs as P and F, oldest first.")
     runs: int
     failures: int
-    last_seen: datetime
+    last_seen: datetime | None
     quarantined: bool
 
 
@@ -61,7 +61,7 @@ class ListFlakyTasks(Listing):
     all: bool = Field(False, description="Whatever the verdict. Any filter but `agent` does that too.")
 
 
-@question()
+@question(reads_runs=True)
 def list_flaky_tasks(session: Session, request: ListFlakyTasks) -> Page[FlakyTask]:
     """Tests that are flaky or broken, for each strategy and job. `search` looks in their names."""
     where = Filter(request).equal("task", "verdict", "severity", "quarantined").search("task")
@@ -90,7 +90,7 @@ class ListTaskRates(Listing):
     least_runs: int = Field(1, ge=1, le=10**9, description="Only tasks that ran so often.")
 
 
-@question()
+@question(reads_runs=True)
 def list_task_rates(session: Session, request: ListTaskRates) -> Page[TaskRate]:
     """Each task's pass rate under each strategy. Those that are surest to be low come first."""
     where = Filter(request).equal("task", "strategy", "is_test").search("task")
@@ -113,7 +113,7 @@ class ListPassK(Listing):
     is_test: bool | None = None
 
 
-@question()
+@question(reads_runs=True)
 def list_pass_k(session: Session, request: ListPassK) -> Page[PassK]:
     """How reliable each agent and strategy is: pass^k, for k up to 8."""
     return paged(
@@ -132,7 +132,7 @@ class CountTests(Request):
     task: Text | None = None
 
 
-@question()
+@question(reads_runs=True)
 def count_tests(session: Session, request: CountTests) -> CountedTests:
     """How many runs of tests the verdicts rest on."""
     sql = """

@@ -59,7 +59,7 @@ class GetHistory(Request):
     until: Timestamp | None = None
 
 
-@question()
+@question(reads_runs=True)
 def get_history(session: Session, request: GetHistory) -> list[Stretch]:
     """Agents' runs in stretches of about equal length, oldest first."""
     for agent in request.agents:

@@ -20,7 +20,7 @@ class MarkRun(Action):
     agent: Name | None = Field(None, description="Needed if several agents have a run with this id.")
 
 
-@action()
+@action(reads_runs=True)
 def mark_run(session: Session, request: MarkRun) -> Outcome:
     """Correct a run's outcome, or confirm a bug. Every learner follows, and the original stays visible."""
     run = get_run.function(session, GetRun.model_construct(run_id=request.run_id, agent=request.agent))

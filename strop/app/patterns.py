@@ -167,7 +167,7 @@ class GetPattern(Request):
     agent: Name | None = None
 
 
-@question()
+@question(reads_runs=True)
 def get_pattern(session: Session, request: GetPattern) -> PatternDetail:
     """One pattern, with where it is over-represented, which strategies change it, its decisions and its latest run."""
     pattern = _find(session, request)

@@ -133,7 +133,7 @@ class CompareSides(Request):
     targets: list[Text] = Field([], description="What the change was aimed at. By default, its `change_target`.")
 
 
-@question(Role.reporter)
+@question(Role.reporter, reads_runs=True)
 def compare_sides(session: Session, request: CompareSides) -> SideComparison:
     """Every task that a revision or strategy fixed and broke, and whether success changed beyond chance."""
     from strop_processors.convergence.comparison import compare, has_switched, surely_broken

@@ -73,7 +73,7 @@ class ListRuns(TimedListing):
     last_place: int | None = Field(None, ge=0, le=2**63 - 1)
 
 
-@question()
+@question(reads_runs=True)
 def list_runs(session: Session, request: ListRuns) -> Page[StoredRun]:
     """Runs, newest first. `search` looks in the error, the task and the id."""
     where = Filter(request).between("time").search("error", "task", "run_id")
@@ -104,7 +104,7 @@ class GetRun(Request):
     agent: Name | None = Field(None, description="Needed if several agents have a run with this id.")
 
 
-@question()
+@question(reads_runs=True)
 def get_run(session: Session, request: GetRun) -> StoredRun:
     """One run, however old."""
     found = list_runs.function(session, ListRuns(agent=request.agent, run_id=request.run_id, limit=6)).items

@@ -56,7 +56,7 @@ class Training(Result):
     tasks: list[TrainedTask]
 
 
-@question(new_agents=True)
+@question(new_agents=True, reads_runs=True)
 def get_training(session: Session, request: GetTraining) -> Training:
     """How each strategy has done in the runs of `strop train`."""
     which = {"agent": request.agent, "name": request.name}

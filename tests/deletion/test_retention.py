@@ -34,6 +34,7 @@ def export_of(strop):
 def test_later_decisions_are_those_of_a_store_that_keeps_everything(pruned, monkeypatch, tmp_path):
     assert pruned.sql("SELECT count() AS n FROM runs") == [{"n": 300}]
     assert {it["run_id"] for it in export_of(pruned) if it["type"] == "run"} == {it["run_id"] for it in KEPT}
+    assert "retention has removed the runs logged before" in pruned.call("mark", OLD[4]["run_id"], "false-fail").err
     pruned.ingest(OLD[4:] + LATER)
     found = pruned.contents()
     verdict = pruned.json("replay", "--verify")
@@ -110,3 +111,17 @@ def test_old_ids_are_stored_once_and_still_drop_a_repeat(strop, monkeypatch):
     monkeypatch.setattr("strop_streams.pipeline.Pipeline._start_over", None)
     strop.ingest(EVENTS[4:])
     assert strop.sql("SELECT count() AS n FROM runs") == [{"n": len(LATER)}]
+
+
+def test_a_test_whose_runs_are_gone_has_no_rate_and_an_ended_row_leaves_nothing(strop):
+    builds = [{"task": "t", "success": it % 3 > 0, "error": "No", "context": {"build": str(it)}} for it in range(30)]
+    strop.ingest(builds)
+    strop.output("quarantine", "release", "t")
+    with open_store() as store:
+        tombstones = "SELECT count() AS n FROM report_rows WHERE body = ''"
+        assert store.query(tombstones) != [{"n": 0}]
+        prune(store, datetime.now(UTC))
+        assert store.query(tombstones) == [{"n": 0}] and not store.query("SELECT * FROM quarantines")
+        shown = store.query("SELECT verdict, severity, failure_rate, last_seen FROM flaky_tasks")
+    assert shown == [{"verdict": "flaky", "severity": "unknown", "failure_rate": None, "last_seen": None}]
+    assert "retention has removed all runs" in strop.call("flaky").err

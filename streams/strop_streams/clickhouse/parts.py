@@ -30,6 +30,16 @@ def merge_away_old_rows(database: Database, tables: Collection[str]) -> None:
     delete_replaced_parts(database)
 
 
+def delete_tombstones(database: Database) -> None:
+    """A report with no body hides its older rows. In the oldest part, a merge has left none to hide."""
+    parts = f"SELECT name, level FROM system.parts WHERE {_HERE} AND active AND table = 'report_rows'"
+    for part in database.query(f"{parts} ORDER BY min_block_number LIMIT 1"):
+        if part["level"]:
+            deletion = f"ALTER TABLE report_rows DELETE WHERE body = '' AND _part = '{part['name']}'"
+            database.execute(f"{deletion} SETTINGS mutations_sync = 2")
+    delete_replaced_parts(database)
+
+
 def drop_rollups(database: Database) -> None:
     """Call it once old rows have changed or gone. One that is being made meanwhile lands in the table that goes."""
     drop = "DROP TABLE IF EXISTS old_rollups SYNC SETTINGS max_table_size_to_drop = 0"

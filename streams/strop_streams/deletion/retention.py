@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from strop_streams.base_store import Store
 from strop_streams.checkpoints.loading import RESTORED_PARTITION
 from strop_streams.clickhouse.database import Row
-from strop_streams.clickhouse.parts import drop_rollups, merge_away_old_rows
+from strop_streams.clickhouse.parts import delete_tombstones, drop_rollups, merge_away_old_rows
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.log import Log, Positions
@@ -67,6 +67,7 @@ def prune(store: Store, before: datetime) -> Pruned:
                 Snapshots(database).delete_id_blocks(cut)
             # Merges are ClickHouse's to time, and commands are too short to see one.
             merge_away_old_rows(database, ("report_rows", "snapshot_rows"))
+            delete_tombstones(database)
     return Pruned(before, counts["run_rows"], gone_by)
 
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from strop.app.core.callers import Caller
 from strop.app.core.lookup import check_agent
 from strop.app.core.models import Action, Outcome, Request
+from strop.app.core.retention import removed_runs
 from strop.app.core.session import Session
 from strop.app.roles import Role
 from strop.formats import counted
@@ -42,6 +43,7 @@ class Operation(Generic[In, Out]):
     role: Role
     new_agents: bool
     reads_log: bool
+    reads_runs: bool
 
     @property
     def name(self) -> str:
@@ -95,7 +97,15 @@ class Operation(Generic[In, Out]):
                 check_agent(session, agent, self.new_agents)
         if isinstance(request, Action) and (earlier := session.earlier_outcome(request)):
             return self.result_type(**dict(earlier))
-        return self.function(session, request)
+        if not (self.reads_runs and (removed := removed_runs(session))):
+            return self.function(session, request)
+        if not self.is_action:
+            session.lacks_runs = True
+            session.notify(f"{removed}: lists of runs, and figures counted from them, leave those out")
+        try:
+            return self.function(session, request)
+        except NotFound as error:
+            raise NotFound(f"{error} ({removed})") from None
 
     def answer(self, session: Session, request: In) -> Answer[Out]:
         """The result, with what the caller should know about it."""
@@ -121,10 +131,11 @@ class _Declaration:
     is_action: bool
     role: Role
     new_agents: bool
-    reads_log: bool = False
+    reads_log: bool
+    reads_runs: bool
 
     def __call__(self, function: Callable[[Session, In], Out]) -> Operation[In, Out]:
-        operation = Operation(function, self.is_action, self.role, self.new_agents, self.reads_log)
+        operation = Operation(function, self.is_action, self.role, self.new_agents, self.reads_log, self.reads_runs)
         name = operation.name
         assert name not in _DECLARED, f"two operations are named {name}"
         assert operation.description, f"{name} needs a docstring, which the API and MCP show"
@@ -134,17 +145,20 @@ class _Declaration:
         return operation
 
 
-def question(role: Role = Role.viewer, *, new_agents: bool = False, reads_log: bool = False) -> _Declaration:
+def question(
+    role: Role = Role.viewer, *, new_agents: bool = False, reads_log: bool = False, reads_runs: bool = False
+) -> _Declaration:
     """Declares a function that only reads. With `new_agents`, the request may name an agent that has no events.
 
     With `reads_log`, nothing touches the tables before it runs, so it works while they are damaged or behind.
+    With `reads_runs`, the caller hears of it if retention has removed some.
     """
-    return _Declaration(False, role, new_agents, reads_log)
+    return _Declaration(False, role, new_agents, reads_log, reads_runs)
 
 
-def action(role: Role = Role.operator, *, new_agents: bool = False) -> _Declaration:
+def action(role: Role = Role.operator, *, new_agents: bool = False, reads_runs: bool = False) -> _Declaration:
     """Declares a function that changes something. It takes an `Action` and returns an `Outcome`."""
-    return _Declaration(True, role, new_agents)
+    return _Declaration(True, role, new_agents, False, reads_runs)
 
 
 @cache

@@ -39,6 +39,8 @@ class Session:
     caller: Caller
     notices: list[str] = field(default_factory=list)
     known_agents: set[str] = field(default_factory=set)
+    # An answer was counted from runs, and retention has removed some.
+    lacks_runs: bool = False
 
     @contextmanager
     def database(self) -> Iterator["Database"]:

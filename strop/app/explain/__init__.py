@@ -74,7 +74,7 @@ class ExplainDecision(GetDecision):
     runs: int = Field(5, ge=0, le=1_000, description="How many of the runs behind it to list.")
 
 
-@question()
+@question(reads_runs=True)
 def explain_decision(session: Session, request: ExplainDecision) -> Explanation:
     """Why a decision was made: its thresholds, evidence and policy, the runs behind it, and what happened next."""
     decision = get_decision.function(session, request)

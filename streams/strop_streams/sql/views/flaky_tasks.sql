@@ -13,12 +13,15 @@ SELECT
     multiIf(
         t.verdict = 'stable', 'none',
         t.verdict = 'broken' OR failure_rate >= 0.3, 'critical',
+        -- Retention has removed its runs.
+        failure_rate IS NULL, 'unknown',
         failure_rate >= 0.15, 'high',
         failure_rate >= 0.05, 'medium',
         'low'
     ) AS severity,
-    arrayCount(run -> run % 2 = 0, r.latest) / greatest(1, length(r.latest)) AS failure_rate,
-    (countSubstrings(strip, 'PF') + countSubstrings(strip, 'FP')) / greatest(1, length(strip) - 1) AS flip_rate,
+    arrayCount(run -> run % 2 = 0, r.latest) / nullIf(length(r.latest), 0) AS failure_rate,
+    if(strip = '', NULL, countSubstrings(strip, 'PF') + countSubstrings(strip, 'FP')) / greatest(1, length(strip) - 1)
+        AS flip_rate,
     arrayStringConcat(arrayMap(run -> if(run % 2 = 0, 'F', 'P'), reverse(r.latest))) AS strip,
     r.run_count AS runs,
     r.failures AS failures,
@@ -34,7 +37,7 @@ LEFT JOIN (
         groupArraySortedArray(100)(outcomes) AS latest,
         sum(runs) AS run_count,
         toUInt64(sum(runs - passes)) AS failures,
-        max(last_time) AS last_seen
+        toNullable(max(last_time)) AS last_seen
     FROM task_totals
     WHERE agent IN (SELECT agent FROM report_flaky_task) AND is_test
         AND bitXor(cityHash64(agent), xxh3(task)) IN (SELECT bitXor(cityHash64(agent), xxh3(task)) FROM report_flaky_task)
