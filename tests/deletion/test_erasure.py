@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from strop_processors import versions
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
 from strop_streams.deletion import erasure
@@ -75,6 +76,12 @@ def standing():
 
 def leaks(home):
     return places_holding(home, *PRIVATE)
+
+
+def test_a_customer_leaves_the_snapshots_of_earlier_rules(shop, embedded_home, monkeypatch):
+    monkeypatch.setattr(versions, "RULES_VERSION", versions.RULES_VERSION + 1)
+    shop.output(*ERASE)
+    assert leaks(embedded_home) == {}
 
 
 def test_a_customer_leaves_every_file_and_all_else_stands(shop, embedded_home):

@@ -62,7 +62,8 @@ def overwrite_tables(log: Log, database: Database, checkpoints: dict[str, Checkp
     load_rows(log, database, checkpoints)
     for partition in {log.partition_of(agent) for agent in checkpoints}:
         own = {agent: it for agent, it in checkpoints.items() if log.partition_of(agent) == partition}
-        load_states(log, Snapshots(database), own, partition)
+        load_states(log, snapshots := Snapshots(database), own, partition)
+        snapshots.delete_older_states(partition)
     names = sorted(checkpoints.keys() & erased)
     for start in range(0, len(names), _AGENTS_A_STATEMENT):
         agents = names[start : start + _AGENTS_A_STATEMENT]

@@ -26,12 +26,6 @@ def table_names() -> list[str]:
     return sorted(names, key=lambda name: name == "snapshot_rows")
 
 
-def drop_tables(database: Database) -> None:
-    """Drop Strop's own tables, and no others. Snapshots go before the rows that they vouch for."""
-    for name in ["schema_history", *reversed(table_names())]:
-        database.execute(f"DROP TABLE IF EXISTS {name} SYNC SETTINGS max_table_size_to_drop = 0")
-
-
 def migrate(database: Database) -> None:
     """Migrations are numbered and can each be run twice, so several processes may do this at once.
 

@@ -23,6 +23,8 @@ _WHERE = "WHERE startsWith(version, {format:String}) AND log_partition = {partit
 # Parameters travel in the URL, whose fields a server limits to 128 KB. So names go as hashes, this many at a time.
 _NAMES_A_QUERY = 2_000
 
+# A block of ids has a longer name than any agent.
+_IS_BLOCK = f"(lengthUTF8(agent) > {limits.NAME_CHARS})"
 _IN_PARTITION = "WHERE log_partition = {partition:UInt16}"
 _AGENT_HASHES = f"""
     SELECT xxh3(agent) AS hash FROM run_rows {_IN_PARTITION} GROUP BY agent
@@ -98,14 +100,18 @@ class Snapshots:
         # Other rules may give the runs other patterns. Workers do this side by side, so the table itself stays.
         self._database.execute("TRUNCATE TABLE rollup_rows SETTINGS max_table_size_to_drop = 0")
 
+    def delete_older_states(self, partition: int) -> None:
+        """Those of earlier rules, which an upgrade has saved anew. Blocks of ids keep the version that wrote them."""
+        self._delete_now(partition, f"{_RULES} < {versions.RULES_VERSION} AND NOT {_IS_BLOCK}")
+
     def delete_id_blocks(self, cut: Positions) -> None:
-        """Those that were saved before the cut, once checkpoints hold their ids. They have longer names than agents."""
+        """Those that were saved before the cut, once checkpoints hold their ids."""
         for partition, offset in cut.items():
-            self._database.execute(
-                f"ALTER TABLE snapshot_rows DELETE {_IN_PARTITION} AND log_offset <= {offset:d}"
-                f" AND lengthUTF8(agent) > {limits.NAME_CHARS} SETTINGS mutations_sync = 2",
-                partition=partition,
-            )
+            self._delete_now(partition, f"log_offset <= {offset:d} AND {_IS_BLOCK}")
+
+    def _delete_now(self, partition: int, condition: str) -> None:
+        deletion = f"ALTER TABLE snapshot_rows DELETE {_IN_PARTITION} AND {condition} SETTINGS mutations_sync = 2"
+        self._database.execute(deletion, partition=partition)
 
     def _delete_stale_rows(self, partition: int) -> None:
         """What another release's fold wrote and this one's might not overwrite. Decisions stay."""
