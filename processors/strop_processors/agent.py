@@ -38,6 +38,8 @@ MOST_REFUSED = 1_000
 _EMPTY_AGENT_BYTES = 12_000
 # Objects in memory, over their encoded size.
 _MEMORY_A_BYTE = 4
+# What the learners usually hold for each of an agent's first runs. Measuring would cost as much as learning them.
+_YOUNG_RUNS, _BYTES_A_YOUNG_RUN = 100, 400
 _DEFAULT_SETTINGS = DEFAULT_POLICY.model_dump(mode="json")
 
 
@@ -49,7 +51,8 @@ class Agent:
     """Drops repeats, keeps the running hash and the policy, and hands each accepted event to the learners."""
 
     def __init__(self, name: str, policy: Policy = DEFAULT_POLICY) -> None:
-        self._start(Record(name, settings=policy.model_dump(mode="json", exclude_unset=True)), {}, policy)
+        settings = policy.model_dump(mode="json", exclude_unset=True) if policy.model_fields_set else {}
+        self._start(Record(name, settings=settings), {}, policy)
         self._report_policy()
 
     @classmethod
@@ -254,10 +257,12 @@ class Agent:
 
     def footprint(self) -> int:
         """Roughly the bytes that it holds. The learners are measured again whenever the events have doubled."""
-        if self.place >= 2 * self._measured_at:
+        record = self.record
+        if len(record.recent_runs.places) == self.place < _YOUNG_RUNS:
+            self._measured_bytes = _BYTES_A_YOUNG_RUN * self.place
+        elif self.place >= 2 * self._measured_at:
             self._measured_at = self.place
             self._measured_bytes = sum(len(encode_state(learner.state)) for learner in self.learners.values())
-        record = self.record
         remembered = record.recent_runs.footprint() + 350 * len(record.unjoined.waiting)
         remembered += sum(ids.footprint() for ids in record.id_indexes().values())
         return int(_EMPTY_AGENT_BYTES + _MEMORY_A_BYTE * self._measured_bytes + remembered)

@@ -33,7 +33,7 @@ from strop_streams.log import Batch, Log, Positions
 from strop_streams.optional_imports import load_arrow_without_pandas
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
-from strop_streams.shares import Indexes, next_batch, only_agents, shares_of
+from strop_streams.shares import Indexes, next_batch, only_agents, room_for_agents, shares_of
 from strop_streams.snapshots import BadSnapshot
 from strop_streams.writes import Write, Writes
 
@@ -132,7 +132,7 @@ class Pipeline:
         shares = shares_of(batch.events, rows.columns["agent"]) if batch.offsets else {}
         for number, part in enumerate(partition.parts(shares)):
             if number:
-                self._fit_in_memory()
+                self._fit_in_memory(batch.events)
             try:
                 decisions = partition.fold(batch, part, refold.of_older_rules if refold else {}, add_events)
             except BadSnapshot as damage:
@@ -155,7 +155,7 @@ class Pipeline:
         """
         partition = self.resume(number)
         unread = self._log.read({number: partition.offset}, {number: end})
-        if batch := next_batch(unread, partition.is_crowded):
+        if batch := next_batch(unread, partition.is_crowded, self._memory):
             self.fold(only_agents(batch, covers) if covers else batch)
         return batch is not None
 
@@ -221,15 +221,15 @@ class Pipeline:
             rows, self._projections = self._projections, Projections()
             self._writes.start(partial(rows.write, self._database))
 
-    def _fit_in_memory(self) -> None:
+    def _fit_in_memory(self, events: Sequence[AnyEvent] = ()) -> None:
         footprint = sum(partition.footprint for partition in self.partitions.values())
-        if footprint > self._memory:
+        if footprint > (room := room_for_agents(self._memory, events)):
             self._start_output()
             for partition in self.partitions.values():
                 for write in partition.agent_snapshots():
                     self._writes.start(write)
                 self._writes.finish()
-                partition.shrink(partition.footprint * 0.6 * self._memory / footprint)
+                partition.shrink(partition.footprint * 0.6 * room / footprint)
 
     def _change_rules(self, partition: Partition) -> None:
         """Carry on from an older release's snapshot. It takes time for the state and the decisions, not the events."""

@@ -24,8 +24,9 @@ Indexes = NDArray[np.intp]
 # With more agents than this, turning to each costs more than its events do.
 CROWD = 500
 _SAMPLED_EVENTS = 2_000
-_CROWDED_EVENTS, _CROWDED_BYTES = 750_000, 192 * 2**20
-_EVENTS_A_PIECE = 4_096
+# What a batch takes while it is folded: its lines twice and its columns, or else an object for each event.
+_BYTES_A_TEXT_BYTE, _BYTES_A_DECODED_EVENT = 3, 1_200
+_EVENTS_A_PIECE, _SCANNED_BYTES = 4_096, 2**18
 # How a run or a score begins in the log, unless its agent's name needs an escape.
 _OPENING = r'^\{"type":"run(?:_scored)?","agent":"(?P<agent>[^"\\]*)"'
 
@@ -87,23 +88,33 @@ def is_crowded(events: Sequence[AnyEvent]) -> bool:
     return len(_agents_of(_lines_of(b"".join(texts))[:_SAMPLED_EVENTS]).unique()) > CROWD
 
 
-def next_batch(batches: Iterator[Batch], has_crowd: bool) -> Batch | None:
-    """For a crowd, many of them as one, so that each agent's state is fetched, reported and saved less often."""
-    gathered, count, size = [], 0, 0
+def memory_for(events: Sequence[AnyEvent]) -> int:
+    if isinstance(events, EncodedEvents):
+        return _BYTES_A_TEXT_BYTE * sum(len(segment.text) for segment in events.segments)
+    return _BYTES_A_DECODED_EVENT * len(events)
+
+
+def next_batch(batches: Iterator[Batch], has_crowd: bool, memory: int) -> Batch | None:
+    """For a crowd, as many as nearly fill the memory, so that each agent is loaded, reported and saved less often."""
+    gathered, size = [], 0
     for batch in batches:
         gathered.append(batch)
-        events = batch.events
-        # Decoded events take four times the memory of their lines.
-        size += sum(len(it.text) for it in events.segments) if isinstance(events, EncodedEvents) else 800 * len(events)
-        has_crowd, count = has_crowd or is_crowded(events), count + len(events)
-        if not has_crowd or count >= _CROWDED_EVENTS or size >= _CROWDED_BYTES:
+        has_crowd, size = has_crowd or is_crowded(batch.events), size + memory_for(batch.events)
+        if not has_crowd or size >= 0.8 * memory:
             break
     return joined(gathered) if gathered else None
 
 
+def room_for_agents(memory: int, events: Sequence[AnyEvent] = ()) -> int:
+    """While these events are folded."""
+    return max(memory - memory_for(events), memory // 4)
+
+
 def _lines_of(text: bytes) -> pa.LargeBinaryArray:
     """Each with its end. The text is not copied."""
-    bounds = np.append(0, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+    codes, starts = np.frombuffer(text, np.uint8), range(0, len(text), _SCANNED_BYTES)
+    ends = [np.flatnonzero(codes[start : start + _SCANNED_BYTES] == ord("\n")) + start + 1 for start in starts]
+    bounds = np.concatenate([np.zeros(1, np.int64), *ends])
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(text)])
 
 

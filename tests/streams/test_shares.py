@@ -58,5 +58,6 @@ def test_only_a_crowd_of_agents_has_its_batches_joined():
     for store in (list, encoded):
         for agents, expected in ((CROWD, 1_000), (CROWD + 1, 3_000)):
             batch = batch_of(store([Run(f"agent-{number % agents}", True) for number in range(1_000)]))
-            assert len(next_batch(iter([batch] * 3), has_crowd=False).events) == expected
-    assert next_batch(iter([]), has_crowd=True) is None
+            assert len(next_batch(iter([batch] * 3), has_crowd=False, memory=2**30).events) == expected
+            assert len(next_batch(iter([batch] * 3), has_crowd=False, memory=1_000).events) == 1_000
+    assert next_batch(iter([]), has_crowd=True, memory=2**30) is None

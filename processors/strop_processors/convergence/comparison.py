@@ -56,7 +56,7 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     >>> compare({task: (1, 0, 1, 1) for task in "abcdef"}).p_value
     0.03125
     """
-    comparison, real = _compare_counts(tuple(Counter(tables.values()).items()))
+    comparison, real = _compare_counts(tuple(Counter(tables.values()).items()) if tables else ())
     if not real:
         return comparison
     changed = sorted((task, gain_of(table)) for task, table in tables.items() if table in real)

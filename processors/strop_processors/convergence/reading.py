@@ -30,17 +30,15 @@ def judge(
 ) -> Judgement:
     """`stalls` are those in a row before this change."""
     (before, after), gained, lost = sides, comparison.gained, comparison.lost
-    change = (
-        f"success went from {comparison.success_before or 0:.1%} on {before} to {comparison.success_after or 0:.1%}"
-    )
     is_clear = comparison.p_value <= SIGNIFICANCE
     if is_clear and gained < lost:
-        return Judgement("regressing", f"Revert or rework {after}: {change}, beyond chance.", [], 0)
+        return Judgement("regressing", f"Revert or rework {after}: {_change(comparison, sides)}, beyond chance.", [], 0)
     # A gain on a few tasks says little: they may be the ones that the change was aimed at.
     if not is_covered(comparison, tasks_before):
         missing = [task for task in tasks_before if task not in tables]
         advice = f"Not known yet: {after} has not run {len(missing):,} of the {len(tasks_before):,} tasks of {before}."
         return Judgement("unknown", f"{advice} Run them.", missing, stalls)
+    change = _change(comparison, sides)
     if is_clear:
         return Judgement("improving", f"Keep going: {change}, beyond chance.", [], 0)
     is_lopsided = gained != lost and max(gained, lost) >= policy.convergence_ratio * min(gained, lost)
@@ -53,6 +51,11 @@ def judge(
     which = "the tasks that moved" if moved else "its tasks"
     advice = f"Not known yet: {change}, which chance explains. Run {which} again on {before}, then on {after}."
     return Judgement("unknown", advice, moved or list(tables), stalls)
+
+
+def _change(comparison: Comparison, sides: tuple[str, str]) -> str:
+    before, after = comparison.success_before or 0, comparison.success_after or 0
+    return f"success went from {before:.1%} on {sides[0]} to {after:.1%}"
 
 
 def is_covered(comparison: Comparison, tasks_before: Collection[str]) -> bool:

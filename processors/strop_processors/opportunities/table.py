@@ -10,6 +10,8 @@ from strop_schemas.run import Run
 
 # Once a strategy has this much weight in a table, its counts are halved, so that old runs fade.
 FADE_RUNS = 8_192
+# Counts are added for 16 tasks at a time.
+_GROWTH = 32
 
 
 class Column(Struct):
@@ -42,7 +44,7 @@ class Column(Struct):
             self.cost_usd += run.cost_usd
         if row is not None:
             if row >= len(self.counts):
-                self.counts.frombytes(bytes(self.counts.itemsize * (row + 2 - len(self.counts))))
+                self.counts.frombytes(bytes(self.counts.itemsize * (row + _GROWTH - len(self.counts))))
             self.counts[row + success] += 1
 
     def relabel(self, row: int | None, success: bool) -> None:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from strop_processors.regressions.measures import Floats, Scale
@@ -47,7 +48,7 @@ class Points(Struct, frozen=True):
         return type(self)(self.losses[rows], self.tasks[rows], self.places[rows])
 
     def __add__(self, later: Self) -> Self:
-        return type(self)(*(np.concatenate((getattr(self, it), getattr(later, it))) for it in self.__struct_fields__))
+        return type(self)(*map(np.concatenate, zip(astuple(self), astuple(later), strict=True)))
 
     def added_to(self, reference: Reference) -> Reference:
         return reference.plus(self.tasks, self.losses.astype(np.float64))

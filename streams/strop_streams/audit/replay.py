@@ -20,7 +20,7 @@ from strop_streams.log import Batch
 from strop_streams.optional_imports import load_arrow_without_pandas
 from strop_streams.partition import Earlier, OnFolded, Partition
 from strop_streams.settings import Settings
-from strop_streams.shares import next_batch, only_agents, shares_of
+from strop_streams.shares import next_batch, only_agents, room_for_agents, shares_of
 
 load_arrow_without_pandas()
 
@@ -121,7 +121,7 @@ class Replay:
         audit, read = self._audit, 0
         for (is_learned, _), alike in groupby(audit.history.batches(), lambda it: (it[1], it[0].partition)):
             rest = (batch for batch, _ in alike)
-            while batch := next_batch(rest, self._partition.is_crowded):
+            while batch := next_batch(rest, self._partition.is_crowded, audit.memory_mb * 2**20):
                 audit.on_progress(read := read + len(batch.events))
                 yield batch if audit.covers is every_agent else only_agents(batch, audit.covers), is_learned
 
@@ -136,13 +136,13 @@ class Replay:
             places = {name: self._fleet[name].place for name in part if name in self._fleet}
             self.places |= places
             self.learned_places |= places if is_learned else {}
-            self._fit_in_memory()
+            self._fit_in_memory(events)
         partition.advance(batch.end)
         self.events += sum(len(share.indexes) for share in shares.values())
         return decisions
 
-    def _fit_in_memory(self) -> None:
-        partition, memory = self._partition, self._audit.memory_mb * 2**20
+    def _fit_in_memory(self, events: Sequence[AnyEvent]) -> None:
+        partition, memory = self._partition, room_for_agents(self._audit.memory_mb * 2**20, events)
         if partition.footprint > memory or partition.offset - self._reported_at > _EVENTS_BETWEEN_REPORTS:
             self._take_reports()
         if partition.footprint > memory:
