@@ -6,6 +6,7 @@ So they are made in the background, by any number of processes, and can be throw
 
 import json
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 
 from strop_schemas.errors import Forbidden
@@ -13,7 +14,7 @@ from strop_streams.base_store import Store
 
 # As in the column `block` of `run_rows`.
 BLOCK_OFFSETS, _PARTITION_SHIFT = 131_072, 47
-_PAUSE_SECONDS = 10
+_PAUSE_SECONDS = 15
 
 # One insert of under a million rows makes one part, so a block's rollup is whole or absent.
 _ROLL_UP = """
@@ -22,7 +23,7 @@ WITH it -> if(kind = 'outcome', defaultValueOfArgumentType(it), it) AS detail
 SELECT
     multiIf(grouping(stretch) = 0, 'stretch', grouping(job) = 0, 'task', grouping(task) = 0, 'outcome', 'block')
         AS kind,
-    (SELECT toUnixTimestamp64Nano(now64(9))), rowNumberInAllBlocks(), {block:UInt64}, agent, task, job, is_ci, slot,
+    (SELECT toUnixTimestamp64Nano(now64(9))), rowNumberInAllBlocks(), {block:d}, agent, task, job, is_ci, slot,
     strategy, experiment, weights, key, arrayConcat(other_draws, other_strategies), revision, source, pattern_id, cause,
     failed_tools, lessons, withheld_lessons, sum(runs), sum(passes), detail(min(first_place)), detail(max(last_place)),
     detail(min(first_time)), detail(max(last_time)), detail(sum(timed)), detail(sum(duration_ms)), detail(sum(priced)),
@@ -38,7 +39,7 @@ FROM (
         if(success, NULL, sticky_key) AS key,
         arrayMap(it -> (it.1, it.2, it.3, it.4, if(success, NULL, it.5)), other_slots) AS other_draws,
         arrayMap(it -> (it.1, it.2, NULL, map(), NULL), other_slots) AS other_strategies
-    FROM run_facts WHERE block = {block:UInt64}
+    FROM run_facts WHERE block = {block:d}
 )
 GROUP BY GROUPING SETS (
     (agent),
@@ -49,8 +50,11 @@ GROUP BY GROUPING SETS (
     (agent, task, job, is_ci, slot, strategy, other_strategies),
     (agent, task, strategy, revision, success, pattern_id)
 )
-SETTINGS min_insert_block_size_bytes = 0, max_insert_threads = 1, max_threads = 1
+SETTINGS min_insert_block_size_bytes = 0, max_insert_threads = 1, max_threads = 1,
+    -- Or else every score in the store would be joined.
+    additional_table_filters = {{'event_rows': 'run_key IN (SELECT run_key FROM run_rows WHERE block = {block:d})'}}
 """
+_TABLE = "SELECT uuid FROM system.tables WHERE database = currentDatabase() AND name = 'rollup_rows'"
 _UNSEEN = "SELECT agent, max(place) AS place FROM unseen_corrections GROUP BY agent"
 _DUE = "SELECT DISTINCT block FROM run_totals WHERE grain = 'run' ORDER BY block DESC"
 _ROLLED = "SELECT DISTINCT block FROM rollup_rows WHERE grain = 'block'"
@@ -58,29 +62,32 @@ _ROLLED = "SELECT DISTINCT block FROM rollup_rows WHERE grain = 'block'"
 
 def roll_up(store: Store, stop: threading.Event | None = None) -> None:
     """Make the rollups that are missing or out of date, for the blocks that have been learned to their end."""
+    table = store.query(_TABLE)
+    for statement in _statements(store):
+        with store.database() as database:
+            # A rebuild, a prune or an erasure has brought other tables, which may not be as far.
+            if (stop and stop.is_set()) or database.query(_TABLE) != table:
+                return
+            database.execute(statement)
+
+
+def _statements(store: Store) -> Iterator[str]:
     # In this order, so that no other process can be making a rollup that lacks these and is not made again here.
     corrections, learned = store.query(_UNSEEN), store.log.learned()
     rolled = {row["block"] for row in store.query(_ROLLED)}
     for block in (row["block"] for row in store.query(_DUE)):
-        if stop and stop.is_set():
-            return
         partition, number = divmod(block, 2**_PARTITION_SHIFT)
         if block in rolled or number < learned.get(partition, 0) // BLOCK_OFFSETS:
-            with store.database() as database:
-                database.execute(_ROLL_UP, block=block)
-    # Every rollup now holds those that were there when this began.
+            yield _ROLL_UP.format(block=block)
+    # By now every rollup holds them.
     if seen := [{"grain": "seen", "version": it["place"], "agent": it["agent"]} for it in corrections]:
-        with store.database() as database:
-            database.execute(f"INSERT INTO rollup_rows FORMAT JSONEachRow\n{json.dumps(seen)}")
+        yield f"INSERT INTO rollup_rows FORMAT JSONEachRow\n{json.dumps(seen)}"
 
 
 def keep_rolling_up(store: Store, stop: threading.Event) -> None:
     """Until told to stop. A ClickHouse user who may only read leaves it to others."""
-    last = None
-    with suppress(Forbidden):
-        while not stop.is_set():
-            # Asking the embedded tables would take them from another process.
-            if (now := (store.log.learned(), store.log.beginning(0))) != last and any(now[0].values()):
+    while not stop.is_set():
+        if any(offset >= BLOCK_OFFSETS for offset in store.log.learned().values()):
+            with suppress(Forbidden):
                 roll_up(store, stop)
-            last = now
-            stop.wait(_PAUSE_SECONDS)
+        stop.wait(_PAUSE_SECONDS)
