@@ -1,5 +1,6 @@
 """Starts processes, and says what they cost."""
 
+import compileall
 import os
 import signal
 import subprocess
@@ -76,6 +77,9 @@ class Bench:
 @contextmanager
 def new_bench(variables: Mapping[str, str] | None = None) -> Iterator[Bench]:
     """With an embedded store, unless the variables name another."""
+    # An installed package has its bytecode, and a checkout may not.
+    for package in ("strop", "schemas", "streams", "processors"):
+        compileall.compile_dir(ROOT / package, quiet=1)
     with tempfile.TemporaryDirectory(prefix="strop-bench-") as name:
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("STROP_")}
         yield Bench(Path(name), inherited | {"STROP_HOME": f"{name}/home", **(variables or {})})

@@ -57,7 +57,7 @@ def main() -> None:
             figures = worker_ratios(stack, files.folder, options.runs, options.rounds, options.pathway)
             figures[LATENCY] = worker.latency(stack, files.folder, decisions=100)
         figures |= embedded.ingest_and_replay(files.folder, options.embedded_runs)
-        figures |= embedded.shape_ratios(files.folder, options.embedded_runs // 10)
+        figures |= embedded.shape_ratios(files.folder, options.embedded_runs // 4)
     musts = {name: (figures[name] >= must, f"at least {must}") for name, must in AT_LEAST.items()}
     musts |= {name: (figures[name] <= must, f"at most {must}") for name, must in AT_MOST.items()}
     notes = {name: f" ({'' if holds else 'SHORT: '}{must})" for name, (holds, must) in musts.items()}

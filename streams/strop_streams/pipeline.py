@@ -19,6 +19,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 
+import pyarrow as pa
+
 from strop_processors import versions
 from strop_processors.fold import Outcome
 from strop_schemas.decision import Decision
@@ -40,6 +42,8 @@ from strop_streams.writes import Write, Writes
 logger = logging.getLogger(__name__)
 
 load_arrow_without_pandas()
+# Arrow's own allocator would hold on to freed batches, which raises the peak by about 70 MB.
+pa.set_memory_pool(pa.system_memory_pool())
 
 _WAITING_ROW_BYTES = 32 * 2**20
 _FLUSH_SECONDS, _SNAPSHOT_SECONDS = 1, 30
