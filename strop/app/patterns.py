@@ -165,6 +165,7 @@ class PatternDetail(Pattern):
 class GetPattern(Request):
     pattern_id: Name = Field(description="Its start will do, or the id of a pattern that was merged into it.")
     agent: Name | None = None
+    brief: bool = Field(False, description="Leave `causes` and `effects` empty, which halves the time.")
 
 
 @question(reads_runs=True)
@@ -174,7 +175,8 @@ def get_pattern(session: Session, request: GetPattern) -> PatternDetail:
     which = {"agent": pattern.agent, "pattern": pattern.pattern_id}
     of_runs = {"causes": _CAUSES, "over_represented": _OVER_REPRESENTED, "effects": _EFFECTS}
     # Those read the runs' own pattern, which a failed step does not give them.
-    queries = {"decisions": _ITS_DECISIONS, "latest_run": _LATEST_RUN} | ({} if pattern.tool else of_runs)
+    wanted = [] if pattern.tool else ["over_represented"] if request.brief else list(of_runs)
+    queries = {"decisions": _ITS_DECISIONS, "latest_run": _LATEST_RUN} | {name: of_runs[name] for name in wanted}
     found = together(**{name: partial(session.query, sql, **which) for name, sql in queries.items()})
     found["decision_count"] = max((row.pop("total") for row in found["decisions"]), default=0)
     found["latest_run"] = next((it | {"trace_url": trace_url(it["trace_id"])} for it in found["latest_run"]), None)

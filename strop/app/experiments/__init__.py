@@ -228,7 +228,8 @@ def get_experiment(session: Session, request: GetExperiment) -> ExperimentDetail
 def get_experiment_history(session: Session, request: Named) -> list[HistoryPoint]:
     """Each strategy's figures as the experiment grew, oldest first."""
     sql = f"SELECT * EXCEPT (agent, experiment) FROM experiment_history WHERE {_ONE} ORDER BY experiment_runs, strategy"
-    return session.rows(HistoryPoint, sql, agent=find_experiment(session, request).agent, experiment=request.experiment)
+    ask = partial(session.rows, HistoryPoint, sql, experiment=request.experiment)
+    return (request.agent and ask(agent=request.agent)) or ask(agent=find_experiment(session, request).agent)
 
 
 class ListStrategies(Listing):

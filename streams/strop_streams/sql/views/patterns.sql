@@ -22,7 +22,11 @@ WITH
         change(part, whole) > margin(part, whole), change(part, whole) * part.1,
         NULL
     ) AS waste,
-    (tally, more) -> (tally.1 + 2 * more, tally.2 + more, tally.2 + more) AS outcomes
+    (tally, more) -> (tally.1 + 2 * more, tally.2 + more, tally.2 + more) AS outcomes,
+    (
+        SELECT groupUniqArrayArray([toUInt64(first_place), toUInt64(last_place)]) FROM report_pattern
+        WHERE first_seen IS NULL
+    ) AS undated
 SELECT
     p.agent AS agent,
     p.key AS pattern_id,
@@ -63,7 +67,13 @@ LEFT ANY JOIN report_pattern_totals AS totals ON totals.agent = p.agent
 LEFT ANY JOIN (
     SELECT agent, mapFromArrays(groupArray(toInt64(place)), groupArray(toNullable(time))) AS times
     FROM run_rows
-    WHERE EXISTS (SELECT 1 FROM report_pattern WHERE first_seen IS NULL) AND (agent, place) IN (
+    WHERE notEmpty(undated) AND place IN undated AND block NOT IN (
+        SELECT block FROM (
+            SELECT block, min(first_place) AS low, max(last_place) AS high FROM rollup_rows
+            WHERE grain = 'block' GROUP BY block
+        )
+        WHERE NOT arrayExists(it -> it BETWEEN low AND high, undated)
+    ) AND (agent, place) IN (
         SELECT agent, toUInt64(arrayJoin([first_place, last_place])) FROM report_pattern WHERE first_seen IS NULL
     )
     GROUP BY agent

@@ -29,7 +29,7 @@ def patterns(visit: Visit) -> Row:
 
 
 def pattern(visit: Visit) -> Row:
-    found = visit.ask(get_pattern, agent=visit.agent or None, pattern_id=visit.text("id"))
+    found = visit.ask(get_pattern, agent=visit.agent or None, pattern_id=visit.text("id"), brief=True)
     period = visit.filters(get_history, "since", "until", "range")
     which = {"agent": found.agent, "subject": found.pattern_id}
     data = together(
