@@ -37,9 +37,12 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    pass
+    # These fold a whole history, whose live state each collection would search in vain. No one waits on their pauses.
+    if context.invoked_subcommand in ("ingest", "replay", "rebuild"):
+        gc.set_threshold(2_000_000)
 
 
 def is_light_install() -> bool:
