@@ -9,7 +9,7 @@ from pydantic import Field
 from strop.app.core import Filter, Listing, Page, Request, Result, Session, paged, question, the_only, together
 from strop.app.totals import in_blocks_with, totals
 from strop.app.traces import trace_url
-from strop.formats import counted, quoted
+from strop.formats import Row, counted, quoted
 from strop_schemas.fields import Name
 from strop_schemas.policy.patterns import Cause
 
@@ -172,29 +172,31 @@ class GetPattern(Request):
 def get_pattern(session: Session, request: GetPattern) -> PatternDetail:
     """One pattern, with where it is over-represented, which strategies change it, its decisions and its latest run."""
     pattern = _find(session, request)
-    which = {"agent": pattern.agent, "pattern": pattern.pattern_id}
+    which = {"agent": pattern["agent"], "pattern": pattern["key"]}
+    queries = {"row": f"SELECT * FROM patterns WHERE {_ONE}", "decisions": _ITS_DECISIONS, "latest_run": _LATEST_RUN}
     of_runs = {"causes": _CAUSES, "over_represented": _OVER_REPRESENTED, "effects": _EFFECTS}
     # Those read the runs' own pattern, which a failed step does not give them.
-    wanted = [] if pattern.tool else ["over_represented"] if request.brief else list(of_runs)
-    queries = {"decisions": _ITS_DECISIONS, "latest_run": _LATEST_RUN} | {name: of_runs[name] for name in wanted}
+    if not pattern["tool"]:
+        queries |= {"over_represented": _OVER_REPRESENTED} if request.brief else of_runs
     found = together(**{name: partial(session.query, sql, **which) for name, sql in queries.items()})
+    row = the_only(found.pop("row"), f"pattern {pattern['key']} has just been merged or dropped", "", str)
     found["decision_count"] = max((row.pop("total") for row in found["decisions"]), default=0)
     found["latest_run"] = next((it | {"trace_url": trace_url(it["trace_id"])} for it in found["latest_run"]), None)
-    return PatternDetail.model_validate(dict(pattern) | {name: [] for name in of_runs} | found)
+    return PatternDetail.model_validate(row | {name: [] for name in of_runs} | found)
 
 
-def _find(session: Session, request: GetPattern) -> Pattern:
+def _find(session: Session, request: GetPattern) -> Row:
     sql = """
-        SELECT * FROM patterns
+        SELECT agent, key, tool FROM report_pattern
         WHERE {agent:String} IN ('', agent) AND (
-            startsWith(pattern_id, {id:String})
-            OR (agent, pattern_id) IN (SELECT agent, `into` FROM report_pattern_merge WHERE key = {id:String})
+            startsWith(key, {id:String})
+            OR (agent, key) IN (SELECT agent, `into` FROM report_pattern_merge WHERE key = {id:String})
         )
-        ORDER BY agent, pattern_id LIMIT 6
+        ORDER BY agent, key LIMIT 6
     """
     return the_only(
-        session.rows(Pattern, sql, id=request.pattern_id, agent=request.agent or ""),
+        session.query(sql, id=request.pattern_id, agent=request.agent or ""),
         f"no pattern has the id {quoted(request.pattern_id)}",
         "give more of the id, or name its agent",
-        lambda it: f"{it.pattern_id} of {it.agent}",
+        lambda it: f"{it['key']} of {it['agent']}",
     )

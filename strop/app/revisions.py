@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from strop.app.core import Filter, Listing, Page, Request, Result, Role, Session, paged, question, the_agent
+from strop.app.core import Filter, Listing, Page, Request, Result, Role, Session, paged, question, the_agent, together
 from strop.app.totals import totals
 from strop.formats import quoted
 from strop_schemas.errors import Ambiguous, NotFound, StropError
@@ -146,7 +146,12 @@ def compare_sides(session: Session, request: CompareSides) -> SideComparison:
     def query(sql: str) -> list[dict[str, Any]]:
         return session.query(sql.replace("SIDE", by), agent=agent, before=before, after=after)
 
-    tasks = {row["task"]: row for row in query(_TASKS)}
+    rows = together(
+        tasks=lambda: query(_TASKS),
+        # It quotes errors, which a CI job's token may not read.
+        residual=lambda: query(_RESIDUAL) if Role.viewer in session.caller.roles else [],
+    )
+    tasks = {row["task"]: row for row in rows["tasks"]}
     tasks_before = [task for task, row in tasks.items() if row["counts"][0]]
     tables = {task: tuple(row["counts"]) for task, row in tasks.items() if all(row["counts"][::2])}
     (settings,) = query("SELECT policy FROM policies WHERE agent = {agent:String}")
@@ -181,8 +186,7 @@ def compare_sides(session: Session, request: CompareSides) -> SideComparison:
             "unshared_tasks": len(tasks) - found.tasks,
             "change_kind": change["kind"] or None,
             "interference": list(filter(is_interference, found.regressed)) if targets else None,
-            # It quotes errors, which a CI job's token may not read.
-            "residual": query(_RESIDUAL) if Role.viewer in session.caller.roles else [],
+            "residual": rows["residual"],
             "failed_check": next((why for why, has_failed in failed_checks.items() if has_failed), None),
         }
     )
