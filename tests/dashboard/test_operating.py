@@ -162,7 +162,7 @@ def test_an_experiment_is_started_ramped_and_stopped(operator, server):
     for label, text in {"Name": "try ", "Challengers": "new", "Ramp": "5, lots"}.items():
         operator.get_by_role("textbox", name=label).fill(text)
     operator.get_by_role("button", name="Preview").click()
-    expect(operator.get_by_role("alert")).to_contain_text("percentages such as")
+    expect(operator.get_by_role("alert")).to_contain_text("rising percentages")
     operator.get_by_label("Ramp").fill("5, 25%")
     operator.get_by_role("button", name="Preview").click()
     expect(operator.locator("#confirm")).to_contain_text("5% of runs, then 25%")
