@@ -19,7 +19,7 @@ from strop_streams.settings import Settings
 from strop_streams.store import open_store
 
 LOAD_A_SECOND = 10_000
-_LOAD_BATCHES_A_SECOND = 20
+_LOAD_PAUSE_SECONDS = 0.01
 _MOST_LOAD_SECONDS = 900
 
 
@@ -42,13 +42,16 @@ def sharing(stack: Stack, files: Path, runs: int) -> None:
 
 
 def _send_load(settings: Settings) -> None:
-    runs, size = workload.runs(LOAD_A_SECOND * _MOST_LOAD_SECONDS, seed=8), LOAD_A_SECOND // _LOAD_BATCHES_A_SECOND
+    """Each batch holds all the runs that are due, so a slow append does not lower the rate."""
+    runs = map(parse_fields, workload.runs(LOAD_A_SECOND * _MOST_LOAD_SECONDS, seed=8))
     with open_store(settings) as store:
-        due = time.monotonic()
-        while batch := list(map(parse_fields, islice(runs, size))):
+        started, sent = time.monotonic(), 0
+        while True:
+            time.sleep(_LOAD_PAUSE_SECONDS)
+            if not (batch := list(islice(runs, int((time.monotonic() - started) * LOAD_A_SECOND) - sent))):
+                return
             store.log.append(batch)
-            due += 1 / _LOAD_BATCHES_A_SECOND
-            time.sleep(max(0, due - time.monotonic()))
+            sent += len(batch)
 
 
 def latency(stack: Stack, files: Path, decisions: int) -> float:

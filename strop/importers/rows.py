@@ -91,7 +91,7 @@ class Rows:
             elif isinstance(event, Event) and event.operator_only and not self._options.operator:
                 raise BadEvent(f"{event.type} steers an agent, so it needs --operator")
         except BadEvent as error:
-            event = error
+            return self._rejection(row, error)
         if isinstance(event, Run):
             if self.has_defaults and not self._file.is_export:
                 fill_in(event, self._options)
