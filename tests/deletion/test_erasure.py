@@ -8,6 +8,7 @@ import pytest
 from strop_processors import versions
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
+from strop_streams.checkpoints import loading
 from strop_streams.deletion import erasure
 from strop_streams.embedded.log import SqliteLog
 from strop_streams.settings import Settings
@@ -122,7 +123,7 @@ def test_nothing_brings_it_back_and_learning_goes_on(shop, embedded_home, monkey
 
 
 @pytest.mark.parametrize(
-    ("owner", "step"), [(SqliteLog, "seal"), (erasure, "merge_away_old_rows"), (erasure, "record_erasures")]
+    ("owner", "step"), [(SqliteLog, "seal"), (loading, "merge_away_old_rows"), (erasure, "record_erasures")]
 )
 def test_an_erasure_that_was_interrupted_can_be_run_again(shop, embedded_home, monkeypatch, owner, step):
     def interrupt(*_):

@@ -142,7 +142,7 @@ def test_a_damaged_record_is_a_run_or_a_cause_and_never_a_crash(fields, data):
 
 
 def table_of(*sources):
-    return [row for runs in sources for row in columns_of(runs).rows.to_pylist()]
+    return [row for runs in sources for row in columns_of(runs).to_pylist()]
 
 
 @settings(max_examples=60)
