@@ -77,7 +77,7 @@ class Runs:
         return self._column("flags", "success", lambda values: np.frombuffer(bytes(values), bool))  # type: ignore[no-any-return]
 
     def values(self, field: str) -> list[Any]:
-        return self._column("values", field, list)  # type: ignore[no-any-return]
+        return self._column("values", field, lambda values: values)  # type: ignore[no-any-return]
 
     def has(self, field: str) -> Mask:
         """Where the field is not None."""
@@ -133,7 +133,7 @@ class Runs:
             if ("values", field) not in columns:
                 columns["values", field] = self._all_fields()[_FIELDS[field] :: len(_FIELDS)]
             columns[form, field] = make(columns["values", field])
-        return columns[form, field][self._part]
+        return columns[form, field] if self.rows is self._whole else columns[form, field][self._part]
 
     def _all_fields(self) -> list[Any]:
         """Run after run. One pass over the runs costs less than a pass for each field."""

@@ -127,17 +127,17 @@ def encode_lines(events: Sequence[AnyEvent]) -> bytes:
     return _ENCODER.encode_lines(events)
 
 
-def decode_lines(lines: bytes, for_fold: bool = False) -> list[AnyEvent]:
+def decode_lines(lines: bytes | memoryview, for_fold: bool = False) -> list[AnyEvent]:
     """Read back what `encode_lines` wrote. Runs were redacted, and sizes checked, before they were logged.
 
     The fold takes each `run_scored` as a `Score`, which is several times quicker to make.
     """
     decoder: msgspec.json.Decoder[Any] = _LOGGED_DECODER if for_fold else _RUN_DECODER
     try:
-        return list(decoder.decode_lines(lines))
+        return decoder.decode_lines(lines)
     except msgspec.DecodeError:
         with as_logged():
-            return [_decode_line(line, decoder) for line in lines.splitlines()]
+            return [_decode_line(line, decoder) for line in bytes(lines).splitlines()]
 
 
 def _decode_line(line: bytes, decoder: msgspec.json.Decoder[Any]) -> AnyEvent:

@@ -26,7 +26,7 @@ CROWD = 500
 _SAMPLED_EVENTS = 2_000
 # What a batch takes while it is folded: its lines twice and its columns, or else an object for each event.
 _BYTES_A_TEXT_BYTE, _BYTES_A_DECODED_EVENT = 3, 1_200
-_EVENTS_A_PIECE, _SCANNED_BYTES = 4_096, 2**18
+_EVENTS_A_PIECE, _SCANNED_BYTES = 2_048, 2**18
 # How a run or a score begins in the log, unless its agent's name needs an escape.
 _OPENING = r'^\{"type":"run(?:_scored)?","agent":"(?P<agent>[^"\\]*)"'
 
@@ -69,7 +69,7 @@ def only_agents(batch: Batch, covers: Callable[[str], bool]) -> Batch:
     if lines is None:
         events = list(compress(events, is_kept))
     else:
-        events = EncodedEvents([Segment.read(_text_of(lines.filter(mask)))] if mask.any() else [])
+        events = EncodedEvents([Segment.read(bytes(_text_of(lines.filter(mask))))] if mask.any() else [])
     offsets, times = list(compress(batch.offsets, is_kept)), list(compress(batch.logged_at_ms, is_kept))
     return Batch(batch.partition, events, offsets, times, batch.end)
 
@@ -118,9 +118,9 @@ def _lines_of(text: bytes) -> pa.LargeBinaryArray:
     return pa.Array.from_buffers(pa.large_binary(), len(bounds) - 1, [None, pa.py_buffer(bounds), pa.py_buffer(text)])
 
 
-def _text_of(lines: pa.LargeBinaryArray) -> bytes:
+def _text_of(lines: pa.LargeBinaryArray) -> memoryview:
     """Of lines that were just taken out of others, and so fill their buffer."""
-    return bytes(lines.buffers()[2].to_pybytes())
+    return memoryview(lines.buffers()[2])
 
 
 def _agents_of(events: Sequence[AnyEvent] | pa.LargeBinaryArray) -> pa.Array:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import threading
 from importlib.util import find_spec
@@ -59,6 +60,8 @@ def _tune_collector() -> None:
 def main(arguments: list[str] | None = None) -> None:
     """Exits 0 on success, 1 for a finding, and 2 for a wrong call or something that could not be read or reached."""
     _tune_collector()
+    # numpy's matrices are small here, and each idle thread of its library would spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A terminal or a pipe may be ASCII, or one of Windows' code pages.
         sys.stdout.reconfigure(errors="backslashreplace")
