@@ -7,6 +7,7 @@ comes, a few at a time.
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +39,12 @@ class Share(NamedTuple):
     read: Callable[[Indexes], list[AnyEvent]]
 
     def pieces(self, skipped: int = 0) -> Iterator[tuple[Indexes, list[AnyEvent]]]:
-        for start in range(skipped, len(self.indexes), _EVENTS_A_PIECE):
-            indexes = self.indexes[start : start + _EVENTS_A_PIECE]
-            yield indexes, self.read(indexes)
+        """Of even size, since a short one costs nearly as much as a full one."""
+        if count := len(self.indexes) - skipped:
+            size = ceil(count / max(1, round(count / _EVENTS_A_PIECE)))
+            for start in range(skipped, len(self.indexes), size):
+                indexes = self.indexes[start : start + size]
+                yield indexes, self.read(indexes)
 
 
 Shares = dict[str, Share]

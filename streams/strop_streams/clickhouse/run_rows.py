@@ -78,9 +78,9 @@ class RunRows:
         sizes = np.array([len(columns) for columns in self._columns])
         rows = np.asarray(self._indexes) + np.repeat(sizes.cumsum() - sizes, self._accepted)
         order = rows.argsort(kind="stable")
-        columns, rows = joined_columns(self._columns), rows[order]
+        columns, rows = pa.Table.from_batches(self._columns), rows[order]
         table = (
-            pa.Table.from_batches([columns if len(rows) == len(columns) else columns.take(rows)])
+            (columns if len(rows) == len(columns) else columns.take(rows))
             .append_column("log_partition", pa.array(np.repeat(np.array(self._partitions, np.uint16), sizes)[rows]))
             .append_column("log_offset", pa.array(_joined(self._offsets)[rows].astype(np.uint64)))
             .append_column("logged_at", pa.array(_joined(self._logged_at_ms)[rows], pa.timestamp("ms", "UTC")))
