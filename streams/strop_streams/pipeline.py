@@ -32,7 +32,6 @@ from strop_streams.checkpoints.loading import SeededSnapshots
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
 from strop_streams.log import Batch, Log, Positions
-from strop_streams.optional_imports import load_arrow_without_pandas
 from strop_streams.partition import Partition
 from strop_streams.refold import Refold
 from strop_streams.shares import Indexes, next_batch, only_agents, room_for_agents, shares_of
@@ -41,7 +40,6 @@ from strop_streams.writes import Write, Writes
 
 logger = logging.getLogger(__name__)
 
-load_arrow_without_pandas()
 # Arrow's own allocator would hold on to freed batches, which raises the peak by about 70 MB.
 pa.set_memory_pool(pa.system_memory_pool())
 

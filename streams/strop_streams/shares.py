@@ -19,6 +19,9 @@ from strop_schemas.events import AnyEvent
 from strop_schemas.json_codec import agents_in, decode_lines
 from strop_streams.encoded_events import EncodedEvents, Segment
 from strop_streams.log import Batch, joined
+from strop_streams.optional_imports import load_arrow_without_pandas
+
+load_arrow_without_pandas()
 
 Indexes = NDArray[np.intp]
 

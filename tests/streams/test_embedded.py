@@ -116,3 +116,10 @@ def test_help_loads_nothing_heavy():
     output = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True, check=True).stdout
     assert "ingest" in output
     assert output.endswith("set()\n")
+
+
+def test_a_long_ingest_does_without_pandas(tmp_path, embedded_home):
+    (runs := tmp_path / "runs.jsonl").write_text('{"agent": "a", "success": true}\n' * 1_000)
+    script = "import sys, atexit; atexit.register(lambda: print('pandas' in sys.modules)); import strop.__main__"
+    done = subprocess.run([sys.executable, "-c", script, "ingest", runs], capture_output=True, text=True, check=True)
+    assert done.stdout.endswith("False\n")

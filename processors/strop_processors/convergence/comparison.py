@@ -18,6 +18,7 @@ _BOUND_DEVIATIONS = 1.645
 # With more possible results than this over all tasks, the normal approximation is good.
 _MOST_EXACT_RESULTS = 400
 _EXACT_STEPS = 24
+_FEW_TABLES = 20
 
 # A task's runs and failures before, then after.
 Table = tuple[int, int, int, int]
@@ -56,7 +57,8 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     >>> compare({task: (1, 0, 1, 1) for task in "abcdef"}).p_value
     0.03125
     """
-    comparison, real = _compare_counts(tuple(Counter(tables.values()).items()) if tables else ())
+    counted = tuple(Counter(tables.values()).items()) if tables else ()
+    comparison, real = (_compare_few if len(counted) <= _FEW_TABLES else _compare_counts)(counted)
     if not real:
         return comparison
     changed = sorted((task, gain_of(table)) for task, table in tables.items() if table in real)
@@ -67,9 +69,8 @@ def compare(tables: Mapping[str, Table]) -> Comparison:
     )
 
 
-@lru_cache(maxsize=256)
 def _compare_counts(counted: Counts) -> tuple[Comparison, set[Table]]:
-    """As if all changes were noise; and the tables of those that are not. Small comparisons are often alike."""
+    """As if all changes were noise; and the tables of those that are not."""
     terms = [_terms(table) for table, _ in counted]
     gained = lost = variance = steps = before = after = disagreement = 0.0
     tasks = better = worse = rerun_sides = results = 0
@@ -109,6 +110,10 @@ def _compare_counts(counted: Counts) -> tuple[Comparison, set[Table]]:
         lost=lost,
     )
     return comparison, _beyond_noise(counted, terms, tasks, noise)
+
+
+# Small comparisons are often alike.
+_compare_few = lru_cache(maxsize=256)(_compare_counts)
 
 
 def surely_broken(tables: Mapping[str, Table]) -> list[str]:

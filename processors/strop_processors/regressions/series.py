@@ -101,8 +101,11 @@ class Series(Struct):
             # No shift can show yet, and many agents never get further.
             return
         while (blocks := min(self.waiting, self.runs_to_refresh) // BLOCK) > 0:
-            if (side := self._screen(blocks, least)) and (shift := self._test(side, scale, least)):
-                yield shift
+            excesses = iter(self._next_excesses(blocks))
+            while side := self._screen(excesses, least):
+                if shift := self._test(side, scale, least):
+                    yield shift
+                    break
             if self.runs_to_refresh <= 0:
                 if self.announced and self.seen >= WINDOW and self._mean_excess() < least / 2:
                     # Too slight a regression leaves no sharp recovery to find.
@@ -169,21 +172,23 @@ class Series(Struct):
             return 0.0
         return self.announced + max(least, self.announced / 2) if side == _WORSE else max(least, self.level / 3)
 
-    def _screen(self, blocks: int, least: float) -> int:
-        """Looks at up to so many blocks, and stops at one that fires. Returns the side that fired, or 0."""
+    def _next_excesses(self, blocks: int) -> list[float]:
         if not self.noise:
-            self.excesses += [0.0] * blocks
-            self.runs_to_refresh -= BLOCK * blocks
-            return 0
+            return [0.0] * blocks
         part = slice(self.seen, self.seen + BLOCK * blocks)
         rows, is_known = find(self.tasks, self.window.tasks[part])
         residuals = self.window.losses[part] - np.where(is_known, self.expected[rows], self.usual)
-        excesses = np.add.accumulate(residuals.reshape(blocks, BLOCK), axis=1)[:, -1].tolist()
+        return np.add.accumulate(residuals.reshape(blocks, BLOCK), axis=1)[:, -1].tolist()  # type: ignore[no-any-return]
+
+    def _screen(self, excesses: Iterator[float], least: float) -> int:
+        """Looks at block after block, and stops at one that fires. Returns the side that fired, or 0."""
         allowance = max(_ALLOWANCE * self.noise, 0.0 if self.announced else BLOCK * least / 2)
         high, low = BLOCK * self._bar(_WORSE, least) + allowance, BLOCK * self._bar(_BETTER, least) - allowance
-        rising, falling, fires, side, taken = self.rising, self.falling, _FIRES * self.noise, 0, 0
+        rising, falling, fires, side, taken = self.rising, self.falling, _FIRES * self.noise, 0, []
         for excess in excesses:
-            taken += 1
+            taken.append(excess)
+            if not fires:
+                continue
             if (rising := rising + excess - high) < 0.0:
                 rising = 0.0
             if (falling := falling + low - excess) < 0.0:
@@ -195,8 +200,8 @@ class Series(Struct):
                 side, falling = _BETTER, _RESUMES * self.noise
                 break
         self.rising, self.falling = rising, falling
-        self.excesses += excesses[:taken]
-        self.runs_to_refresh -= BLOCK * taken
+        self.excesses += taken
+        self.runs_to_refresh -= BLOCK * len(taken)
         return side
 
     def _test(self, side: int, scale: Scale, least: float) -> Shift | None:

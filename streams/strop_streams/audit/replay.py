@@ -17,12 +17,9 @@ from strop_streams.audit.moments import NOW, Moment, last_offsets
 from strop_streams.audit.scratch import ScratchSnapshots
 from strop_streams.checkpoints.checkpoint import STATE, DamagedCheckpoint, states_in
 from strop_streams.log import Batch
-from strop_streams.optional_imports import load_arrow_without_pandas
 from strop_streams.partition import Earlier, OnFolded, Partition
 from strop_streams.settings import Settings
 from strop_streams.shares import next_batch, only_agents, room_for_agents, shares_of
-
-load_arrow_without_pandas()
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
