@@ -1,6 +1,6 @@
 """Runs to and from Avro a batch at a time, through Arrow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -61,22 +61,24 @@ def _decode_version(values: Sequence[bytes], schema: str) -> Sequence[AnyEvent |
         return [*_decode_version(values[:middle], schema), *_decode_version(values[middle:], schema)]
     for field in list(RUN_COLUMNS)[columns.num_columns :]:
         columns = columns.append_column(field, pa.nulls(len(columns), field.type))
-    unchecked = list(map(_UncheckedRun, *map(_values, columns.column_names, columns.columns)))
+    fields = {name: values_of(name, columns[name]) for name in columns.column_names}
+    unchecked = list(map(_UncheckedRun, *fields.values()))
     try:
         runs = admit(msgspec.convert(unchecked, list[Run], from_attributes=True))
     except (msgspec.ValidationError, BadEvent):
         return [_parse(msgspec.structs.asdict(run)) for run in unchecked]
-    return DecodedRuns(runs, columns) if _say_the_same(runs, unchecked, columns) else runs
+    return DecodedRuns(runs, columns) if _say_the_same(runs, fields, columns) else runs
 
 
-def _say_the_same(runs: list[Run], unchecked: list[Any], columns: pa.RecordBatch) -> bool:
+def _say_the_same(runs: list[Run], values: dict[str, list[Any]], columns: pa.RecordBatch) -> bool:
     """Nothing was redacted, and no map has lost a key that it held twice."""
-    for name in ("error", "context", "sticky_key"):
-        if list(map(attrgetter(name), runs)) != list(map(attrgetter(name), unchecked)):
+    given = {name for name in columns.column_names if columns[name].null_count < len(runs)}
+    for name in given & {"error", "context", "sticky_key"}:
+        if list(map(attrgetter(name), runs)) != values[name]:
             return False
-    return all(columns[name].null_count == len(runs) for name in RECORD_LISTS) and all(
-        sum(map(len, filter(None, map(attrgetter(name), runs)))) == len(columns[name].keys)
-        for name in ("context", "weights", "scores")
+    return given.isdisjoint(RECORD_LISTS) and all(
+        sum(map(len, filter(None, values[name]))) == len(columns[name].keys)
+        for name in given & {"context", "weights", "scores"}
     )
 
 
@@ -85,10 +87,3 @@ def _parse(fields: dict[str, Any]) -> AnyEvent | BadEvent:
         return parse_fields(fields)
     except BadEvent as error:
         return error
-
-
-def _values(name: str, column: pa.Array) -> Iterable[Any]:
-    if name == "timestamp":
-        # As text, since a producer's number may be no time that Python can hold.
-        return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]
-    return values_of(name, column)

@@ -23,6 +23,8 @@ RECORD_LISTS = ("other_slots", "failed_steps")
 _TYPES = {field.name: field.type for field in RUN_COLUMNS}
 _REPEATED = {"agent", "task", "strategy", "slot", "experiment", "weights", "revision", "source", "context"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# About 1,100 years either side of it.
+_HELD_MICROSECONDS = range(-(2**55), 2**55)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
 _RUNS_A_CHUNK = 2_000
 _BLANK_ROW = astuple(Run("", success=False))[1:]
@@ -67,12 +69,22 @@ def values_of(name: str, column: pa.Array) -> list[Any]:
         return [None] * len(column)
     if name in _REPEATED:
         return _shared_values(column)
+    if name == "timestamp":
+        return _times(column)
     values: list[Any]
     if pa.types.is_primitive(column.type) and not column.null_count:
         values = column.to_numpy(zero_copy_only=False).tolist()
     else:
         values = column.to_pylist(maps_as_pydicts="lossy" if name in ("other_slots", "scores") else None)
     return values
+
+
+def _times(column: pa.Array) -> list[Any]:
+    if not all(it.as_py() in _HELD_MICROSECONDS for it in pc.min_max(column.view(pa.int64())).values()):
+        # A producer's number may be no time that Python can hold. As text, it is refused with its run.
+        return [text and text + "Z" for text in column.cast(pa.string()).to_pylist()]
+    spans = column.view(pa.duration("us")).to_numpy(zero_copy_only=False).tolist()
+    return [None if span is None else _EPOCH + span for span in spans]
 
 
 def _shared_values(column: pa.Array) -> list[Any]:

@@ -116,6 +116,7 @@ def test_another_avro_reads_a_decision():
         ({"score": 2.0}, "score"),
         ({"timestamp": 32_472_144_000 * 10**6}, "years 1900 to 2299"),
         ({"timestamp": 2**62}, "timestamp"),
+        ({"timestamp": -(2**63)}, "timestamp"),
     ],
 )
 def test_a_bad_avro_run_spares_its_batch(wrong, cause):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from math import log, sqrt
+from math import copysign, log, sqrt
 from typing import Any
 
 import numpy as np
@@ -182,10 +182,12 @@ class AmountWatch(Struct):
         for place, value in seen:
             if value != value:
                 continue
-            step = max(-_LARGEST_STEP, min(_LARGEST_STEP, (side * (value - limit) / self.deviation - 0.25) / 2))
-            if (statistic := max(0.0, self.statistic + step)) > 0.0:
+            step = (side * (value - limit) / self.deviation - 0.25) / 2
+            if not -_LARGEST_STEP <= step <= _LARGEST_STEP:
+                step = copysign(_LARGEST_STEP, step)
+            if (statistic := self.statistic + step) > 0.0:
                 self.stretch = _extended(self.stretch if self.statistic else None, place, value, limit)
-            self.statistic = statistic
+            self.statistic = statistic if statistic > 0.0 else 0.0
             self.whole = _extended(self.whole if self.whole.runs else None, place, value, limit)
             self.squares += value * value
             if statistic > ALARM:
@@ -215,7 +217,8 @@ def _extended(stretch: Stretch | None, place: int, observed: float, expected: fl
     stretch.runs += 1
     stretch.observed += observed
     stretch.expected += expected
-    stretch.since_place = min(stretch.since_place, place)
+    if place < stretch.since_place:
+        stretch.since_place = place
     return stretch
 
 

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 # Records decoded at once: enough to spread a call's fixed cost, and few enough to stay in the processor's cache.
-_CHUNK_RECORDS = 3_000
+_CHUNK_RECORDS = 5_000
 
 
 def chunks_of(spans: dict[int, OffsetSpan], size: int) -> Iterator[dict[int, OffsetSpan]]:
