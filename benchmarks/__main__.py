@@ -1,43 +1,10 @@
 """`make bench`: what Strop costs through each interface. Name parts to run only those."""
 
 import argparse
-from collections.abc import Callable
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
-from benchmarks import client, dashboard, embedded, files, intake, interfaces, worker
 from benchmarks.measure import new_bench
-from benchmarks.workload import events_file
-from infra.stack import Stack, running_stack
-
-
-def _on_kafka(measure: Callable[[Stack, Path, int], None], folder: Path, size: int) -> None:
-    with running_stack() as stack:
-        measure(stack, folder, size)
-
-
-def _large_store(folder: Path, runs: int) -> None:
-    with new_bench() as bench:
-        cost = bench.strop("ingest", "--operator", events_file(folder, runs))
-        print(f"{runs:,} runs stored at {runs / cost.cpu_seconds:,.0f} a CPU-second, in {cost.peak_mb:,.0f} MB")
-        embedded.commands(bench)
-        dashboard.main(bench)
-
-
-# What each part does with a folder and a size, and its full size.
-PARTS: dict[str, tuple[Callable[[Path, int], object], int]] = {
-    "embedded": (embedded.ingest_and_replay, 2_000_000),
-    "worker": (lambda *args: _on_kafka(worker.cost, *args), 1_000_000),
-    "sharing": (lambda *args: _on_kafka(worker.sharing, *args), 1_000_000),
-    "latency": (lambda *args: _on_kafka(worker.latency, *args), 100),
-    "client": (lambda *_: client.main(), 1),
-    "shapes": (embedded.shape_ratios, 500_000),
-    "crowds": (embedded.crowds, 1_000_000),
-    "files": (lambda _, runs: files.main(runs), 100_000),
-    "http": (lambda _, runs: intake.main(runs), 200_000),
-    "interfaces": (lambda _, runs: interfaces.main(runs), 1_000_000),
-    "log": (embedded.whole_log, 400_000),
-    "large": (_large_store, 10_000_000),
-}
+from benchmarks.parts import PARTS, run_part
 
 
 def main() -> None:
@@ -47,11 +14,10 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
-    with new_bench() as scratch:
+    # A process for each part, since Linux counts a parent's peak memory in that of the commands that it starts.
+    with new_bench() as scratch, ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
         for name in options.parts or PARTS:
-            measure, size = PARTS[name]
-            measure(scratch.folder, int(size * options.scale))
-            print(flush=True)
+            pool.submit(run_part, name, scratch.folder, options.scale).result()
 
 
 if __name__ == "__main__":
