@@ -170,6 +170,8 @@ def worker_killed_in_commit(scene, moment=None):
     scene.stop_workers()
     doomed = scene.start("worker", crash=(*(moment or scene.rng.choice(MOMENTS)), scene.rng.choice((1, 2))))
     while doomed.poll() is None:
+        # Two of the steps need a decision, and settled agents can go for minutes without one.
+        scene.steer([f"newcomer-{len(scene.events)}"])
         scene.feed()
         time.sleep(1)
     assert doomed.poll() == -signal.SIGKILL

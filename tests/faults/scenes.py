@@ -152,10 +152,13 @@ class KafkaScene(Scene):
             own["STROP_CLICKHOUSE"] = clickhouse.replace("//", f"//strop:{stack.clickhouse.password}@")
         super().__init__(folder, rng, dict(stack.environment) | own)
         self.stack, self.workers = stack, []
-        steering = [parse_fields(event) for event in traffic.steering(AGENTS)]
+        self.steer(AGENTS)
+
+    def steer(self, agents):
+        steering = list(traffic.steering(agents))
         with open_store(self.settings) as store:
-            store.log.append(steering)
-        self.events += traffic.steering(AGENTS)
+            store.log.append([parse_fields(event) for event in steering])
+        self.events += steering
 
     def feed(self):
         self.send(runs := self.next_piece(AGENTS))
