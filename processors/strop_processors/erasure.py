@@ -1,10 +1,12 @@
 """Replaces erased text with pseudonyms, knowing that text only by its salted hashes."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote_plus
 
 import msgspec
 
@@ -19,6 +21,8 @@ PSEUDONYM = re.compile(r"erased-[0-9a-f]{10}")
 WORD = re.compile(r"[^\W_]+")
 
 _INSTANT = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-][\d:]+)?")
+_ESCAPES = re.compile(r"(?:%[0-9a-fA-F]{2})+|\+|(?:\\u[0-9a-fA-F]{4})+")
+_ESCAPES_OR_CHARACTER = re.compile(rf"{_ESCAPES.pattern}|.", re.DOTALL)
 
 
 def phrase_hash(salt: str, phrase: str) -> str:
@@ -28,6 +32,11 @@ def phrase_hash(salt: str, phrase: str) -> str:
 def whole_text(text: str) -> str:
     """A phrase that matches `text` only where it is a whole value, and not inside a sentence."""
     return f"\0{text}"
+
+
+def unescaped(text: str) -> str:
+    """Errors quote URLs and JSON, where a name is spelled in escapes."""
+    return _ESCAPES.sub(lambda it: json.loads(f'"{it[0]}"') if it[0][0] == "\\" else unquote_plus(it[0]), text)
 
 
 def phrases_in(text: str, length: int) -> Iterator[tuple[int, int]]:
@@ -60,6 +69,8 @@ class Eraser:
         changed = text
         for length in self._lengths:
             changed = self._without_phrases(changed, length)
+            if _ESCAPES.search(changed):
+                changed = self._without_escaped_phrases(changed, length)
         if changed == text:
             return self._pseudonym(text) if self._is_erased(whole_text(text)) else text
         # A pseudonym may be longer than its word, and the text must still fit its field.
@@ -67,12 +78,28 @@ class Eraser:
         return changed if len(changed) <= max(room, len(text)) else self._pseudonym(text)
 
     def _without_phrases(self, text: str, length: int) -> str:
+        return self._replaced(text, self._erased_stretches(text, length))
+
+    def _without_escaped_phrases(self, text: str, length: int) -> str:
+        if not (stretches := self._erased_stretches(unescaped(text), length)):
+            return text
+        # For each unescaped character, where it came from.
+        sources = [it.span() for it in _ESCAPES_OR_CHARACTER.finditer(text) for _ in unescaped(it[0])]
+        return self._replaced(text, [(sources[start][0], sources[end - 1][1]) for start, end in stretches])
+
+    def _erased_stretches(self, text: str, length: int) -> list[tuple[int, int]]:
+        found: list[tuple[int, int]] = []
+        for start, end in phrases_in(text, length):
+            if (not found or start >= found[-1][1]) and self._is_erased(text[start:end]):
+                found.append((start, end))
+        return found
+
+    def _replaced(self, text: str, stretches: list[tuple[int, int]]) -> str:
         parts: list[str] = []
         done = 0
-        for start, end in phrases_in(text, length):
-            if start >= done and self._is_erased(text[start:end]):
-                parts += text[done:start], self._pseudonym(text[start:end])
-                done = end
+        for start, end in stretches:
+            parts += text[done:start], self._pseudonym(text[start:end])
+            done = end
         return "".join(parts) + text[done:]
 
     def _is_erased(self, phrase: str) -> bool:

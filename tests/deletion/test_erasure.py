@@ -2,10 +2,12 @@ import json
 import random
 import shutil
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 import pytest
 
 from strop_processors import versions
+from strop_processors.erasure import PSEUDONYM
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
 from strop_streams.checkpoints import loading
@@ -148,6 +150,29 @@ def test_a_sticky_key_a_run_and_an_agent_can_each_be_erased(shop, embedded_home)
     shop.output("erase", "--agent", "shop", "--yes")
     assert shop.sql("SELECT DISTINCT agent FROM runs WHERE notEmpty(context)") == [{"agent": "other"}]
     assert shop.call("replay", "--verify").code == 0
+
+
+@pytest.mark.parametrize("value", ["山田商事", "Müller & Söhne / Köln", "Торговый дом Ромашка"])
+def test_a_value_leaves_the_urls_and_json_that_other_runs_quote(strop, embedded_home, value):
+    escaped = [quote(value), quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1]]
+    quoting = [
+        {"agent": f"proxy-{at}", "success": False, "error": f"HTTP 404 for /find?name={text}&page=2"}
+        for at, text in enumerate(escaped)
+    ]
+    strop.ingest([*quoting, {"agent": "shop", "success": True, "context": {"customer": value}}])
+    assert places_holding(embedded_home, *escaped[:3]).keys() == set(escaped[:3])
+    strop.output("erase", "--context", f"customer={value}", "--yes")
+    errors = strop.sql("SELECT error FROM runs WHERE agent != 'shop'")
+    assert [PSEUDONYM.sub("X", it["error"]) for it in errors] == ["HTTP 404 for /find?name=X&page=2"] * 4
+    assert places_holding(embedded_home, *escaped) == {}
+    strop.output("replay", "--verify")
+
+
+def test_a_strategy_whose_name_spells_an_erased_word_in_escapes_stays(strop):
+    run = {"agent": "shop", "success": False}
+    strop.ingest([run | {"run_id": "gone", "error": "no crème left"}, run | {"strategy": "cr%C3%A8me"}])
+    strop.output("erase", "--run", "gone", "--yes")
+    assert "cr%C3%A8me" in strop.output("status", "--all", "--json")
 
 
 @pytest.mark.parametrize("value", ["new", "default"])

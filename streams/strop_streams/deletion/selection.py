@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from strop_processors.erasure import WORD, phrases_in, whole_text
+from strop_processors.erasure import WORD, phrases_in, unescaped, whole_text
 from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.erasure import LONGEST_PHRASE, Selector
 from strop_schemas.events.rejection import Rejection
@@ -73,7 +73,7 @@ class Selection:
         return EncodedEvents([it for it in batch.events.segments if any(map(it.text.lower().__contains__, words))])
 
     def is_in(self, text: str) -> bool:
-        return bool(self.spellings and self._mention.search(text))
+        return bool(self.spellings and (self._mention.search(text) or self._mention.search(unescaped(text))))
 
     def is_in_bytes(self, data: bytes) -> bool:
         """In MessagePack, where a word may touch any byte."""
@@ -201,7 +201,8 @@ class Plan:
                 for text in texts:
                     if (event.agent, text, is_name) not in seen:
                         seen.add((event.agent, text, is_name))
-                        self._spare(event.agent, text.casefold(), is_name)
+                        for spelling in {text, unescaped(text)}:
+                            self._spare(event.agent, spelling.casefold(), is_name)
             if len(seen) > 100_000:
                 seen.clear()
 
