@@ -5,7 +5,7 @@ import threading
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
@@ -22,6 +22,8 @@ Trial = tuple[TrainingTask, Strategy]
 # Trials handed out ahead of the oldest unfinished one, for each job.
 _AHEAD = 8
 _PILOT_RUNS = 20
+# Only the main thread handles signals, and one that another thread takes does not wake it.
+_WAKE_SECONDS = 0.1
 
 
 def schedule(
@@ -93,7 +95,7 @@ def run_trials(
 
         def log_down_to(left: int) -> None:
             while pending and (len(pending) > left or pending[0].done()):
-                if run := pending.popleft().result():
+                if wait([pending[0]], _WAKE_SECONDS).done and (run := pending.popleft().result()):
                     on_run(run)
 
         try:

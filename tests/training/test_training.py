@@ -1,12 +1,16 @@
 import json
 import os
+import signal
 import sys
+import threading
+import time
 from collections import Counter
 from pathlib import Path
 from random import Random
 
 import pytest
 
+from strop.training.execution import execute
 from strop.training.plan import read_plan
 from strop.training.results import trend
 from strop.training.trials import schedule
@@ -84,6 +88,18 @@ def test_an_interruption_keeps_what_finished(strop):
     script = f'echo >> count; test "$(wc -l < count)" -lt 4 || (kill -TERM {os.getpid()}; sleep 60)'
     assert strop.call("train", "run", plan(strop, script), "--iterations", 50).code == 130
     assert strop.sql("SELECT count() AS runs, countIf(success) AS passed FROM runs") == [{"runs": 3, "passed": 3}]
+
+
+def test_an_interruption_is_heard_whichever_thread_takes_the_signal(strop, monkeypatch):
+    def interrupted(*arguments):
+        # By then the main thread is waiting for this run.
+        time.sleep(0.5)
+        signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+        return execute(*arguments)
+
+    monkeypatch.setattr("strop.training.trials.execute", interrupted)
+    result = strop.call("train", "run", plan(strop, "sleep 20"), "--iterations", 1)
+    assert (result.code, "with 0 of" in result.err) == (130, True)
 
 
 @pytest.mark.parametrize(
