@@ -61,16 +61,27 @@ def load_agent(
     """`fetch` is for what `dump_changes` gave. Raises UnreadableState."""
     try:
         snapshot = decode_state(encoded, _Snapshot)
-        for kind, ids in snapshot.record.id_indexes().items():
-            for block in _blocks(snapshot.record, kind, fetch):
-                ids.add_block(block)
-                on_block(ids)
+        _load_blocks(snapshot.record, fetch, on_block)
         saved = snapshot.learners
         kinds = [kind for kind in registry.LEARNERS if kind.name in saved]
         agent = Agent.restored(snapshot.record, {kind: _upcast(kind, *saved[kind.name]) for kind in kinds})
     except (msgspec.DecodeError, LookupError, TypeError, ValueError) as error:
         raise UnreadableState(str(error)) from error
     return agent
+
+
+def load_ids(encoded: bytes, on_block: Callable[[IdIndex], None]) -> dict[str, IdIndex]:
+    """Only the ids of what `dump_agent` gave."""
+    record = decode_state(encoded, _Snapshot).record
+    _load_blocks(record, lambda _: (), on_block)
+    return {kind: replace(ids, unsaved_blocks=[]) for kind, ids in record.id_indexes().items()}
+
+
+def _load_blocks(record: Record, fetch: Fetch, on_block: Callable[[IdIndex], None]) -> None:
+    for kind, ids in record.id_indexes().items():
+        for block in _blocks(record, kind, fetch):
+            ids.add_block(block)
+            on_block(ids)
 
 
 def _blocks(record: Record, kind: str, fetch: Fetch) -> Iterator[SortedIds]:

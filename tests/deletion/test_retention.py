@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from strop_processors import id_index
+from strop_schemas.json_codec import parse_fields
 from strop_streams.deletion.retention import prune
 from strop_streams.store import open_store
 from tests.support import traffic
@@ -47,6 +48,26 @@ def test_later_decisions_are_those_of_a_store_that_keeps_everything(pruned, monk
     pruned.ingest([*OLD, score, *KEPT, *LATER])
     whole = pruned.contents()
     assert found == whole | {"runs": [it for it in whole["runs"] if int(it["run_id"][3:]) >= 100]}
+
+
+def test_what_was_removed_is_not_new_when_it_is_sent_again(strop):
+    score = {"type": "run_scored", "agent": OLD[-1]["agent"], "run_id": OLD[-1]["run_id"], "score": 1}
+    old = strop.write([*OLD, score, {"type": "tick", "agent": score["agent"], "timestamp": "2026-03-02"}])
+    strop.output("ingest", "--operator", old)
+    strop.output("prune", "--days", 0)
+    export = strop.output("export")
+    again = strop.json("ingest", "--operator", old)
+    assert (again["new"], again["duplicates"], strop.output("export")) == (0, len(OLD) + 2, export)
+    mixed = strop.json("ingest", strop.write([*OLD[4:], *KEPT, OLD[4] | {"agent": "newcomer"}]))
+    assert (mixed["new"], mixed["duplicates"]) == (len(KEPT) + 1, 100)
+
+
+def test_a_store_that_stays_open_knows_what_others_logged_and_pruned(strop):
+    with open_store() as store:
+        for events in (OLD[4:], KEPT):
+            strop.ingest(events)
+            prune(store, datetime.now(UTC))
+            assert list(store.append_new(list(map(parse_fields, events)))) == []
 
 
 def test_a_store_with_no_event_left_can_be_rebuilt_exported_and_restored(pruned, monkeypatch, tmp_path):

@@ -81,7 +81,7 @@ def test_retention_changes_no_later_decision_even_for_a_worker_that_has_lost_its
         database.execute("TRUNCATE TABLE snapshot_rows")
     cluster.start_worker()
     produce(Settings.from_environment(), as_records(events[8:108]))
-    cluster.ingest(events[400:])
+    assert cluster.json("ingest", cluster.write(events[8:]))["new"] == len(events[400:])
     assert cluster.contents() == whole | {"runs": [it for it in whole["runs"] if int(it["run_id"][3:]) >= 100]}
     assert cluster.call("replay", "--verify").code == cluster.call("doctor").code == 0
 

@@ -27,6 +27,7 @@ from strop_streams.settings import Settings
 from strop_streams.snapshots import BadSnapshot, snapshot_version
 
 if TYPE_CHECKING:
+    from strop_streams.checkpoints.ids import SealedIds
     from strop_streams.pipeline import Pipeline
 
 logger = logging.getLogger(__name__)
@@ -58,6 +59,8 @@ class EmbeddedStore(Store):
         self._copy: Database | None = None
         # As the last append went. If not, making the next events' columns early would be wasted.
         self._folds_as_it_appends = False
+        # By where the log began when they were read.
+        self._sealed_ids: dict[int, SealedIds] = {}
 
     @property
     def log(self) -> SqliteLog:
@@ -115,6 +118,12 @@ class EmbeddedStore(Store):
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         from strop_streams.shares import is_crowded
 
+        if beginning := self._log.beginning(PARTITION)[0]:
+            from strop_streams.checkpoints.ids import SealedIds
+
+            if beginning not in self._sealed_ids:
+                self._sealed_ids = {beginning: SealedIds(self._log)}
+            events = self._sealed_ids[beginning].unknown(events)
         appended = self._log.append_new(events)
         # A crowded store folds faster in long batches, so it leaves them all to `learn`.
         is_due = bool(appended) and not (self._pipeline and self._pipeline.is_crowded) and not is_crowded(appended)

@@ -1,4 +1,4 @@
-"""Which events a Kafka store holds: those in the tables, and those that workers have yet to put there."""
+"""Which events a Kafka store holds: those in its tables and checkpoints, and those that workers have yet to learn."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -6,6 +6,7 @@ from operator import attrgetter
 from xxhash import xxh3_64_intdigest
 
 from strop_schemas.events import AnyEvent
+from strop_streams.checkpoints.ids import SealedIds
 from strop_streams.clickhouse.database import Database
 from strop_streams.event_keys import event_keys
 from strop_streams.kafka.log import KafkaLog
@@ -26,7 +27,7 @@ class StoredEvents:
 
     def __init__(self, log: KafkaLog, database: Database) -> None:
         self._log, self._database = log, database
-        self._known = KnownEvents()
+        self._known, self._sealed = KnownEvents(), SealedIds(log)
         self._agents: set[str] = set()
         admissions, saved = saved_admissions(log, database)
         for batch in log.read_admitted(admissions, saved, log.ends()):
@@ -40,6 +41,8 @@ class StoredEvents:
                 self._database.fetch(_KEYS, "RowBinary", {"agents": hashes[start : start + _AGENTS_A_QUERY]})
             )
         self._agents |= agents
+        # After the tables, since a prune seals what it will then delete from them.
+        events = self._sealed.unknown(events)
         events, keys = self._known.unknown(events, event_keys(events).tobytes())
         self._log.append(events)
         self._known.add(keys)
