@@ -163,8 +163,8 @@ def _context_value(key: str, value: str, is_logged: bool) -> str:
     if is_secret_name(key):
         is_harmless = _FLAG.fullmatch(value) or (key.lower().endswith("token") and _MEASURE.fullmatch(value))
         return value if is_harmless else REDACTED
-    if not is_logged and "@" in value and re.fullmatch(EMAIL, value):
-        return hashed_key(value)
+    if not is_logged and "@" in value and re.fullmatch(EMAIL, value.strip()):
+        return hashed_key(value.strip().lower())
     return redact(value, limits.TEXT_CHARS)
 
 

@@ -26,7 +26,7 @@ class EraseRuns(Action):
         given = [it for it in (self.context, self.run_id, self.sticky_key) if it]
         if len(given) > 1 or not (given or self.agent):
             raise ValueError("give one of a context value, a run and a sticky key, or an agent alone")
-        if self.context and not all(self.context.partition("=")):
+        if self.context and not all(map(str.strip, self.context.partition("="))):
             raise ValueError("give the context as KEY=VALUE")
         return self
 
@@ -34,7 +34,7 @@ class EraseRuns(Action):
         from strop_streams.deletion.selection import Selection
 
         if self.context:
-            key, _, value = self.context.partition("=")
+            key, _, value = map(str.strip, self.context.partition("="))
             return Selection("context", value, key, self.agent)
         if value := self.run_id or self.sticky_key or "":
             return Selection("run" if self.run_id else "key", value, agent=self.agent)
@@ -49,6 +49,9 @@ class ErasedRuns(Result):
 class Erased(Outcome):
     agents: list[ErasedRuns] = Field(default_factory=list)
     rejected: int = Field(0, description="Rejected events that hold the value.")
+    similar: dict[str, int] = Field(
+        default_factory=dict, description="Runs that stay, by a KEY=VALUE that differs only in case or in its key."
+    )
     gone_by: datetime | None = Field(None, description="On Kafka: when the brokers will have deleted the old records.")
 
 
@@ -90,4 +93,5 @@ def _outcome(session: Session, plan: "Plan", changed: bool) -> Erased:
             f"({first_few(keeping)}), since other runs, a strategy or Strop itself use it as a name"
         )
     agents = [ErasedRuns(agent=agent, runs=len(own.run_ids)) for agent, own in sorted(plan.agents.items())]
-    return Erased(agents=agents, rejected=sum(plan.rejected.values()), changed=changed)
+    similar = dict(plan.similar.most_common())
+    return Erased(agents=agents, rejected=sum(plan.rejected.values()), similar=similar, changed=changed)

@@ -2,8 +2,10 @@ import json
 import random
 import shutil
 from pathlib import Path
+from unicodedata import normalize
 from urllib.parse import quote, quote_plus
 
+import msgspec
 import pytest
 
 from strop_processors import versions
@@ -12,6 +14,7 @@ from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_fields
 from strop_streams.checkpoints import loading
 from strop_streams.deletion import erasure
+from strop_streams.deletion.selection import Selection
 from strop_streams.embedded.log import SqliteLog
 from strop_streams.settings import Settings
 from strop_streams.store import open_store
@@ -152,7 +155,10 @@ def test_a_sticky_key_a_run_and_an_agent_can_each_be_erased(shop, embedded_home)
     assert shop.call("replay", "--verify").code == 0
 
 
-@pytest.mark.parametrize("value", ["山田商事", "Müller & Söhne / Köln", "Торговый дом Ромашка"])
+LONG_NAME = "Société des Ateliers de Construction Mécanique du Val de Loire et de Touraine"
+
+
+@pytest.mark.parametrize("value", ["山田商事", "Müller & Söhne / Köln", "Торговый дом Ромашка", LONG_NAME])
 def test_a_value_leaves_the_urls_and_json_that_other_runs_quote(strop, embedded_home, value):
     escaped = [quote(value), quote(value, safe=""), quote_plus(value), json.dumps(value)[1:-1]]
     quoting = [
@@ -166,6 +172,37 @@ def test_a_value_leaves_the_urls_and_json_that_other_runs_quote(strop, embedded_
     assert [PSEUDONYM.sub("X", it["error"]) for it in errors] == ["HTTP 404 for /find?name=X&page=2"] * 4
     assert places_holding(embedded_home, *escaped) == {}
     strop.output("replay", "--verify")
+
+
+@pytest.mark.parametrize("quoted", [quote("Müller GmbH"), "MÜLLER GMBH"])
+def test_a_value_is_found_in_state_and_held_traces_in_any_case_and_in_escapes(quoted):
+    stored = msgspec.msgpack.encode([2**63, f"HTTP 404 for /find?name={quoted}", b"\xff\xc3"])
+    assert Selection("context", "Müller GmbH", "customer").is_in_bytes(stored)
+    assert not Selection("context", "Möller GmbH", "customer").is_in_bytes(stored)
+
+
+def test_spaces_and_accents_hide_no_run_and_other_spellings_are_named(strop, embedded_home):
+    same = ["Müller GmbH", " Müller GmbH ", normalize("NFD", "Müller GmbH")]
+    contexts = [*({"customer": it} for it in [*same, "müller gmbh", "müller gmbh"]), {"reseller": "Müller GmbH"}]
+    strop.ingest([{"agent": "shop", "success": False, "error": "No deal", "context": it} for it in contexts])
+    strop.ingest([{"agent": "shop", "success": False, "error": "Müller GmbH has left", "context": contexts[0]}])
+    export = strop.output("export")
+
+    mistyped = strop.call("erase", "--context", "Customer=Müller GmbH", "--yes")
+    assert (mistyped.code, "4 runs: --context 'customer=Müller GmbH'" in mistyped.out) == (1, True)
+    assert strop.output("export") == export
+    erased = strop.json("erase", "--context", "customer = Müller GmbH", "--yes")
+    assert erased["agents"] == [{"agent": "shop", "runs": 4}]
+    assert erased["similar"] == {"customer=müller gmbh": 2, "reseller=Müller GmbH": 1}
+    for pair in erased["similar"]:
+        strop.output("erase", "--context", pair, "--yes")
+    assert places_holding(embedded_home, "ller GmbH", "ller gmbh") == {}
+
+
+def test_an_address_is_erased_in_whatever_case_it_came(strop):
+    addresses = ["Ada@Example.com", "ada@example.com ", "bob@example.com"]
+    strop.ingest([{"agent": "shop", "success": True, "context": {"user": it}} for it in addresses])
+    assert strop.json("erase", "--context", "user=ADA@example.com", "--yes")["agents"] == [{"agent": "shop", "runs": 2}]
 
 
 def test_a_strategy_whose_name_spells_an_erased_word_in_escapes_stays(strop):

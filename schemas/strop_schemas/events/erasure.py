@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from strop_schemas import limits
 from strop_schemas.events.base import Event
-
-LONGEST_PHRASE = 8
 
 Selector = Literal["context", "run", "key", "agent"]
 
@@ -19,8 +18,8 @@ class ErasureStarted(Event):
     runs: int = Field(ge=0, description="How many of the agent's runs are being erased.")
     salt: str = Field("", pattern="^[0-9a-f]{0,64}$")
     phrases: list[str] = Field([], description="Salted hashes of the words and phrases to replace.")
-    lengths: list[Annotated[int, Field(ge=1, le=LONGEST_PHRASE)]] = Field(
-        [], max_length=LONGEST_PHRASE, description="How many words those phrases have."
+    lengths: list[Annotated[int, Field(ge=1, le=limits.TEXT_CHARS)]] = Field(
+        [], max_length=16, description="How many words those phrases have."
     )
 
 

@@ -2,17 +2,18 @@
 
 import json
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 
 from strop_processors.erasure import WORD, phrases_in, unescaped, whole_text
 from strop_schemas.events import AnyEvent, Event
-from strop_schemas.events.erasure import LONGEST_PHRASE, Selector
+from strop_schemas.events.erasure import Selector
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.json_codec import parse_json
 from strop_schemas.redaction import as_logged, hashed_key, redact_context_value
@@ -30,6 +31,8 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 _PLAIN_WORD = re.compile(r"[A-Za-z0-9]+")
 # A shorter number or word would also be found in counts and in other people's text.
 _FEWEST_DIGITS, _FEWEST_BYTES = 6, 3
+# In words. Each length costs a pass over every text, so only the selected value may be longer.
+_LONGEST_PHRASE = 8
 # Events whose every field may name something that steers an agent, and the fields that do so in the others.
 _STEERING_EVENTS = ("experiment_started", "policy_set")
 _STEERING_FIELDS = ("agent", "by", "slot", "strategy", "experiment")
@@ -46,18 +49,28 @@ class Selection:
 
     @cached_property
     def spellings(self) -> set[str]:
-        """As it was given, and as it is logged."""
+        """As it was given, with its accents joined or apart, and as it is logged."""
         if self.selector == "context":
-            return {self.value, redact_context_value(self.key, self.value)}
+            forms = {self.value, normalize("NFC", self.value), normalize("NFD", self.value)}
+            return forms | {redact_context_value(self.key, it) for it in forms}
         return {self.value, hashed_key(self.value)} if self.selector == "key" else {self.value} - {""}
 
     def takes(self, run: Run) -> bool:
         match self.selector:
             case "context":
-                return run.context is not None and run.context.get(self.key) in self.spellings
+                return any(k.strip() == self.key and v.strip() in self.spellings for k, v in _pairs(run))
             case "key":
                 return not self.spellings.isdisjoint(_sticky_keys(run))
         return self.selector == "agent" or run.run_id == self.value
+
+    def similar_in(self, run: Run) -> list[str]:
+        """Its KEY=VALUE pairs that may mean the same. They are not taken, since two ids can differ in case alone."""
+        return [
+            f"{key.strip()}={normalize('NFC', value.strip())}"
+            for key, value in (_pairs(run) if self.selector == "context" else ())
+            if value.strip().casefold() in self._caseless
+            and (key.strip().casefold() == self.key.casefold() or _is_telling(value, vocabulary().all))
+        ]
 
     def takes_rejected(self, agent: str, text: str) -> bool:
         if self.selector == "agent":
@@ -77,7 +90,12 @@ class Selection:
 
     def is_in_bytes(self, data: bytes) -> bool:
         """In MessagePack, where a word may touch any byte."""
-        return any(it.encode().lower() in data.lower() for it in self.spellings if len(it) > _FEWEST_BYTES)
+        values, text = [it for it in self._caseless if len(it.encode()) > _FEWEST_BYTES], data.decode(errors="replace")
+        return bool(values) and any(it in form for form in map(str.casefold, {text, unescaped(text)}) for it in values)
+
+    @cached_property
+    def _caseless(self) -> set[str]:
+        return set(map(str.casefold, self.spellings))
 
     @cached_property
     def _mention(self) -> re.Pattern[str]:
@@ -112,6 +130,8 @@ class Plan:
         self.keys: defaultdict[str, set[int]] = defaultdict(set)
         # The agents that keep the value, because something that stays is named so.
         self.keeping_value: set[str] = set()
+        # How many of the runs that stay have each pair that may mean the same.
+        self.similar: Counter[str] = Counter()
         self._log, self._end = log, end
         self._first_words: dict[str, set[str]] = {}
         self._lengths: dict[str, list[int]] = {}
@@ -124,6 +144,11 @@ class Plan:
             self._lengths[agent] = plan.lengths
         if self.agents:
             self._spare_what_others_said()
+        for agent in self.keeping_value:
+            plan = self.agents[agent]
+            # It has nothing to lose, so it is not sealed.
+            if not plan.run_ids and whole_text(selection.value.casefold()) not in plan.phrases:
+                del self.agents[agent]
 
     def _stored(
         self, covers: Callable[[str], bool], narrowed: Callable[[Batch], Iterable[AnyEvent]]
@@ -155,15 +180,17 @@ class Plan:
                 self.trace_ids.update(filter(None, [event.trace_id]))
                 said[event.agent].update(_errors(event))
                 named[event.agent].update(_own_names(event))
-                said[event.agent].update(f"{key}={value}" for key, value in (event.context or {}).items())
-            elif event.agent not in self.agents and any(map(selection.is_in, _errors(event))):
-                self.agents[event.agent] = AgentPlan()
+                said[event.agent].update(f"{key}={value}" for key, value in _pairs(event))
+            else:
+                self.similar.update(selection.similar_in(event))
+                if event.agent not in self.agents and any(map(selection.is_in, _errors(event))):
+                    self.agents[event.agent] = AgentPlan()
         for agent, plan in self.agents.items():
             texts = said[agent] | named[agent]
             words = {it for text in texts for pattern in (WORD, _LETTERS) for it in pattern.findall(text.casefold())}
-            phrases = words | {_phrase_of(text) for text in texts}
+            phrases = words | {_phrase_of(text) for text in texts if len(WORD.findall(text)) <= _LONGEST_PHRASE}
             plan.phrases = {it for it in phrases if _is_telling(it, vocabulary().all)}
-            plan.phrases |= {whole_text(it.casefold()) for it in texts if _is_telling(it, vocabulary().all, whole=True)}
+            plan.phrases |= {whole_text(it.casefold()) for it in texts if _is_telling(it, vocabulary().all)}
 
     def _find_mentions(self) -> None:
         """Decisions and states outlive the runs that retention has taken."""
@@ -195,7 +222,7 @@ class Plan:
             plan = self.agents[event.agent]
             names, errors = _steering_names(event), []
             if isinstance(event, Run) and event.run_id not in plan.run_ids:
-                names += [event.run_id, *_own_names(event), *(f"{k}={v}" for k, v in (event.context or {}).items())]
+                names += [event.run_id, *_own_names(event), *(f"{k}={v}" for k, v in _pairs(event))]
                 errors = _errors(event)
             for texts, is_name in ((names, True), (errors, False)):
                 for text in texts:
@@ -222,10 +249,14 @@ def _phrase_of(text: str) -> str:
     return text[words[0].start() : words[-1].end()] if words else ""
 
 
-def _is_telling(phrase: str, common: frozenset[str], whole: bool = False) -> bool:
+def _is_telling(phrase: str, common: frozenset[str]) -> bool:
     words = WORD.findall(phrase.casefold())
     fewest = _FEWEST_DIGITS if all(word[0].isdigit() for word in words) else _FEWEST_BYTES
-    return len(phrase.encode()) >= fewest and (whole or len(words) <= LONGEST_PHRASE) and not common.issuperset(words)
+    return len(phrase.encode()) >= fewest and not common.issuperset(words)
+
+
+def _pairs(run: Run) -> Iterable[tuple[str, str]]:
+    return run.context.items() if run.context else ()
 
 
 def _sticky_keys(run: Run) -> list[str]:

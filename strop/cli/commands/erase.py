@@ -1,5 +1,6 @@
 """`strop erase` and `strop prune`."""
 
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ from strop.cli.commands import AsJson
 from strop.cli.local_store import existing_settings
 from strop.cli.terminal import print_json, say, warn
 from strop.formats import counted, one_line
+from strop_schemas import limits
 from strop_schemas.errors import StropError
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
-_AGENTS_SHOWN = 20
+_SHOWN = 20
 
 
 @app.command()
@@ -31,7 +33,10 @@ def erase(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show what would be erased.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove what some runs said, for good. Counts, decisions and strategies stand."""
+    """Remove what some runs said, for good. Counts, decisions and strategies stand.
+
+    Exits 1 if no run matched, and some have the value in another case or under another key.
+    """
     from strop.app.erasure import erase_runs
 
     fields = {"context": context, "run_id": run, "sticky_key": key, "agent": agent, "note": note}
@@ -48,9 +53,12 @@ def erase(
                 if not typer.confirm("It cannot be undone. Go ahead?", err=True):
                     raise StropError("nothing was erased")
         erased = connection.call(erase_runs, **fields)
-    if as_json:
-        print_json(erased)
-        return
+    print_json(erased) if as_json else _print_outcome(erased)
+    if erased.similar and not any(it.runs for it in erased.agents):
+        raise typer.Exit(1)
+
+
+def _print_outcome(erased: "Erased") -> None:
     finished = erased.changed and not (erased.agents or erased.rejected)
     say("Finished an erasure that was interrupted." if finished else _in_words(erased, "Erased"))
     for decision in erased.decisions:
@@ -88,12 +96,18 @@ def prune(
 
 
 def _in_words(erased: "Erased", verb: str) -> str:
-    if not (erased.agents or erased.rejected):
-        return "Nothing in the store matches."
     runs = counted(sum(it.runs for it in erased.agents), "run")
     lines = [f"{verb} the errors, context and names of {runs}, and {counted(erased.rejected, 'rejected event')}."]
-    for it in erased.agents[:_AGENTS_SHOWN]:
+    if not (erased.agents or erased.rejected):
+        lines = ["Nothing in the store matches."]
+    for it in erased.agents[:_SHOWN]:
         lines.append(f"  {one_line(it.agent)}: {counted(it.runs, 'run') if it.runs else 'mentions of the value'}")
-    if len(erased.agents) > _AGENTS_SHOWN:
-        lines.append(f"  and {len(erased.agents) - _AGENTS_SHOWN:,} more: see --dry-run --json")
+    if len(erased.agents) > _SHOWN:
+        lines.append(f"  and {len(erased.agents) - _SHOWN:,} more: see --dry-run --json")
+    if erased.similar:
+        lines.append("These runs stay. If they are the same customer's, erase them too:")
+    for pair, count in list(erased.similar.items())[:_SHOWN]:
+        lines.append(f"  {counted(count, 'run')}: --context {shlex.quote(one_line(pair, 2 * limits.TEXT_CHARS))}")
+    if len(erased.similar) > _SHOWN:
+        lines.append(f"  and {len(erased.similar) - _SHOWN:,} more: see --dry-run --json")
     return "\n".join(lines)
