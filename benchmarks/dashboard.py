@@ -27,11 +27,11 @@ _LAST_DECISION = "SELECT decision_id FROM decisions ORDER BY kind = 'strategy_ap
 _LAST_REVISIONS = "SELECT previous, revision FROM convergence WHERE agent = {agent:String} ORDER BY number DESC LIMIT 1"
 
 
-def main(bench: Bench) -> None:
-    """The store must hold the usual workload. This adds runs to it."""
+def main(bench: Bench, shape: workload.Shape) -> None:
+    """The store must hold the workload of this shape. This adds runs to it."""
     stored, pages = _pages(bench)
     milliseconds: dict[str, list[float]] = {name: [] for name in pages}
-    with serving(bench) as (client, _), _inflow(client, seed=stored) as posted:
+    with serving(bench) as (client, _), _inflow(client, shape, seed=stored) as posted:
         # The fold loads its libraries and its snapshot with the first runs: that is start-up, not a page's cost.
         deadline = time.monotonic() + _START_SECONDS
         while f"{stored:,} runs" in client.get("/").text:
@@ -86,15 +86,16 @@ def _pages(bench: Bench) -> tuple[int, dict[str, str]]:
 
 
 @contextmanager
-def _inflow(client: httpx.Client, seed: int) -> Iterator[list[int]]:
+def _inflow(client: httpx.Client, shape: workload.Shape, seed: int) -> Iterator[list[int]]:
     """Yields the sizes of the posts so far."""
     stop, posted = threading.Event(), []
-    runs, size = workload.runs(10**9, seed=seed), RUNS_A_SECOND // _POSTS_A_SECOND
+    runs, size = workload.runs(10**9, shape, seed), RUNS_A_SECOND // _POSTS_A_SECOND
 
     def post() -> None:
         started = time.monotonic()
         while not stop.wait(started + len(posted) / _POSTS_A_SECOND - time.monotonic()):
-            lines = "".join(json.dumps(run | {"timestamp": None}) + "\n" for run in islice(runs, size))
+            events = islice(runs, size * (2 if shape.scored else 1))
+            lines = "".join(json.dumps(event | {"timestamp": None}) + "\n" for event in events)
             client.post(
                 "/v1/events", content=lines, headers={"content-type": "application/x-ndjson"}
             ).raise_for_status()

@@ -1,11 +1,12 @@
 """The parts of `make bench`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks import client, dashboard, embedded, files, intake, interfaces, worker
 from benchmarks.measure import new_bench
-from benchmarks.workload import events_file
+from benchmarks.workload import USUAL, Shape, events_file
 from infra.stack import Stack, running_stack
 
 
@@ -14,12 +15,12 @@ def _on_kafka(measure: Callable[[Stack, Path, int], None], folder: Path, size: i
         measure(stack, folder, size)
 
 
-def _large_store(folder: Path, runs: int) -> None:
+def _large_store(shape: Shape, folder: Path, runs: int) -> None:
     with new_bench() as bench:
-        cost = bench.strop("ingest", "--operator", events_file(folder, runs))
+        cost = bench.strop("ingest", "--operator", events_file(folder, runs, shape))
         print(f"{runs:,} runs stored at {runs / cost.cpu_seconds:,.0f} a CPU-second, in {cost.peak_mb:,.0f} MB")
         embedded.commands(bench)
-        dashboard.main(bench)
+        dashboard.main(bench, shape)
 
 
 # What each part does with a folder and a size, and its full size.
@@ -35,7 +36,9 @@ PARTS: dict[str, tuple[Callable[[Path, int], object], int]] = {
     "http": (lambda _, runs: intake.main(runs), 200_000),
     "interfaces": (lambda _, runs: interfaces.main(runs), 1_000_000),
     "log": (embedded.whole_log, 400_000),
-    "large": (_large_store, 10_000_000),
+    "large": (partial(_large_store, USUAL), 10_000_000),
+    "large-scored": (partial(_large_store, Shape(scored=True)), 10_000_000),
+    "large-tests": (partial(_large_store, Shape(tests=True)), 10_000_000),
 }
 
 

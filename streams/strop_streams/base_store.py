@@ -116,7 +116,7 @@ class Store(ABC):
         """The rows of `rejected_events` for those of these events that the fold did not accept."""
         # A worker that does not accept an event's signature keeps its id but not its type.
         return self._query_ids(
-            """WITH accepted AS (SELECT agent, type, event_id FROM events WHERE event_id IN {ids:Array(String)})
+            """WITH accepted AS (SELECT agent, type, event_id FROM event_rows WHERE event_id IN {ids:Array(String)})
             SELECT origin, cause, raw, agent, event_id FROM rejection_rows FINAL
             WHERE event_id IN {ids:Array(String)} AND if(
                 type = 'rejected',

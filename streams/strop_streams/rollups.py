@@ -6,6 +6,7 @@ So they are made in the background, by any number of processes, and can be throw
 
 import json
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -15,6 +16,8 @@ from strop_streams.base_store import Store
 # As in the column `block` of `run_rows`.
 BLOCK_OFFSETS, _PARTITION_SHIFT = 131_072, 47
 _PAUSE_SECONDS = 15
+# Scores for old runs can put every block out of date again and again.
+_SHARE_OF_TIME = 0.2
 
 # One insert of under a million rows makes one part, so a block's rollup is whole or absent.
 _ROLL_UP = """
@@ -87,7 +90,8 @@ def _statements(store: Store) -> Iterator[str]:
 def keep_rolling_up(store: Store, stop: threading.Event) -> None:
     """Until told to stop. A ClickHouse user who may only read leaves it to others."""
     while not stop.is_set():
+        started = time.monotonic()
         if any(offset >= BLOCK_OFFSETS for offset in store.log.learned().values()):
             with suppress(Forbidden):
                 roll_up(store, stop)
-        stop.wait(_PAUSE_SECONDS)
+        stop.wait(max(_PAUSE_SECONDS, (time.monotonic() - started) * (1 / _SHARE_OF_TIME - 1)))

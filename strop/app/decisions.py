@@ -43,7 +43,7 @@ def list_decisions(session: Session, request: ListDecisions) -> Page[StoredDecis
         where.add("kind != 'weights_refreshed'")
     # Not by `time`: runs bring their own, so a rollback could come before what it undid.
     order = "seq DESC" if request.agent else "logged_at DESC, agent, seq DESC"
-    return paged(session, StoredDecision, "SELECT * FROM decisions", where, order)
+    return paged(session, StoredDecision, "SELECT * FROM decisions", where, order, is_wide=True)
 
 
 @question()

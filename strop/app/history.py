@@ -67,16 +67,17 @@ def get_history(session: Session, request: GetHistory) -> list[Stretch]:
     period = TimedListing(since=request.since, until=request.until)
     where = Filter(period).between("t.last_time", "t.first_time")
     where.add("agent IN {agents:Array(String)}", agents=request.agents)
-    source, width = totals("stretch"), _WIDEST_CELL
+    split, width = [], _WIDEST_CELL
     if request.since or request.until:
         inside = Filter(period).between("t.first_time", "t.last_time")
-        blocks = session.query(_BLOCKS.format(totals=source, where=where, inside=inside), **where.parameters)
-        source = totals("stretch", [it["block"] for it in blocks if it["is_cut"] or len(blocks) <= _FEW_BLOCKS])
+        blocks = session.query(_BLOCKS.format(totals=totals("stretch"), where=where, inside=inside), **where.parameters)
+        split = [it["block"] for it in blocks if it["is_cut"] or len(blocks) <= _FEW_BLOCKS]
         width = min(width, 1 + sum(it["count"] for it in blocks) // _CELLS_OF_A_PERIOD)
     sums = [f"sum(t.{name}) AS {name}" for name in _SUMS + _AMOUNTS * request.amounts]
     more = f", {means('mean_')}" if request.amounts else ""
     if request.pattern_id:
         sums.append(_OF_PATTERN)
         more += ", sum(failures) AS in_pattern"
+    source = totals("stretch", split, with_scores=request.amounts)
     sql = _STRETCHES.format(totals=source, where=where, width=width, sums=", ".join(sums), more=more)
     return session.rows(Stretch, sql, points=request.points, pattern=request.pattern_id or "", **where.parameters)

@@ -12,9 +12,8 @@ from strop.formats import quoted
 from strop_schemas.fields import Name, Text
 
 _NEWEST_FIRST = "time DESC, log_offset DESC, log_partition"
-_IN_FULL = """
-    SELECT * FROM runs WHERE log_partition IN {partitions:Array(UInt16)} AND log_offset IN {offsets:Array(UInt64)}
-"""
+_AT = "log_partition IN {partitions:Array(UInt16)} AND log_offset IN {offsets:Array(UInt64)}"
+_IN_FULL = f"SELECT * FROM runs WHERE {_AT} AND run_key IN (SELECT run_key FROM run_rows WHERE {_AT})"
 # A ClickHouse server limits the length of a parameter.
 _POSITIONS_A_QUERY = 2_000
 _REJECTED_CHARS = 4_000

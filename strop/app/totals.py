@@ -9,9 +9,10 @@ def means(prefix: str = "") -> str:
     return ", ".join(f"sum(t.{name}) / nullIf(sum({count}), 0) AS {prefix}{name}" for name, count in counts.items())
 
 
-def totals(grain: str, split_blocks: Collection[int] = ()) -> str:
+def totals(grain: str, split_blocks: Collection[int] = (), with_scores: bool = False) -> str:
     """A table `t` of runs, summed at this grain but in those blocks, through whose sums a question's bounds cut."""
-    summed, blocks = f"SELECT * FROM run_totals WHERE grain IN ('{grain}', 'run')", sorted(split_blocks)
+    view = "run_totals" if with_scores else "run_sums"
+    summed, blocks = f"SELECT * FROM {view} WHERE grain IN ('{grain}', 'run')", sorted(split_blocks)
     if not blocks:
         return f"({summed}) AS t"
     return f"({summed} AND block NOT IN {blocks} UNION ALL SELECT 'run', * FROM run_facts WHERE block IN {blocks}) AS t"

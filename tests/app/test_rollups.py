@@ -66,6 +66,7 @@ def answers(store):
     found["pattern"] = ask(get_pattern, agent="a", **pattern)
     found["history"] = ask(get_history, agents=["a"], amounts=True, **pattern)
     found["period"] = ask(get_history, agents=["a"], points=1, since=datetime(2026, 1, 2, tzinfo=UTC))
+    found["scores"] = session.query("SELECT sum(scored), sum(score) FROM run_totals WHERE grain IN ('task', 'run')")
     found["sides"] = ask(compare_sides, agent="a", before="old", after="new")
     assert all(found.values())
     return rounded(found)
@@ -101,6 +102,19 @@ def check_answers(store, monkeypatch):
 def test_embedded(strop, monkeypatch):
     with open_store() as store:
         check_answers(store, monkeypatch)
+
+
+def test_a_late_score_counts_at_once_and_slows_only_questions_about_scores(strop, monkeypatch):
+    with open_store() as store:
+        use_small_blocks(store, monkeypatch)
+        learn(store, [{"agent": "a", "run_id": str(it), "success": True} for it in range(2 * BLOCK + 10)])
+        roll_up(store)
+        session, newest = Session(store, Caller.local()), str(2 * BLOCK)
+        for run_id, score, mean, unrolled in ((newest, 1, 1, 10), ("0", 0.5, 0.75, BLOCK + 10)):
+            learn(store, [{"type": "run_scored", "agent": "a", "run_id": run_id, "score": score}])
+            (stretch,) = get_history(session, get_history.request({"agents": ["a"], "amounts": True, "points": 1}))
+            assert (stretch.mean_score, store.query(UNROLLED)) == (mean, [{"n": unrolled}])
+            assert store.query(UNROLLED.replace("run_totals", "run_sums")) == [{"n": 10}]
 
 
 def test_on_a_server(cluster, monkeypatch):

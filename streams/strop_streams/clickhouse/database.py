@@ -92,6 +92,10 @@ class Database:
                 counted = f"{sql} SETTINGS exact_rows_before_limit = 1"
                 answer = msgspec.json.decode(client.raw_query(counted, parameters, fmt="JSON"))
                 return answer["data"], answer.get("rows_before_limit_at_least", 0)
+        return self.query_then_count(sql, **parameters)
+
+    def query_then_count(self, sql: str, /, **parameters: Any) -> tuple[list[Row], int]:
+        """The same answer from two queries, which read long columns for the returned rows only."""
         (row,) = self.query(f"SELECT count() AS total FROM ({sql.rpartition('LIMIT')[0]})", **parameters)
         return self.query(sql, **parameters), row["total"]
 

@@ -79,14 +79,19 @@ class Filter:
         return " AND ".join(self._conditions) or "true"
 
 
-def paged(session: Session, item: type[Item], select: str, where: Filter, order: str) -> Page[Item]:
-    """`select` stops before WHERE. `order` is the default and breaks ties, so it must leave none."""
-    rows, total = rows_of_page(session, item, select, where, order)
+def paged(
+    session: Session, item: type[Item], select: str, where: Filter, order: str, is_wide: bool = False
+) -> Page[Item]:
+    """`select` stops before WHERE. `order` is the default and breaks ties, so it must leave none.
+
+    `is_wide` is for rows that cost far more to read than to find.
+    """
+    rows, total = rows_of_page(session, item, select, where, order, is_wide)
     return as_page([item.model_validate(row) for row in rows], total, where.request)
 
 
 def rows_of_page(
-    session: Session, item: type[BaseModel], select: str, where: Filter, order: str
+    session: Session, item: type[BaseModel], select: str, where: Filter, order: str, is_wide: bool = False
 ) -> tuple[list[Row], int]:
     """With the total. The request may order by any plain field of `item`."""
     request = where.request
@@ -95,7 +100,7 @@ def rows_of_page(
         order = f"{column} {'DESC' if is_descending else 'ASC'}, {order}"
     sql = f"{select} WHERE {where} ORDER BY {order} LIMIT {request.limit} OFFSET {request.offset}"
     with session.database() as database:
-        return database.query_with_total(sql, **where.parameters)
+        return (database.query_then_count if is_wide else database.query_with_total)(sql, **where.parameters)
 
 
 def page_of(items: Sequence[Item], request: Listing) -> Page[Item]:

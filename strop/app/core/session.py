@@ -100,13 +100,14 @@ class Session:
         if not request.idempotency_key:
             return None
         key, content = self._id_parts(request)
-        sql = "SELECT event_id FROM events WHERE startsWith(event_id, {key:String}) AND operator = {by:String}"
+        own = "startsWith(event_id, {key:String}) AND JSONExtractString(body, 'by') = {by:String}"
+        sql = f"SELECT DISTINCT event_id FROM event_rows WHERE {own}"
         ids: Sequence[str] = [row["event_id"] for row in self.query(sql, key=key, by=self._signature)]
         if not ids:
             return None
         if not ids[0].startswith(key + content):
             raise Refused("this idempotency key was used for another request")
-        caused = "(agent, place) IN (SELECT agent, place FROM events WHERE event_id IN {ids:Array(String)})"
+        caused = "(agent, place) IN (SELECT agent, place FROM event_rows WHERE event_id IN {ids:Array(String)})"
         return Outcome(decisions=self.store.decisions(caused, ids), changed=False)
 
     @property

@@ -13,7 +13,11 @@ from strop.app.explain.settings import Setting, settings_of
 from strop.app.explain.thresholds import Threshold, thresholds_of
 from strop.formats import Row, in_words
 
-_EVENT = "SELECT type, operator, time FROM events WHERE agent = {agent:String} AND place = {place:UInt64}"
+# Not from `events`, which would first drop the repeats among all scores.
+_EVENT = """
+    SELECT type, JSONExtract(body, 'by', 'Nullable(String)') AS operator, coalesce(timestamp, logged_at) AS time
+    FROM event_rows WHERE agent = {agent:String} AND place = {place:UInt64} LIMIT 1
+"""
 _RELATED = """
     SELECT decision_id, seq, kind, summary, place, time FROM decisions
     WHERE agent = {agent:String} AND seq != {seq:UInt64} AND kind != 'weights_refreshed' AND (

@@ -107,11 +107,12 @@ def runs_around(session: Session, decision: Decision, undone_place: int, count: 
     in_scope = f"{behind.sql('behind')} OR {since.sql('since')}"
     sql = _BLOCKS.format(totals=totals(grain), behind=is_behind, either=in_scope)
     blocks = session.query(sql, cuts=[decision.place, behind.from_place - 1], **named)
-    source = f"FROM {totals(grain, [it['block'] for it in blocks if it['is_cut']])} {_OF_AGENT}"
+    split = [it["block"] for it in blocks if it["is_cut"]]
+    source, scored = (f"FROM {totals(grain, split, with_scores)} {_OF_AGENT}" for with_scores in (False, True))
     either = f"({is_behind} OR t.first_place > {{place:UInt64}} AND {since.sql('since')}) GROUP BY is_since"
     is_fall = decision.kind in ("strategy_rolled_back", "regression_detected")
     found = together(
-        sums=lambda: session.query(f"{_TOTALS} {source} {either}", **named),
+        sums=lambda: session.query(f"{_TOTALS} {scored} {either}", **named),
         latest=lambda: _latest(session, behind, blocks, count, named),
         errors=lambda: _errors(session, f"{source} {is_behind}", named) if is_fall else [],
     )

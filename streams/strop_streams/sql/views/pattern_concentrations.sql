@@ -13,7 +13,7 @@ WITH
             if(grain = 'outcome', NULL, strategy) AS its_strategy,
             if(grain = 'outcome', NULL, revision) AS its_revision,
             sum(runs) AS n
-        FROM run_totals WHERE grain IN ('outcome', 'stretch', 'run') GROUP BY ALL
+        FROM run_sums WHERE grain IN ('outcome', 'stretch', 'run') GROUP BY ALL
     ),
     by_value AS (
         SELECT agent, dimension, value, sum(n) AS total, sumMapIf([ifNull(pattern, '')], [n], pattern IS NOT NULL) AS counts

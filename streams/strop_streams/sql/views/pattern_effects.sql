@@ -34,7 +34,7 @@ WITH
             sum(runs) AS draw_count,
             sumIf(runs, its_key IS NULL) AS free_draws,
             uniqExactStateIf(assumeNotNull(its_key), its_key IS NOT NULL AND pattern != '') AS sticky_keys
-        FROM run_totals
+        FROM run_sums
         ARRAY JOIN
             arrayPushFront(other_slots.experiment, experiment) AS its_experiment,
             arrayPushFront(other_slots.strategy, ifNull(strategy, '')) AS drawn,

@@ -41,7 +41,9 @@ SELECT
     r.place AS place,
     r.log_partition AS log_partition,
     r.log_offset AS log_offset,
-    r.block AS block
+    r.block AS block,
+    -- A condition on this also narrows the scores that are joined.
+    r.run_key AS run_key
 FROM run_rows AS r FINAL
 LEFT ANY JOIN (SELECT run_key, mark FROM marks) AS m ON m.run_key = r.run_key
 LEFT ANY JOIN (

@@ -1,4 +1,4 @@
--- The rows of `run_totals` that have a task, with what tells tests and their histories apart.
+-- The rows of `run_sums` that have a task, with what tells tests and their histories apart.
 SELECT
     agent,
     assumeNotNull(t.task) AS task,
@@ -10,5 +10,5 @@ SELECT
     passes,
     last_time,
     outcomes
-FROM run_totals AS t
+FROM run_sums AS t
 WHERE grain IN ('task', 'run') AND t.task IS NOT NULL
