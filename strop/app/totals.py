@@ -15,7 +15,10 @@ def totals(grain: str, split_blocks: Collection[int] = (), with_scores: bool = F
     summed, blocks = f"SELECT * FROM {view} WHERE grain IN ('{grain}', 'run')", sorted(split_blocks)
     if not blocks:
         return f"({summed}) AS t"
-    return f"({summed} AND block NOT IN {blocks} UNION ALL SELECT 'run', * FROM run_facts WHERE block IN {blocks}) AS t"
+    split = f"SELECT 'run', * EXCEPT run_key FROM run_facts WHERE block IN {blocks}"
+    if with_scores:
+        split += f" AND run_key IN (SELECT run_key FROM run_rows WHERE block IN {blocks})"
+    return f"({summed} AND block NOT IN {blocks} UNION ALL {split}) AS t"
 
 
 def in_blocks_with(condition: str) -> str:

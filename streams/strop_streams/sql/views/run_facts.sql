@@ -29,5 +29,6 @@ SELECT
     toUInt32(r.score IS NOT NULL) AS scored,
     ifNull(r.score, 0) AS score,
     -- Odd for a pass, and the newest sorts first.
-    [-toInt64(place * 2 + success)] AS outcomes
+    [-toInt64(place * 2 + success)] AS outcomes,
+    run_key
 FROM runs AS r

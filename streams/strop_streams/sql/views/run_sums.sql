@@ -19,4 +19,4 @@ LEFT ANY JOIN (
 ) AS merged ON merged.pattern_key = bitXor(cityHash64(u.agent), xxh3(ifNull(u.pattern_id, '')))
 WHERE version IN rolled.2
 UNION ALL
-SELECT toLowCardinality('run') AS grain, * FROM run_facts WHERE block NOT IN rolled.1
+SELECT toLowCardinality('run') AS grain, * EXCEPT run_key FROM run_facts WHERE block NOT IN rolled.1

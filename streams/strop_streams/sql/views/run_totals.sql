@@ -1,13 +1,22 @@
--- `run_sums` with every score: a block is read run by run if one of its runs was scored after the rollups were made.
-WITH
-    -- Most scores are for the newest runs, which are in no rollup. Then the others need not be searched.
-    (
-        SELECT groupArray(run_key) FROM unseen_corrections
-        WHERE type = 'run_scored' AND run_key NOT IN (
-            SELECT run_key FROM run_rows WHERE block NOT IN (SELECT block FROM rollup_rows WHERE grain = 'block')
+-- As `run_sums`, but a score puts its run's block out of date too. Built on that view, it would take 0.2 s to plan.
+WITH (
+    SELECT (groupArray(block), groupArray(latest)) FROM (
+        SELECT block, max(version) AS latest FROM rollup_rows
+        WHERE grain = 'block' AND block NOT IN (
+            SELECT block FROM run_rows
+            WHERE EXISTS (SELECT 1 FROM unseen_corrections) AND run_key IN (SELECT run_key FROM unseen_corrections)
         )
-    ) AS late,
-    (SELECT groupUniqArray(block) FROM run_rows WHERE notEmpty(late) AND run_key IN late) AS rescored
-SELECT * FROM run_sums WHERE block NOT IN rescored
+        GROUP BY block
+    )
+) AS rolled
+SELECT u.* EXCEPT (version, row_key) REPLACE (coalesce(nullIf(merged.survivor, ''), u.pattern_id) AS pattern_id)
+FROM rollup_rows AS u
+LEFT ANY JOIN (
+    SELECT bitXor(cityHash64(agent), xxh3(key)) AS pattern_key, `into` AS survivor FROM report_pattern_merge
+) AS merged ON merged.pattern_key = bitXor(cityHash64(u.agent), xxh3(ifNull(u.pattern_id, '')))
+WHERE version IN rolled.2
 UNION ALL
-SELECT toLowCardinality('run') AS grain, * FROM run_facts WHERE notEmpty(rescored) AND block IN rescored
+SELECT toLowCardinality('run') AS grain, * EXCEPT run_key FROM run_facts
+WHERE block NOT IN rolled.1
+    -- Or else every score in the store would be joined.
+    AND (empty(rolled.1) OR run_key IN (SELECT run_key FROM run_rows WHERE block NOT IN rolled.1))
