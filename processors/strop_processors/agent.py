@@ -15,7 +15,7 @@ from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS
 from strop_processors.record import Record
 from strop_processors.runs import Correction, Runs
-from strop_processors.state import encode_state, with_text
+from strop_processors.state import memory_of, with_text
 from strop_schemas.canonical import canonical_event, canonical_run, from_canonical
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
@@ -36,10 +36,8 @@ REFUSED_EVENTS = "refused_events"
 MOST_REFUSED = 1_000
 
 _EMPTY_AGENT_BYTES = 12_000
-# Objects in memory, over their encoded size.
-_MEMORY_A_BYTE = 4
 # What the learners usually hold for each of an agent's first runs. Measuring would cost as much as learning them.
-_YOUNG_RUNS, _BYTES_A_YOUNG_RUN = 100, 400
+_YOUNG_RUNS, _BYTES_A_YOUNG_RUN = 100, 1_600
 _DEFAULT_SETTINGS = DEFAULT_POLICY.model_dump(mode="json")
 
 
@@ -262,10 +260,10 @@ class Agent:
             self._measured_bytes = _BYTES_A_YOUNG_RUN * self.place
         elif self.place >= 2 * self._measured_at:
             self._measured_at = self.place
-            self._measured_bytes = sum(len(encode_state(learner.state)) for learner in self.learners.values())
+            self._measured_bytes = sum(memory_of(learner.state) for learner in self.learners.values())
         remembered = record.recent_runs.footprint() + 350 * len(record.unjoined.waiting)
         remembered += sum(ids.footprint() for ids in record.id_indexes().values())
-        return int(_EMPTY_AGENT_BYTES + _MEMORY_A_BYTE * self._measured_bytes + remembered)
+        return int(_EMPTY_AGENT_BYTES + self._measured_bytes + remembered)
 
     def _remake_learners(self, states: Mapping[type[Learner[Any]], Any], reports: list[Report]) -> None:
         decisions, drafts = self._decisions, self._drafts

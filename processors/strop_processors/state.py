@@ -18,6 +18,9 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 Value = TypeVar("Value")
 
+_MEMORY_A_BYTE, _BYTES_BESIDE_AN_ARRAY = 5, 200
+_LARGE_STATE_BYTES, _SEARCHED_ITEMS = 2**18, 64
+
 
 def _to_plain(value: Any) -> Any:
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
@@ -86,6 +89,32 @@ def _convert(plain: Any, kind: Any) -> Any:
 
 
 encode_state = msgspec.msgpack.Encoder(enc_hook=_to_plain).encode
+
+
+def memory_of(state: Any) -> int:
+    """Roughly, in bytes. Arrays and buffers take their own size, and objects several times what they do encoded."""
+    arrays: list[int] = []
+
+    def without_arrays(value: Any) -> Any:
+        if isinstance(value, np.ndarray | array):
+            arrays.append(value.nbytes if isinstance(value, np.ndarray) else len(value) * value.itemsize)
+            return None
+        return _to_plain(value)
+
+    size = len(msgspec.msgpack.encode(state, enc_hook=without_arrays))
+    buffers = _buffer_bytes(state) if size > _LARGE_STATE_BYTES else 0
+    return _MEMORY_A_BYTE * (size - buffers) + buffers + sum(arrays) + _BYTES_BESIDE_AN_ARRAY * len(arrays)
+
+
+def _buffer_bytes(value: Any) -> int:
+    """The encoder has no hook for them. Long collections hold no large ones, and are not searched."""
+    if isinstance(value, bytearray):
+        return len(value)
+    if isinstance(value, msgspec.Struct):
+        return sum(map(_buffer_bytes, msgspec.structs.astuple(value)))
+    if isinstance(value, dict | list | tuple) and len(value) <= _SEARCHED_ITEMS:
+        return sum(map(_buffer_bytes, value.values() if isinstance(value, dict) else value))
+    return 0
 
 
 @cache

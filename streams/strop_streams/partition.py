@@ -1,7 +1,8 @@
 """The agents of one partition, moved between memory and snapshots as they are needed."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from strop_processors import versions
@@ -14,11 +15,14 @@ from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
 from strop_streams.shares import CROWD, Indexes, Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
-from strop_streams.spill import spill
+from strop_streams.spill import levels_in_memory, move_to_disk, spill
 from strop_streams.writes import Write
 
+# Of the room, once agents have had to leave it.
+FILLED_SHARE = 0.8
 _BYTES_AN_INSERT = 32 * 2**20
 _BLOCKS_A_QUERY = 32
+_SPILLED_SHARE = 0.05
 
 Earlier = Mapping[str, Sequence[Decision]]
 # Told of a few events of a batch as they are folded, with the index and the outcome of each.
@@ -120,7 +124,7 @@ class Partition:
 
     def snapshot(self) -> Iterator[Write]:
         """The writes that save the partition. They must all be made, after those of the output folded so far."""
-        yield from self.agent_snapshots()
+        yield from self.agent_snapshots(self._unsaved)
         if self.offset != self.saved_offset:
             self.saved_offset = self.offset
             manifest = Manifest(
@@ -128,26 +132,41 @@ class Partition:
             )
             yield partial(self._snapshots.save_manifest, self.number, manifest)
 
-    def agent_snapshots(self) -> Iterator[Write]:
-        """As `snapshot`, but it may be called between the parts of a batch."""
-        while self._unsaved:
+    def agent_snapshots(self, names: Iterable[str]) -> Iterator[Write]:
+        """As `snapshot`, for some agents. It may be called between the parts of a batch."""
+        due = deque(name for name in names if name in self._unsaved)
+        while due:
             states: dict[str, tuple[int, bytes]] = {}
             blocks: dict[str, tuple[int, bytes]] = {}
             size = 0
-            for name, offset in self._unsaved.items():
-                for part, encoded in dump_changes(self._fleet[name]).items():
-                    (states if part == name else blocks)[part] = offset, encoded
+            while due and size <= _BYTES_AN_INSERT:
+                for part, encoded in dump_changes(self._fleet[name := due.popleft()]).items():
+                    (states if part == name else blocks)[part] = self._unsaved[name], encoded
                     size += len(encoded)
-                if size > _BYTES_AN_INSERT:
-                    break
             self._saved_at.update((name, self._unsaved.pop(name)) for name in states)
             yield partial(self._save, blocks, states)
 
-    def shrink(self, footprint: float) -> None:
-        """Put the longest idle agents out of memory until the rest fit. They must have been saved."""
-        for name in list(self._footprints):
-            if self.footprint <= footprint:
+    def spill_ids(self) -> None:
+        """Move old ids to the disk, if they are worth a file. That costs far less than evicting their agents."""
+        levels = levels_in_memory(ids for agent in self._fleet.values() for ids in agent.record.id_indexes().values())
+        if sum(level.keys.nbytes + level.places.nbytes for level in levels) >= _SPILLED_SHARE * self.footprint:
+            move_to_disk(levels)
+            self._footprints = {name: self._fleet[name].footprint() for name in self._footprints}
+            self.footprint = sum(self._footprints.values())
+
+    def longest_idle(self, footprint: float) -> list[str]:
+        """As many agents as must leave memory for the rest to fit in so many bytes."""
+        names, left = [], self.footprint
+        for name, size in self._footprints.items():
+            if left <= footprint:
                 break
+            names.append(name)
+            left -= size
+        return names
+
+    def evict(self, names: Iterable[str]) -> None:
+        """They must have been saved."""
+        for name in names:
             self.footprint -= self._footprints.pop(name)
             self._has_shrunk = True
             # Learners point back at their agent. Without this the memory would wait for the cycle collector.

@@ -32,7 +32,7 @@ from strop_streams.checkpoints.loading import SeededSnapshots
 from strop_streams.clickhouse.database import Database
 from strop_streams.clickhouse.projections import Projections
 from strop_streams.log import Batch, Log, Positions
-from strop_streams.partition import Partition
+from strop_streams.partition import FILLED_SHARE, Partition
 from strop_streams.refold import Refold
 from strop_streams.shares import Indexes, next_batch, only_agents, room_for_agents, shares_of
 from strop_streams.snapshots import BadSnapshot
@@ -224,14 +224,18 @@ class Pipeline:
             self._writes.start(partial(rows.write, self._database))
 
     def _fit_in_memory(self, events: Sequence[AnyEvent] = ()) -> None:
-        footprint = sum(partition.footprint for partition in self.partitions.values())
-        if footprint > (room := room_for_agents(self._memory, events)):
+        partitions, room = self.partitions.values(), room_for_agents(self._memory, events)
+        if sum(it.footprint for it in partitions) > room:
+            for partition in partitions:
+                partition.spill_ids()
+        if (footprint := sum(it.footprint for it in partitions)) > room:
             self._start_output()
-            for partition in self.partitions.values():
-                for write in partition.agent_snapshots():
+            for partition in partitions:
+                leaving = partition.longest_idle(partition.footprint * FILLED_SHARE * room / footprint)
+                for write in partition.agent_snapshots(leaving):
                     self._writes.start(write)
                 self._writes.finish()
-                partition.shrink(partition.footprint * 0.6 * room / footprint)
+                partition.evict(leaving)
 
     def _change_rules(self, partition: Partition) -> None:
         """Carry on from an older release's snapshot. It takes time for the state and the decisions, not the events."""

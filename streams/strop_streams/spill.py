@@ -1,23 +1,36 @@
-"""Keeps the memory of an agent's ids bounded, however many runs it has had."""
+"""Keeps the memory of agents' ids bounded, however many runs they have had."""
 
+from collections.abc import Iterable, Sequence
 from tempfile import TemporaryFile
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from strop_processors import id_index
-from strop_processors.id_index import IdIndex
+from strop_processors.id_index import IdIndex, SortedIds
+
+
+def levels_in_memory(indexes: Iterable[IdIndex]) -> list[SortedIds]:
+    """The closed ones, which seldom change."""
+    return [level for ids in indexes for level in ids.closed_levels if not isinstance(level.keys, np.memmap)]
 
 
 def spill(ids: IdIndex) -> None:
-    """Move the arrays that will not be merged again to temporary files, which the system pages in and out."""
-    for level in ids.closed_levels:
-        if len(level.keys) >= id_index.LARGEST_MERGE // 2 and not isinstance(level.keys, np.memmap):
-            level.keys, level.places = _on_disk(level.keys), _on_disk(level.places)
+    """Move to the disk the levels that will not be merged again."""
+    move_to_disk([level for level in levels_in_memory([ids]) if len(level.keys) >= id_index.LARGEST_MERGE // 2])
 
 
-def _on_disk(values: NDArray[Any]) -> NDArray[Any]:
+def move_to_disk(levels: Sequence[SortedIds]) -> None:
+    """To a temporary file, which the system pages in and out. They share one, since each takes a file descriptor."""
+    if not levels:
+        return
     with TemporaryFile() as file:
-        values.tofile(file)
-        return np.memmap(file, values.dtype, "r")
+        spans = []
+        for values in (it for level in levels for it in (level.keys, level.places)):
+            # numpy copies an array that is not aligned before it searches it.
+            start = file.seek(-(-file.tell() // 8) * 8)
+            spans.append((start, start + file.write(values.data), values.dtype))
+        file.flush()
+        mapped = np.memmap(file, np.uint8, "r")
+    moved = (mapped[start:end].view(dtype) for start, end, dtype in spans)
+    for level in levels:
+        level.keys, level.places = next(moved), next(moved)

@@ -199,7 +199,8 @@ class _Terms(Struct, frozen=True, gc=False):
     switch: float
 
 
-@lru_cache(maxsize=8192)
+# Between two reports few of a fleet's tables change. All of them must fit, since they are asked for in turn.
+@lru_cache(maxsize=2**16)
 def _terms(table: Table) -> _Terms:
     """Fisher's exact test cannot convict on a few runs, but only a noisy task fails a runs and then passes b by chance.
 

@@ -17,7 +17,7 @@ from strop_streams.audit.moments import NOW, Moment, last_offsets
 from strop_streams.audit.scratch import ScratchSnapshots
 from strop_streams.checkpoints.checkpoint import STATE, DamagedCheckpoint, states_in
 from strop_streams.log import Batch
-from strop_streams.partition import Earlier, OnFolded, Partition
+from strop_streams.partition import FILLED_SHARE, Earlier, OnFolded, Partition
 from strop_streams.settings import Settings
 from strop_streams.shares import next_batch, only_agents, room_for_agents, shares_of
 
@@ -140,12 +140,14 @@ class Replay:
 
     def _fit_in_memory(self, events: Sequence[AnyEvent]) -> None:
         partition, memory = self._partition, room_for_agents(self._audit.memory_mb * 2**20, events)
+        if partition.footprint > memory:
+            partition.spill_ids()
         if partition.footprint > memory or partition.offset - self._reported_at > _EVENTS_BETWEEN_REPORTS:
             self._take_reports()
         if partition.footprint > memory:
-            for write in partition.agent_snapshots():
+            for write in partition.agent_snapshots(leaving := partition.longest_idle(FILLED_SHARE * memory)):
                 write()
-            partition.shrink(0.6 * memory)
+            partition.evict(leaving)
 
     def _take_reports(self) -> None:
         self._reported_at = self._partition.offset
