@@ -19,7 +19,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 Value = TypeVar("Value")
 
 _MEMORY_A_BYTE, _BYTES_BESIDE_AN_ARRAY = 5, 200
-_LARGE_STATE_BYTES, _SEARCHED_ITEMS = 2**18, 64
+_LARGE_STATE_BYTES, _SEARCHED_ITEMS = 2**16, 64
 
 
 def _to_plain(value: Any) -> Any:

@@ -21,7 +21,7 @@ ALTER TABLE report_rows MODIFY SETTING old_parts_lifetime = 0, min_rows_to_fsync
 
 ALTER TABLE snapshot_rows MODIFY SETTING old_parts_lifetime = 0, min_rows_to_fsync_after_merge = 1;
 
--- Sums of `run_facts` for whole blocks of the log. Only `run_sums` reads them: see rollups.py.
+-- Sums of `run_facts` for whole blocks of the log. Only `run_totals` reads them: see rollups.py.
 -- The newest come first, which makes finding each test's last runs four times as quick.
 CREATE TABLE IF NOT EXISTS rollup_rows (
     grain LowCardinality(String),
