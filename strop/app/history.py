@@ -19,18 +19,27 @@ FROM (
         (cell - min(cell) OVER own) * least({{points:UInt32}}, greatest(1, toUInt64(sqrt(sum(runs) OVER own) * 0.7))),
         max(last_place) OVER own - min(cell) OVER own + 1
     ) AS stretch
-    FROM (
-        SELECT agent, first_place - first_place % least({width}, roundToExp2(1 + intDiv(first_place, 128))) AS cell,
-            max(t.last_place) AS last_place, max(t.last_time) AS last_time, {sums}
-        FROM {totals} WHERE {where} GROUP BY agent, cell
-    )
+    FROM ({cells})
     WINDOW own AS (PARTITION BY agent)
 ) AS t
 GROUP BY agent, stretch ORDER BY agent, last_place
 """
+_CELLS = """
+SELECT agent, toInt64(first_place - first_place % least({width}, roundToExp2(1 + intDiv(first_place, 128)))) AS cell,
+    max(toInt64(t.last_place)) AS last_place, max(t.last_time) AS last_time, {sums}
+FROM {source} WHERE {where} GROUP BY agent, cell
+"""
+_PRUNED = "SELECT agent, max(last_place) AS place FROM pruned_runs WHERE agent IN {agents:Array(String)} GROUP BY agent"
+# While a prune is under way, some runs are among its sums too.
+_IS_NOT_PRUNED = "t.first_place > transform(agent, {pruned:Array(String)}, {places:Array(UInt64)}, 0)"
 _SUMS = ("runs", "passes")
 _AMOUNTS = ("timed", "duration_ms", "priced", "cost_usd", "scored", "score")
-_OF_PATTERN = "sumIf(t.runs - t.passes, pattern_id = {pattern:String}) AS failures"
+_OF_PATTERN = "toInt64(sumIf(t.runs - t.passes, pattern_id = {pattern:String}))"
+_PRUNED_OF_PATTERN = """sum(arraySum(mapValues(mapFilter(
+    (id, _) -> id = {pattern:String} OR (agent, id) IN (
+        SELECT agent, key FROM report_pattern_merge WHERE `into` = {pattern:String}
+    ), t.failures
+))))"""
 _WIDEST_CELL, _CELLS_OF_A_PERIOD = 1_024, 10_000
 # A period within so few blocks is read run by run, since their sums would be too coarse for its stretches.
 _FEW_BLOCKS = 4
@@ -59,9 +68,9 @@ class GetHistory(Request):
     until: Timestamp | None = None
 
 
-@question(reads_runs=True)
+@question()
 def get_history(session: Session, request: GetHistory) -> list[Stretch]:
-    """Agents' runs in stretches of about equal length, oldest first."""
+    """Agents' runs in stretches of about equal length, oldest first. Those that retention has removed count too."""
     for agent in request.agents:
         session.caller.require_agent(agent)
     period = TimedListing(since=request.since, until=request.until)
@@ -73,11 +82,19 @@ def get_history(session: Session, request: GetHistory) -> list[Stretch]:
         blocks = session.query(_BLOCKS.format(totals=totals("stretch"), where=where, inside=inside), **where.parameters)
         split = [it["block"] for it in blocks if it["is_cut"] or len(blocks) <= _FEW_BLOCKS]
         width = min(width, 1 + sum(it["count"] for it in blocks) // _CELLS_OF_A_PERIOD)
-    sums = [f"sum(t.{name}) AS {name}" for name in _SUMS + _AMOUNTS * request.amounts]
+    sums = ", ".join(f"toFloat64(sum(t.{name})) AS {name}" for name in _SUMS + _AMOUNTS * request.amounts)
     more = f", {means('mean_')}" if request.amounts else ""
     if request.pattern_id:
-        sums.append(_OF_PATTERN)
-        more += ", sum(failures) AS in_pattern"
-    source = totals("stretch", split, with_scores=request.amounts)
-    sql = _STRETCHES.format(totals=source, where=where, width=width, sums=", ".join(sums), more=more)
+        more += ", sum(of_pattern) AS in_pattern"
+
+    def cells(source: str, condition: object, of_pattern: str) -> str:
+        columns = f"{sums}, {of_pattern} AS of_pattern" if request.pattern_id else sums
+        return _CELLS.format(width=width, sums=columns, source=source, where=condition)
+
+    parts = []
+    if pruned := session.query(_PRUNED, agents=request.agents):
+        parts.append(cells("pruned_runs AS t", where, _PRUNED_OF_PATTERN))
+        where.add(_IS_NOT_PRUNED, pruned=[it["agent"] for it in pruned], places=[it["place"] for it in pruned])
+    parts.append(cells(totals("stretch", split, with_scores=request.amounts), where, _OF_PATTERN))
+    sql = _STRETCHES.format(cells="UNION ALL".join(parts), more=more)
     return session.rows(Stretch, sql, points=request.points, pattern=request.pattern_id or "", **where.parameters)

@@ -130,6 +130,9 @@ def test_on_a_server(cluster, monkeypatch):
         roll_up(store)
         prune(store, datetime.now(UTC))
         assert store.query(totals) == [{"n": 0, "passed": 0}]
+        session = Session(store, Caller.local())
+        (stretch,) = get_history(session, get_history.request({"agents": ["a"], "points": 1}))
+        assert (stretch.runs, stretch.success_rate) == (BLOCK + 10, 1 / (BLOCK + 10))
 
 
 def test_erased_names_leave_the_rollups(strop, embedded_home, monkeypatch):

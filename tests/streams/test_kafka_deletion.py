@@ -76,6 +76,7 @@ def test_retention_changes_no_later_decision_even_for_a_worker_that_has_lost_its
         cluster.ingest(events[108:400])
         assert prune(store, horizon).runs == 100
         assert sum(store.log.starts().values()) == 108
+        assert store.query("SELECT sum(runs) AS n FROM pruned_runs") == [{"n": 100}]
     stop(worker)
     with open_store() as store, store.database() as database:
         database.execute("TRUNCATE TABLE snapshot_rows")

@@ -4,10 +4,15 @@ import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+import msgspec
+
+from strop_processors.learner import Report
+from strop_schemas.rows.pruned import PrunedRow
 from strop_streams.base_store import Store
 from strop_streams.checkpoints.loading import RESTORED_PARTITION
-from strop_streams.clickhouse.database import Row
+from strop_streams.clickhouse.database import Database, Row
 from strop_streams.clickhouse.parts import delete_tombstones, drop_rollups, merge_away_old_rows
+from strop_streams.clickhouse.projections import Projections
 from strop_streams.clickhouse.snapshots import Snapshots
 from strop_streams.deletion.sealing import RUN_EVENTS, seal_history
 from strop_streams.log import Log, Positions
@@ -23,6 +28,22 @@ _CONDITIONS = {
     "rejection_rows": _EXPIRED,
     "event_rows": f"{_EXPIRED} AND type IN {_EXPIRING_EVENTS}",
 }
+# In the cells of `get_history`. An interrupted prune may have stored some sums, and deleted only some of their runs.
+_SUMS = f"""
+SELECT
+    agent, min(t.first_place) AS first_place, max(t.last_place) AS last_place,
+    toUnixTimestamp64Milli(min(first_time)) AS first_ms, toUnixTimestamp64Milli(max(last_time)) AS last_ms,
+    {", ".join(f"sum(t.{it}) AS {it}" for it in ("runs", "passes", "timed", "duration_ms", "priced", "cost_usd"))},
+    sum(t.scored) AS scored, sum(t.score) AS score,
+    sumMapIf(map(toString(assumeNotNull(pattern_id)), 1), t.passes = 0 AND pattern_id IS NOT NULL) AS failures
+FROM run_facts AS t
+JOIN (SELECT agent, max(place) AS expired FROM run_rows WHERE {_EXPIRED} GROUP BY agent) AS due USING agent
+LEFT JOIN (SELECT agent, max(last_place) AS summed FROM pruned_runs GROUP BY agent) AS done USING agent
+WHERE t.first_place > summed AND t.first_place <= expired
+GROUP BY
+    agent, toDate32(t.first_time),
+    t.first_place - t.first_place % least(1024, roundToExp2(1 + intDiv(t.first_place, 128)))
+"""
 
 
 @dataclass
@@ -54,8 +75,11 @@ def prune(store: Store, before: datetime) -> Pruned:
         has_old_events = any(offset > store.log.beginning(partition)[0] for partition, offset in cut.items())
         if not (has_old_events or any(counts.values())):
             return Pruned(before, 0, None)
-        gone_by = seal_history(store, cut, unless_expired, keeps_runs=False)
+        sums = [(it["agent"], msgspec.convert(it, PrunedRow)) for it in store.query(_SUMS, **where)]
+        additions = [(agent, "report_rows", _as_sealed(row)) for agent, row in sums]
+        gone_by = seal_history(store, cut, unless_expired, additions=additions, keeps_runs=False)
         with store.database_for_long_writes() as database:
+            _insert(database, sums)
             # First too, since a prune that is interrupted after its deletions finds nothing left to do.
             drop_rollups(database)
             for table in filter(counts.get, _CONDITIONS):
@@ -76,6 +100,17 @@ def keep_pruning(store: Store, stop: threading.Event) -> None:
     while not stop.is_set():
         prune(store, datetime.now(UTC) - timedelta(days=store.settings.retention_days))
         stop.wait(_PAUSE.total_seconds())
+
+
+def _as_sealed(row: PrunedRow) -> Row:
+    return {"kind": row.KIND, "key": str(row.first_place), "body": msgspec.json.encode(row).decode()}
+
+
+def _insert(database: Database, sums: list[tuple[str, PrunedRow]]) -> None:
+    rows = Projections()
+    for agent, row in sums:
+        rows.add_reports(agent, row.last_place, [Report(row.KIND, str(row.first_place), row)])
+    rows.write(database)
 
 
 def _first_offsets_from(log: Log, time_ms: int) -> Positions:

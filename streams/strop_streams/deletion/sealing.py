@@ -90,7 +90,7 @@ class _Sealing(Replay):
         if history.is_cut_off:
             raise StropError(f"nothing was sealed, since the log is damaged: {history.damage[-1].text}")
         for agent, kind, line in additions:
-            writer.add(agent, kind, line)
+            (self._add if kind == "report_rows" else writer.add)(agent, kind, line)
         checkpoints = {}
         for state in self._partition.agents():
             checkpoints[state.name] = self._checkpoint_of(state)

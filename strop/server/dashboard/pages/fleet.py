@@ -30,8 +30,7 @@ def fleet(visit: Visit) -> Row:
 
 def _sparklines(visit: Visit, agents: list[str]) -> dict[str, list[Stretch]]:
     found: dict[str, list[Stretch]] = {agent: [] for agent in agents}
-    request = get_history.request({"agents": agents, "points": _SPARKLINE_POINTS} | visit.filters(get_history, "range"))
-    # Not `ask`, which would put a notice of retention above every visit.
-    for stretch in get_history.function(visit.session, request):
+    period = visit.filters(get_history, "range")
+    for stretch in visit.ask(get_history, agents=agents, points=_SPARKLINE_POINTS, **period):
         found[stretch.agent].append(stretch)
     return found
