@@ -1,10 +1,15 @@
 import os
+import shutil
 import uuid
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from strop_schemas.ci import CI_VARIABLES
+from strop_streams.clickhouse.database import Database
+from strop_streams.clickhouse.migrations import migrate
+from strop_streams.embedded.store import EmbeddedStore
 from tests.support.cluster import STACK, Cluster
 from tests.support.commands import Strop
 
@@ -25,6 +30,24 @@ def pytest_runtest_setup(item):
     if item.get_closest_marker("kafka") and "STROP_KAFKA" not in STACK:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("NOT TESTED ON KAFKA: run the tests under infra/with-stack, which needs Java and Maven")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def copied_empty_tables(tmp_path_factory):
+    """Making the views takes longer than most tests, so a new store copies them. Other processes make their own."""
+    empty, open_database = tmp_path_factory.mktemp("tables") / "empty", EmbeddedStore._open_database
+
+    def open_a_copy(store):
+        if not store._tables.exists():
+            if not empty.exists():
+                with closing(Database.embedded(empty)) as database:
+                    migrate(database)
+            shutil.copytree(empty, store._tables, symlinks=True)
+        open_database(store)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EmbeddedStore, "_open_database", open_a_copy)
+        yield
 
 
 @pytest.fixture(autouse=True)
