@@ -255,7 +255,8 @@ def test_patterns_sort_by_money_time_and_count_and_are_found_as_they_are_shown(p
     for order, text in {"Count": "KeyError", "Time": "warehouse", "Money": "refund_all"}.items():
         page.get_by_role("link", name=order, exact=True).click()
         expect(first).to_contain_text(text)
-        assert page.evaluate("scrollY") > 0
+        expect(page.locator("#filters")).to_be_in_viewport()
+        expect(page.get_by_role("heading", level=1)).not_to_be_in_viewport()
     page.goto(url("/patterns", agent="costly", q=first.locator("td small").last.inner_text()))
     expect(first).to_contain_text("refund_all")
 
