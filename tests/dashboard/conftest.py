@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+# The first has no window to draw, and takes far less CPU time.
+BROWSERS = ("chromium-headless-shell", "chromium", "chromium-browser")
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--disable-quic", "--no-first-run"),
@@ -15,7 +17,7 @@ COUNT_FETCHES = "{ const real = fetch; window.fetches = 0; fetch = (...all) => (
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (chromium := next(filter(None, map(shutil.which, BROWSERS)), None)):
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop("NOT TESTED IN A BROWSER: install Chromium (apt-get install chromium)")
     expect.set_options(timeout=PATIENCE_MS)
