@@ -17,7 +17,7 @@ from strop.app.core.retention import removed_runs
 from strop.app.core.session import Session
 from strop.app.roles import Role
 from strop.formats import counted
-from strop_schemas.errors import Ambiguous, NotFound, Refused, StropError
+from strop_schemas.errors import Ambiguous, BadEvent, NotFound, Refused, StropError
 from strop_schemas.fields import cause_of
 
 In = TypeVar("In", bound=Request)
@@ -95,8 +95,18 @@ class Operation(Generic[In, Out]):
             session.caller.require_agent(agent)
             if not self.reads_log:
                 check_agent(session, agent, self.new_agents)
-        if isinstance(request, Action) and (earlier := session.earlier_outcome(request)):
-            return self.result_type(**dict(earlier))
+        if not isinstance(request, Action):
+            return self._run(session, request)
+        if not (earlier := session.earlier_outcome(request)):
+            try:
+                return self._run(session, request)
+            except (NotFound, Refused) as error:
+                # What stands in the way may be the doing of this same request, sent twice at once.
+                if isinstance(error, BadEvent) or not (earlier := session.earlier_outcome(request)):
+                    raise
+        return self.result_type(**dict(earlier))
+
+    def _run(self, session: Session, request: In) -> Out:
         if not (self.reads_runs and (removed := removed_runs(session))):
             return self.function(session, request)
         if not self.is_action:

@@ -107,6 +107,8 @@ class Session:
             return None
         if not ids[0].startswith(key + content):
             raise Refused("this idempotency key was used for another request")
+        # An event's row is written before those of its decisions.
+        self.store.learn()
         caused = "(agent, place) IN (SELECT agent, place FROM event_rows WHERE event_id IN {ids:Array(String)})"
         return Outcome(decisions=self.store.decisions(caused, ids), changed=False)
 
