@@ -3,9 +3,9 @@
 A failure counts only once it has gone away. So a broken change cannot excuse itself, however often it is built.
 """
 
-from itertools import compress, islice
+from itertools import compress
 
-from strop_processors.flaky.history import REVISION, Build, Excuse, Failure, TaskHistory
+from strop_processors.flaky.history import REVISION, Build, Excuse, Failure, TaskHistory, latest_distinct
 from strop_schemas.policy import Policy
 
 ENVIRONMENT_CAUSE = "environment"
@@ -57,7 +57,7 @@ def keeps_failing(history: TaskHistory, policy: Policy) -> bool:
 def fails_every_revision(history: TaskHistory, policy: Policy) -> bool:
     """Whether each of the latest revisions had a failed build. Then the builds that pass may be another platform's."""
     count, revisions = max(policy.quarantine_builds, policy.broken_runs), history.column(REVISION)
-    latest = set(islice(dict.fromkeys(reversed(revisions)), count))
+    latest = latest_distinct(revisions, count)
     if len(latest) < count or not latest <= set(compress(revisions, history.outcomes)):
         return False
     return latest <= {it.revision for it in history.latest_builds(len(revisions)) if it.failed}

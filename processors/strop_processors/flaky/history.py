@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from operator import indexOf
 
 from msgspec import Struct, field
 from xxhash import xxh32_intdigest
@@ -41,6 +41,22 @@ def origin_of(revision: str | None, context: Mapping[str, str] | None) -> "array
     report = context.get(REPORT_KEY, "")
     names = revision, context.get(BUILD_KEY, revision), context.get(BRANCH_KEY), report.partition("/")[0], report
     return array("I", [xxh32_intdigest(name.encode()) or 1 if name else 0 for name in names])
+
+
+def latest_distinct(column: Sequence[int], count: int) -> set[int]:
+    """So many of its values, from the end."""
+    found: set[int] = set()
+    for value in reversed(column):
+        found.add(value)
+        if len(found) == count:
+            break
+    return found
+
+
+def _start_of_latest(column: Sequence[int], count: int) -> int:
+    if count >= len(column):
+        return 0
+    return indexOf(map(latest_distinct(column, count).__contains__, column), True)
 
 
 class Failure(Struct, gc=False, array_like=True):
@@ -120,8 +136,8 @@ class TaskHistory(Struct, gc=False, array_like=True):
 
     def builds(self) -> Sequence[int]:
         """Each run's build. A run with neither a build nor a revision is one of its own."""
-        builds = self.column(BUILD)
-        return [build or -place for build, place in zip(builds, self.places, strict=True)] if 0 in builds else builds
+        builds = self.origins[BUILD::_WIDTH].tolist()
+        return builds if all(builds) else [build or -place for build, place in zip(builds, self.places, strict=True)]
 
     def repeats_a_pass(self) -> bool:
         """Whether the latest run and the one before it both passed in one report of a known build."""
@@ -153,16 +169,13 @@ class TaskHistory(Struct, gc=False, array_like=True):
 
     def start_of_latest(self, builds: int) -> int:
         """The position of the first run of so many latest builds."""
-        if builds >= len(column := self.builds()):
-            return 0
-        return min(map(column.index, islice(dict.fromkeys(reversed(column)), builds)))
+        return _start_of_latest(self.builds(), builds)
 
     def latest_builds(self, count: int) -> list[Build]:
         """The one that ran last comes first."""
         column, origins, outcomes = self.builds(), self.origins, self.outcomes
         builds: dict[int, Build] = {}
-        start = self.start_of_latest(count)
-        for at in reversed(range(start, len(column))):
+        for at in reversed(range(_start_of_latest(column, count), len(column))):
             revision, stamp, branch, _, report = origins[at * _WIDTH : (at + 1) * _WIDTH]
             if (build := builds.get(column[at])) is None:
                 if len(builds) == count:
