@@ -52,6 +52,13 @@ def list_decision_kinds(session: Session, request: Request) -> list[str]:
     return [row["kind"] for row in session.query("SELECT DISTINCT kind FROM decisions ORDER BY kind")]
 
 
+@question()
+def get_decision_serial(session: Session, request: Request) -> int:
+    """A number that rises with each decision but the routine `weights_refreshed`. It is quick enough to poll."""
+    latest = "SELECT max(seq) AS latest FROM decision_rows WHERE kind != 'weights_refreshed' GROUP BY agent"
+    return int(session.query(f"SELECT sum(latest) AS serial FROM ({latest})")[0]["serial"])
+
+
 class GetDecision(Request):
     decision_id: Name = Field(description="The id, or its start.")
 

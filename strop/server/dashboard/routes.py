@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
 from strop.app.core import Role, Session
-from strop.app.decisions import ListDecisions, list_decisions
+from strop.app.decisions import get_decision_serial
 from strop.formats import Row
 from strop.server.access import TheSession
 from strop.server.bodies import parse_body
@@ -58,11 +58,11 @@ def _visit(request: Request, session: Session) -> Visit:
 
 def _at_one_moment(page: Page, visit: Visit) -> Row:
     """A page asks several questions. If a decision falls between them it asks again, rather than hold up the fold."""
-    latest = ListDecisions(limit=1)
-    decided = list_decisions.answer(visit.session, latest).data.total
+    request = get_decision_serial.request({})
+    decided = get_decision_serial.answer(visit.session, request).data
     for _ in range(_TRIES):
         data = page(visit)
-        if decided == (decided := list_decisions(visit.session, latest).total):
+        if decided == (decided := get_decision_serial(visit.session, request)):
             return data
     visit.session.notify("decisions are coming quickly, so parts of this page may be moments apart")
     return data
