@@ -1,4 +1,4 @@
-"""How long each page of the dashboard takes on a full store, while runs keep coming in."""
+"""How long each page of the dashboard takes on a full store: at rest, and while runs keep coming in."""
 
 import json
 import statistics
@@ -30,20 +30,31 @@ _LAST_REVISIONS = "SELECT previous, revision FROM convergence WHERE agent = {age
 def main(bench: Bench, shape: workload.Shape) -> None:
     """The store must hold the workload of this shape. This adds runs to it."""
     stored, pages = _pages(bench)
+    with serving(bench) as (client, _):
+        _show(f"Pages: {stored:,} runs", _load(client, pages))
+        with _inflow(client, shape, seed=stored) as posted:
+            # The fold loads its libraries and its snapshot with the first runs: that is start-up, not a page's cost.
+            deadline = time.monotonic() + _START_SECONDS
+            while f"{stored:,} runs" in client.get("/").text:
+                if time.monotonic() > deadline:
+                    raise RuntimeError("the posted runs are not being learned")
+                time.sleep(0.2)
+            started, posted_before = time.monotonic(), sum(posted)
+            milliseconds = _load(client, pages)
+            rate = (sum(posted) - posted_before) / (time.monotonic() - started)
+    _show(f"Pages: {stored:,} runs, {rate:,.0f} more a second", milliseconds)
+
+
+def _load(client: httpx.Client, pages: dict[str, str]) -> dict[str, list[float]]:
     milliseconds: dict[str, list[float]] = {name: [] for name in pages}
-    with serving(bench) as (client, _), _inflow(client, shape, seed=stored) as posted:
-        # The fold loads its libraries and its snapshot with the first runs: that is start-up, not a page's cost.
-        deadline = time.monotonic() + _START_SECONDS
-        while f"{stored:,} runs" in client.get("/").text:
-            if time.monotonic() > deadline:
-                raise RuntimeError("the posted runs are not being learned")
-            time.sleep(0.2)
-        started, posted_before = time.monotonic(), sum(posted)
-        for _ in range(ROUNDS):
-            for name, address in pages.items():
-                milliseconds[name].append(1_000 * client.get(address).raise_for_status().elapsed.total_seconds())
-        rate = (sum(posted) - posted_before) / (time.monotonic() - started)
-    show(f"Pages: {stored:,} runs, {rate:,.0f} more a second", "median ms", "worst ms", f"within {TARGET_MS} ms")
+    for _ in range(ROUNDS):
+        for name, address in pages.items():
+            milliseconds[name].append(1_000 * client.get(address).raise_for_status().elapsed.total_seconds())
+    return milliseconds
+
+
+def _show(title: str, milliseconds: dict[str, list[float]]) -> None:
+    show(title, "median ms", "worst ms", f"within {TARGET_MS} ms")
     for name, times in milliseconds.items():
         within = sum(it <= TARGET_MS for it in times)
         show(f"  {name}", f"{statistics.median(times):,.0f}", f"{max(times):,.0f}", f"{within} of {ROUNDS}")
