@@ -90,7 +90,8 @@ def _outcome(session: Session, plan: "Plan", changed: bool) -> Erased:
     if keeping := sorted(plan.keeping_value):
         session.notify(
             f"the value stays in the statistics and decisions of {counted(len(keeping), 'agent')} "
-            f"({first_few(keeping)}), since other runs, a strategy or Strop itself use it as a name"
+            f"({first_few(keeping)}), since other runs, a strategy or Strop itself use it as a name; "
+            "so it also stays where their other runs' errors quote it"
         )
     agents = [ErasedRuns(agent=agent, runs=len(own.run_ids)) for agent, own in sorted(plan.agents.items())]
     similar = dict(plan.similar.most_common())
