@@ -20,6 +20,7 @@ from strop_processors.agent import Agent
 from strop_processors.experiments.learner import Experiments
 from strop_processors.outcomes.task_means import TaskMeans
 from strop_schemas.decision import Decision
+from strop_schemas.event_table import Selection
 from strop_schemas.events.experiments import ExperimentStarted
 from strop_schemas.events.policy import PolicySet
 from strop_schemas.run import Run
@@ -67,7 +68,7 @@ class Stream:
             Run("agent", success, str(number), str(task) if self.repeats else None, "abcde"[arm], **fields)
             for number, (task, arm, success) in enumerate(islice(rows, BATCH), self.runs)
         ]:
-            self.agent.learn(batch)
+            self.agent.learn(Selection.of(batch))
             self.runs += len(batch)
             for decision in self.agent.take_decisions():
                 if decision.kind == until:
@@ -220,7 +221,7 @@ def cost(seeds: list[list[int]]) -> Rows:
         stream = Stream(seeds[0], tie_margin=0, min_confidence=0.9999)
         agent, started = (stream.start() if live else stream).agent, time.process_time()
         for start in range(0, len(runs), BATCH):
-            agent.learn(runs[start : start + BATCH])
+            agent.learn(Selection.of(runs[start : start + BATCH]))
         return 1e6 * (time.process_time() - started) / len(runs)
 
     bare = min(microseconds((), False) for _ in range(3))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from strop_processors.agent import Agent
 from strop_processors.opportunities.learner import Opportunities
+from strop_schemas.event_table import Selection
 from strop_schemas.run import Run
 
 RUNS, LOOK_EVERY, TASKS = 3_000, 100, 100
@@ -40,7 +41,7 @@ def first_opportunity(routing: Routing, gain: float, tier: str, seed: int) -> in
         chance = eases[task] + gain * (strategy == "b" and tier in ("", context["tier"]))
         runs.append(Run("a", rng.random() < chance, str(number), str(task), strategy, context=context))
         if number % LOOK_EVERY == 0:
-            agent.learn(runs[-LOOK_EVERY:])
+            agent.learn(Selection.of(runs[-LOOK_EVERY:]))
             if any(not gain or it.strategy == "b" for it in agent.learner(Opportunities).current()):
                 return number
     return None

@@ -11,13 +11,14 @@ from typing import Any
 import msgspec
 
 from strop_processors import versions
+from strop_processors.accepted import Outcomes
 from strop_processors.agent import REFUSED_EVENTS, Agent, decision_id
 from strop_processors.first_rules import RecentIds
-from strop_processors.fold import Outcome, stretches
+from strop_processors.fold import handle_one, stretches
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent, StropError
-from strop_schemas.events import AnyEvent, Event
-from strop_schemas.events.rejection import Rejection
+from strop_schemas.event_table import Selection
+from strop_schemas.events import Event
 
 RULES_CHANGED = "rules_changed"
 
@@ -66,8 +67,7 @@ class Adoption:
         if self._next is None and not self.is_over:
             self._change_rules(versions.RULES_VERSION)
 
-    def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
-        outcomes: list[Outcome] = []
+    def fold(self, events: Selection, outcomes: Outcomes) -> None:
         agent, record = self._agent, self._agent.record
         for is_batch, stretch in stretches(events):
             done = 0
@@ -75,14 +75,15 @@ class Adoption:
                 if record.rules_version == 1 and record.first_rules_ids is None:
                     record.first_rules_ids = RecentIds()
                 seq, room = agent.seq, max(1, self._next.place - agent.place) if self._next else len(stretch)
-                taken = agent.learn(stretch[done : done + room]) if is_batch else [self._handle(stretch[done])]
-                outcomes += taken
-                done += len(taken)
+                taken = stretch[done : (done := done + room)]
+                if is_batch:
+                    outcomes.accepted.append(agent.learn(taken))
+                else:
+                    handle_one(taken, self._handle_as_then, outcomes)
                 if self._next:
                     agent.take_decisions()
                     agent.seq = seq
                     self.catch_up()
-        return outcomes
 
     def adopt(self) -> None:
         """Put in force what the decisions passed so far left standing, in the learners whose rules have changed."""
@@ -98,13 +99,7 @@ class Adoption:
     def _upcoming(self) -> Decision | None:
         return self._earlier[self._passed] if self._passed < len(self._earlier) else None
 
-    def _handle(self, event: Event) -> Outcome:
-        try:
-            return BadEvent(event.cause) if isinstance(event, Rejection) else self._handle_as_then(event)
-        except BadEvent as refusal:
-            return refusal
-
-    def _handle_as_then(self, event: Event) -> Outcome:
+    def _handle_as_then(self, event: Event) -> int | None:
         """Accepts just what the rules of the time accepted, so that places and hashes stay as recorded."""
         agent = self._agent
         if self._next is None or agent.record.has_seen(event):

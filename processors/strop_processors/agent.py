@@ -1,7 +1,7 @@
 """One agent's state: a pure fold of its events."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, Self, TypeVar, cast
@@ -11,23 +11,24 @@ from msgspec import Struct
 from pydantic import ValidationError
 
 from strop_processors import erasure, registry, versions
+from strop_processors.accepted import Accepted
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS
 from strop_processors.record import Record
 from strop_processors.runs import Correction, Runs
 from strop_processors.state import memory_of, with_text
-from strop_schemas.canonical import canonical_event, canonical_run, from_canonical
+from strop_schemas.canonical import Canonical, canonical_event
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
+from strop_schemas.event_table import Selection
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
+from strop_schemas.events.corrections import RunMarked
 from strop_schemas.events.erasure import ErasureStarted, RunsErased
 from strop_schemas.events.policy import PolicySet
 from strop_schemas.fields import cause_of
 from strop_schemas.policy import DEFAULT_POLICY, Policy
 from strop_schemas.rows.unjoined import UnjoinedRow
 from strop_schemas.run import Run
-from strop_schemas.score import Score
 
 SomeLearner = TypeVar("SomeLearner", bound=Learner[Any])
 
@@ -38,6 +39,7 @@ MOST_REFUSED = 1_000
 _EMPTY_AGENT_BYTES = 12_000
 # What the learners usually hold for each of an agent's first runs. Measuring would cost as much as learning them.
 _YOUNG_RUNS, _BYTES_A_YOUNG_RUN = 100, 1_600
+_NO_EVENTS = Canonical(b"", (0,))
 _DEFAULT_SETTINGS = DEFAULT_POLICY.model_dump(mode="json")
 
 
@@ -70,7 +72,7 @@ class Agent:
         # The decisions of the present batch or event, each with its maker, before they are put in order.
         self._drafts: list[tuple[Learner[Any] | None, Decision]] = []
         self._runs: Runs | None = None
-        self._batch: Sequence[Run | Score] = ()
+        self._batch: Selection | None = None
         self._learner: Learner[Any] | None = None
         self._settings = _DEFAULT_SETTINGS if policy is DEFAULT_POLICY else policy.model_dump(mode="json")
         self._decisions: list[Decision] = []
@@ -95,14 +97,14 @@ class Agent:
     @property
     def last_run_id(self) -> str | None:
         if self._runs is not None and (row := bisect_right(self._runs.places, self.place)):
-            return self._runs.rows[row - 1].run_id
+            return self._runs.run(row - 1).run_id
         return self.record.last_run_id
 
     @property
     def timestamp(self) -> datetime | None:
         """Of the event at `place`, in UTC."""
         into_batch = self.place - self.record.place
-        return self._batch[into_batch - 1].timestamp if into_batch else self.record.timestamp
+        return self._batch.event(into_batch - 1).timestamp if self._batch and into_batch else self.record.timestamp
 
     @property
     def events_hash(self) -> bytes:
@@ -114,41 +116,31 @@ class Agent:
         found = len(recent.pattern_ids)
         for row in recent.rows_at(self.place)[::-1][:count]:
             pattern_id = recent.pattern_ids[row] if row < found else cast(Runs, self._runs).pattern_ids[row - found]
-            yield from_canonical(recent.encoded[row]), Findings(recent.places[row], pattern_id)
+            yield recent.run(row), Findings(recent.places[row], pattern_id)
 
     def recent_run(self, run_id: str) -> Run | None:
         """With its marks and scores. Not for `learn` or `hear`."""
         run_place = self.record.place_of(run_id)
         return None if run_place is None else self.record.recent_runs.get(run_place, self.place)
 
-    def learn(self, events: Sequence[Run | Score | RunScored]) -> Sequence[Findings | None]:
-        """Fold runs and scores in order; None for each duplicate."""
+    def learn(self, events: Selection) -> Accepted:
+        """Fold runs and scores in order. The result leaves out the duplicates."""
         record, batch = self.record, self.record.admit(events)
-        if not batch.events:
-            return [None] * len(events)
         places = range(record.place + 1, record.place + 1 + len(batch.events))
-        runs = Runs(self, batch.runs, batch.run_places, batch.scores)
-        self._runs, self._batch = runs, batch.events
-        self._teach(runs, places[0], places[-1])
-        self._publish(batch.encoded)
-        record.last_run_id, record.timestamp, record.place = self.last_run_id, self.timestamp, self.place
-        self._runs, self._batch = None, ()
-        pattern_ids = runs.pattern_ids.tolist()
-        record.recent_runs.pattern_ids += pattern_ids
-        record.recent_runs.trim(self.place)
-        found = list(map(Findings, batch.run_places, pattern_ids, runs.causes.tolist()))
-        if len(found) == len(events):
-            return found
-        outcomes: list[Findings | None] = [None] * len(events)
-        of_runs = dict(zip(batch.run_places, found, strict=True))
-        for index, place in zip(batch.indexes, places, strict=True):
-            outcomes[index] = of_runs.get(place) or Findings(place)
-        return outcomes
+        run_places = places if len(batch.runs) == len(places) else batch.run_places.tolist()
+        runs = Runs(self, batch.runs, run_places, batch.scores)
+        if places:
+            self._runs, self._batch = runs, batch.events
+            self._teach(runs, places[0], places[-1])
+            self._publish(batch.events.canonical)
+            record.last_run_id, record.timestamp, record.place = self.last_run_id, self.timestamp, self.place
+            self._runs = self._batch = None
+            record.recent_runs.pattern_ids += runs.pattern_ids.tolist()
+            record.recent_runs.trim(self.place)
+        return Accepted(self.name, batch.events.indexes, places, runs.pattern_ids, runs.causes)
 
-    def handle(self, event: Event) -> Findings | None:
-        """Fold any other event; None if it is a duplicate. Raises BadEvent, having only noted the refusal."""
-        if isinstance(event, RunScored):
-            return self.learn([event])[0]
+    def handle(self, event: Event) -> int | None:
+        """Fold any other event, and give its place; None for a duplicate. Raises BadEvent, having only noted that."""
         if self.record.has_seen(event):
             return None
         try:
@@ -157,14 +149,14 @@ class Agent:
             if len(self.record.refused) < MOST_REFUSED:
                 self.record.refused[self.mark_of(event)] = None
             raise
-        findings = self.count(event)
+        place = self.count(event)
         if isinstance(event, PolicySet):
             self._set_policy(self._changed_policy(event), event)
         if isinstance(event, ErasureStarted | RunsErased):
             erasure.apply(self, event)
         self._tell(self.record.join_mark(event) if isinstance(event, RunMarked) else event)
-        self._publish([])
-        return findings
+        self._publish()
+        return place
 
     def check(self, event: Event) -> None:
         """Raises BadEvent if the event makes no sense now. Changes nothing."""
@@ -173,11 +165,11 @@ class Agent:
         for learner in self.learners.values():
             learner.check(event)
 
-    def count(self, event: Event) -> Findings:
+    def count(self, event: Event) -> int:
         """Give an event its place and its part in the running hash, without telling the learners."""
         self.record.count(event)
         self.place = self.record.place
-        return Findings(self.place)
+        return self.place
 
     def mark_of(self, event: Event) -> str:
         """Names this event at this place."""
@@ -209,7 +201,7 @@ class Agent:
     def announce(self) -> None:
         """Finish the decisions that a driver has just made, outside any event."""
         self._tell(None)
-        self._publish([])
+        self._publish()
 
     def report(self, kind: str, key: str, body: Struct | Mapping[str, Any] | None) -> None:
         """Emit a row now, such as a point of history. Rows of current state come from `Learner.reports`."""
@@ -239,7 +231,7 @@ class Agent:
         reports = [Report(kind, change(key), with_text(body, change)) for kind, key, body in self.take_reports()]
         record = self.record
         recent = record.recent_runs
-        recent.encoded = [canonical_run(with_text(from_canonical(run), change)) for run in recent.encoded]
+        recent.rewrite(self.place, lambda run: with_text(run, change))
         record.last_run_id, record.unjoined = with_text((record.last_run_id, record.unjoined), change)
         recent.scores = with_text(recent.scores, change)
         self._remake_learners({kind: with_text(it.state, change) for kind, it in self.learners.items()}, reports)
@@ -304,18 +296,18 @@ class Agent:
                 raise TypeError(f"{learner.name} hears {decision.kind}, so it `needs` {maker.name}")
         return sorted((decision for _, decision in heard), key=lambda decision: decision.place)
 
-    def _publish(self, unhashed: Sequence[bytes]) -> None:
+    def _publish(self, unhashed: Canonical = _NO_EVENTS) -> None:
         """Number the drafts in order of place, and hash the events after `record.place` up to each."""
         record, hashed = self.record, 0
         drafts, self._drafts = self._drafts, []
         for _, draft in sorted(drafts, key=lambda it: it[1].place):
-            record.running_hash.add(unhashed[hashed : (hashed := draft.place - record.place)])
+            record.running_hash.add(unhashed.between(hashed, hashed := draft.place - record.place))
             evidence = draft.evidence | {"events_hash": self.events_hash.hex()}
             if record.refused:
                 evidence[REFUSED_EVENTS], record.refused = list(record.refused), {}
             record.seq += 1
             self._decisions.append(draft.model_copy(update={"seq": record.seq, "evidence": evidence}))
-        record.running_hash.add(unhashed[hashed:])
+        record.running_hash.add(unhashed.between(hashed, len(unhashed.bounds)))
 
     def _changed_policy(self, event: PolicySet) -> Policy:
         try:

@@ -112,8 +112,7 @@ class Eraser:
 def apply(agent: "Agent", event: ErasureStarted | RunsErased) -> None:
     if isinstance(event, ErasureStarted):
         agent.rewrite_text(Eraser(event).text)
-        # Until its next link, the hash holds the latest events as they are.
-        agent.record.running_hash.parts = [agent.events_hash]
+        agent.record.running_hash.link()
         return
     summary = f"{event.by or 'An operator'} erased what {event.runs:,} of its runs said"
     agent.decide(RUNS_ERASED, event.selector, summary, {"by": event.by, "runs": event.runs})

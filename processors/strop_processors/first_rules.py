@@ -5,8 +5,8 @@ Older repeats were accepted then. They have a place and a part in the running ha
 
 from msgspec import Struct
 
-from strop_processors.id_index import id_keys
 from strop_processors.recent_runs import newest
+from strop_schemas.canonical import key_of
 from strop_schemas.events import Event
 from strop_schemas.run import Run
 from strop_schemas.score import Score
@@ -23,7 +23,7 @@ class RecentIds(Struct):
     def has(self, event: Run | Score | Event) -> bool:
         if not isinstance(event, Run):
             return event.event_id in self.events
-        (key,) = id_keys([event.run_id])
+        key = key_of(event.run_id)
         return key in self.newer_runs or key in self.older_runs
 
     def admit(self, event: Run | Score | Event) -> bool:
@@ -31,7 +31,7 @@ class RecentIds(Struct):
         if self.has(event):
             return False
         if isinstance(event, Run):
-            self.newer_runs.update(id_keys([event.run_id]))
+            self.newer_runs.add(key_of(event.run_id))
             if len(self.newer_runs) == RUN_IDS:
                 self.newer_runs, self.older_runs = set(), self.newer_runs
         elif event.event_id:

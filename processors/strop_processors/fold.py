@@ -1,54 +1,60 @@
 """The fold that every driver runs: embedded, Faust and replay."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
-from operator import attrgetter
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
+from strop_processors.accepted import Accepted, Outcome, Outcomes
 from strop_processors.agent import Agent
-from strop_processors.learner import Findings
 from strop_schemas.errors import BadEvent
-from strop_schemas.events import AnyEvent
-from strop_schemas.events.corrections import RunScored
+from strop_schemas.event_table import OTHER, EventTable, Selection
+from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
-from strop_schemas.run import Run
-from strop_schemas.score import Score
 
-Outcome = Findings | BadEvent | None
-
-_LEARNED = {Run, Score, RunScored}
+# Enough to spread what a turn of the learners costs, and few enough for their lists to stay in the processor's cache.
+_EVENTS_A_STRETCH = 8_192
 
 
-def stretches(events: Sequence[AnyEvent]) -> Iterator[tuple[bool, Sequence[Any]]]:
-    """Runs and scores, which are learned in batches (True), and the events between them."""
-    if _LEARNED.issuperset(map(type, events)):
-        return iter([(True, events)])
-    return ((is_batch, list(alike)) for is_batch, alike in groupby(events, lambda event: type(event) in _LEARNED))
+def stretches(events: Selection) -> Iterator[tuple[bool, Selection]]:
+    """Runs and scores, which are learned in batches (True), and each event between them."""
+    start = 0
+    for other in [*(events.kinds == OTHER).nonzero()[0].tolist(), len(events)]:
+        for first in range(start, other, _EVENTS_A_STRETCH):
+            yield True, events[first : min(other, first + _EVENTS_A_STRETCH)]
+        if (start := other + 1) <= len(events):
+            yield False, events[other:start]
+
+
+def handle_one(one: Selection, handle: Callable[[Event], int | None], outcomes: Outcomes) -> None:
+    """`handle` answers as `Agent.handle` does."""
+    event, index = one.event(0), int(one.indexes[0])
+    try:
+        if isinstance(event, Rejection):
+            outcomes.refused[index] = BadEvent(event.cause)
+        elif place := handle(event):
+            outcomes.accepted.append(Accepted(event.agent, one.indexes, range(place, place + 1)))
+    except BadEvent as refusal:
+        outcomes.refused[index] = refusal
 
 
 class Fleet(dict[str, Agent]):
-    """Agents by name. One comes into being with its first event."""
+    """Agents by name, each from its first event on. Decisions and reports wait in them until they are taken."""
 
     def __missing__(self, name: str) -> Agent:
         self[name] = agent = Agent(name)
         return agent
 
     def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
-        """For each event: its findings if accepted, None if a duplicate, or why it was rejected.
+        """For each event: its findings if accepted, None if a duplicate, or why it was rejected."""
+        table, outcomes = EventTable.of(events), Outcomes()
+        for name, own in table.by_agent().items():
+            self.fold_agent(name, own, outcomes)
+        return outcomes.each(table)
 
-        Decisions and reports wait in each agent until they are taken. It is quickest with each agent's events together.
-        """
-        outcomes: list[Outcome] = []
-        for name, own in groupby(events, attrgetter("agent")):
-            for is_batch, stretch in stretches(list(own)):
-                outcomes += self[name].learn(stretch) if is_batch else map(self._handle, stretch)
-        return outcomes
+    def fold_agent(self, name: str, events: Selection, outcomes: Outcomes) -> None:
+        for is_batch, stretch in stretches(events):
+            if is_batch:
+                outcomes.accepted.append(self[name].learn(stretch))
+            else:
+                handle_one(stretch, self.handle, outcomes)
 
-    def _handle(self, event: AnyEvent) -> Outcome:
-        assert not isinstance(event, Run)
-        if isinstance(event, Rejection):
-            return BadEvent(event.cause)
-        try:
-            return self[event.agent].handle(event)
-        except BadEvent as refusal:
-            return refusal
+    def handle(self, event: Event) -> int | None:
+        return self[event.agent].handle(event)

@@ -16,8 +16,8 @@ BLOCK_IDS = 65_536
 LARGEST_MERGE = 2**22
 
 
-def id_keys(ids: Iterable[str]) -> list[int]:
-    return list(map(xxh3_64_intdigest, map(str.encode, ids)))
+def id_keys(ids: Iterable[str]) -> NDArray[np.uint64]:
+    return np.fromiter(map(xxh3_64_intdigest, map(str.encode, ids)), np.uint64)
 
 
 def _place_type(last_place: int) -> np.dtype[Any]:
@@ -87,24 +87,24 @@ class IdIndex(Struct):
     # All the blocks, merged for searching. Never saved.
     closed_levels: list[SortedIds] = []
 
-    def find(self, keys: Sequence[int]) -> dict[int, int]:
+    def find(self, keys: NDArray[np.uint64]) -> dict[int, int]:
         """The places of those that are known."""
         found: dict[int, int] = {}
         if self.open_levels or self.closed_levels:
-            wanted = np.array(keys, np.uint64)
-            wanted.sort()
+            wanted = np.sort(keys)
             for level in (*self.closed_levels, *self.open_levels):
                 rows = level.keys.searchsorted(wanted, side="right") - 1
                 if len(rows := rows[level.keys[rows] == wanted]):
                     found.update(zip(level.keys[rows].tolist(), level.places[rows].tolist(), strict=True))
-        return found | {key: self.fresh[key] for key in self.fresh.keys() & keys} if self.fresh else found
+        return found | {key: self.fresh[key] for key in self.fresh.keys() & keys.tolist()} if self.fresh else found
 
-    def add(self, keys: Sequence[int], places: Sequence[int]) -> None:
+    def add(self, keys: NDArray[np.uint64], places: NDArray[np.int64]) -> None:
         if len(self.fresh) + len(keys) < FRESH_IDS:
-            self.fresh.update(zip(keys, places, strict=True))
+            self.fresh.update(zip(keys.tolist(), places.tolist(), strict=True))
             return
-        fresh, self.fresh, width = self.fresh, {}, _place_type(places[-1])
-        newest = SortedIds.of(np.array([*fresh, *keys], np.uint64), np.array([*fresh.values(), *places], width))
+        fresh, self.fresh, width = self.fresh, {}, _place_type(int(places[-1]))
+        keys = np.concatenate([np.fromiter(fresh, np.uint64), keys])
+        newest = SortedIds.of(keys, np.concatenate([np.fromiter(fresh.values(), width), places.astype(width)]))
         _stack(self.open_levels, newest)
         if sum(len(level.keys) for level in self.open_levels) >= BLOCK_IDS:
             block, self.open_levels = SortedIds.merged(self.open_levels), []

@@ -2,14 +2,16 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
-from itertools import accumulate, islice
+from collections.abc import Callable
+from itertools import islice
 from typing import TypeVar
 
+import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
-from strop_schemas.canonical import canonical_run, from_canonical
+from strop_schemas.canonical import Canonical, canonical_run, from_canonical
 from strop_schemas.run import Run
 
 WHOLE_RUNS = 2_048
@@ -37,8 +39,9 @@ class RecentRuns(Struct):
     More may be held, since batches are added and trimmed whole. Those are never shown.
     """
 
-    # One entry for each run, oldest first.
-    encoded: list[bytes] = []
+    # The runs' canonical bytes, oldest first.
+    encoded: bytearray = field(default_factory=bytearray)
+    # One entry for each run.
     places: array = field(default_factory=lambda: array("Q"))  # type: ignore[type-arg]
     pattern_ids: list[str | None] = []
     # The bytes of all the agent's runs before each, and one more entry for the end.
@@ -46,41 +49,60 @@ class RecentRuns(Struct):
     # By the run's place: the scores that came as events.
     scores: dict[int, Scores] = {}
 
-    def add(self, encoded: Sequence[bytes], places: Sequence[int]) -> None:
+    def add(self, runs: Canonical, places: NDArray[np.int64]) -> None:
         """Their `pattern_ids` follow once the learners have found them."""
-        self.encoded += encoded
-        self.places.fromlist(list(places))
-        self.starts.fromlist(list(accumulate(map(len, encoded), initial=self.starts.pop())))
+        data, bounds = runs
+        self.encoded += data[bounds[0] : bounds[-1]]
+        self.places.frombytes(places.tobytes())
+        self.starts.frombytes(np.add(bounds[1:], self.starts[-1] - bounds[0], dtype=np.int64).tobytes())
 
     def rows_at(self, place: int) -> range:
         end = bisect_right(self.places, place)
         return range(max(end - WHOLE_RUNS, bisect_left(self.starts, self.starts[end] - WHOLE_RUN_BYTES)), end)
 
+    def run(self, row: int) -> Run:
+        """With its marks."""
+        return from_canonical(self.encoded[self._span(row)])
+
     def get(self, run_place: int, place: int) -> Run | None:
         """The run with its marks and scores, if it is recent at `place`."""
         if (row := self._row_of(run_place, place)) is None:
             return None
-        run = from_canonical(self.encoded[row])
-        return with_scores(run, self.scores[run_place]) if run_place in self.scores else run
+        return with_scores(self.run(row), self.scores[run_place]) if run_place in self.scores else self.run(row)
 
     def mark(self, run_place: int, place: int, success: bool) -> None:
         if (row := self._row_of(run_place, place)) is not None:
-            self.encoded[row] = canonical_run(replace(from_canonical(self.encoded[row]), success=success))
+            # True and false are equally long.
+            self.encoded[self._span(row)] = canonical_run(replace(self.run(row), success=success))
+
+    def rewrite(self, place: int, change: Callable[[Run], Run]) -> None:
+        # Shorter runs must not bring back older ones, since how many of those are held depends on the batches.
+        self._drop(self.rows_at(place).start)
+        data, bounds = Canonical.of(map(change, map(self.run, range(len(self.places)))))
+        self.encoded, self.starts = bytearray(data), array("Q", bounds)
 
     def trim(self, place: int) -> None:
-        old = self.rows_at(place).start
-        if 8 * old > len(self.encoded):
-            if self.scores:
-                for run_place in self.places[:old]:
-                    self.scores.pop(run_place, None)
-            del self.encoded[:old], self.places[:old], self.pattern_ids[:old], self.starts[:old]
+        if 8 * (old := self.rows_at(place).start) > len(self.places):
+            self._drop(old)
 
     def footprint(self) -> int:
-        return int(self.starts[-1] - self.starts[0]) + 70 * len(self.encoded) + 300 * len(self.scores)
+        return len(self.encoded) + 24 * len(self.places) + 300 * len(self.scores)
 
     def is_recent(self, row: int, end: int) -> bool:
         """When the runs before row `end` have come."""
         return row < end <= row + WHOLE_RUNS and self.starts[end] - self.starts[row] <= WHOLE_RUN_BYTES
+
+    def _span(self, row: int) -> slice:
+        starts = self.starts
+        return slice(starts[row] - starts[0], starts[row + 1] - starts[0])
+
+    def _drop(self, rows: int) -> None:
+        if self.scores:
+            for run_place in self.places[:rows]:
+                self.scores.pop(run_place, None)
+        # A copy, since a buffer that loses its front keeps its memory.
+        self.encoded = self.encoded[self.starts[rows] - self.starts[0] :]
+        del self.places[:rows], self.pattern_ids[:rows], self.starts[:rows]
 
     def _row_of(self, run_place: int, place: int) -> int | None:
         places = self.places

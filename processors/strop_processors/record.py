@@ -1,42 +1,33 @@
 """What an agent knows of its events themselves, whatever the learners make of them."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar, cast
+from datetime import datetime
+from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct, field
-from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from strop_processors import versions
 from strop_processors.first_rules import RecentIds
 from strop_processors.id_index import IdIndex, id_keys
-from strop_processors.recent_runs import RecentRuns, with_scores
+from strop_processors.recent_runs import RecentRuns, Scores, with_scores
 from strop_processors.running_hash import RunningHash
 from strop_processors.runs import Correction
 from strop_processors.unjoined import Unjoined
-from strop_schemas.canonical import canonical_event, canonical_run, canonical_score
+from strop_schemas.canonical import Canonical, canonical_event
+from strop_schemas.event_table import RUN, Mask, Selection
 from strop_schemas.events import Event
-from strop_schemas.events.corrections import RunMarked, RunScored
-from strop_schemas.run import Run
-from strop_schemas.score import Score
-
-Timed = TypeVar("Timed", bound=Run | Score)
-
-
-def _in_utc(event: Timed) -> Timed:
-    """A snapshot and Avro keep the instant and lose the zone, so learners never see one."""
-    return replace(event, timestamp=event.timestamp and event.timestamp.astimezone(UTC))
+from strop_schemas.events.corrections import RunMarked
 
 
 class Admitted(NamedTuple):
     """A batch of runs and scores without its repeats."""
 
-    # Its indexes in the batch. The events take the next places in turn.
-    indexes: Sequence[int]
-    events: Sequence[Run | Score]
-    encoded: list[bytes]
-    runs: Sequence[Run]
-    run_places: Sequence[int]
+    # They take the next places in turn.
+    events: Selection
+    # With the scores that came before them.
+    runs: Selection
+    run_places: NDArray[np.int64]
     scores: list[Correction]
 
 
@@ -73,29 +64,42 @@ class Record(Struct):
         """Give an event that is no run or score its place."""
         self.place += 1
         self.timestamp = event.timestamp
-        self.running_hash.add([canonical_event(event)])
+        self.running_hash.add(Canonical(encoded := canonical_event(event), (0, len(encoded))))
         if event.event_id:
-            self._ids_of(event).add(id_keys([event.event_id]), [self.place])
+            self._ids_of(event).add(id_keys([event.event_id]), np.array([self.place]))
         if self.first_rules_ids is not None:
             self.first_rules_ids.admit(event)
 
-    def admit(self, given: Sequence[Run | Score | RunScored]) -> Admitted:
+    def admit(self, events: Selection) -> Admitted:
         """Drop repeats, and join scores to runs. `place` and the running hash are left for the caller to advance."""
-        kinds = set(map(type, given))
-        if RunScored in kinds:
-            given = [event.to_score() if isinstance(event, RunScored) else event for event in given]
-        events = cast(Sequence[Run | Score], given)
-        if [event for event in events if event.timestamp is not None and event.timestamp.tzinfo is not UTC]:
-            events = list(map(_in_utc, events))
-        keys = id_keys([event.run_id for event in events])
+        keys, is_run = events.keys("run_id"), events.kinds == RUN
         known = self.run_ids.find(keys)
-        if kinds != {Run} or known or self.unjoined.waiting or self.first_rules_ids or len(set(keys)) < len(keys):
-            return self._admit_each(events, keys, known)
-        runs, places = cast(Sequence[Run], events), range(self.place + 1, self.place + 1 + len(events))
-        encoded = list(map(canonical_run, runs))
-        self.run_ids.add(keys, places)
-        self.recent_runs.add(encoded, places)
-        return Admitted(range(len(runs)), runs, encoded, runs, places, [])
+        scores = events.table.others[events.indexes[~is_run]].tolist()
+        has_id = np.zeros(len(events), bool)
+        has_id[~is_run] = [bool(it.event_id) for it in scores]
+        own_keys = keys.copy()
+        own_keys[has_id] = id_keys([it.event_id for it in scores if it.event_id])
+        if self.first_rules_ids is not None:
+            is_new = np.array([self.first_rules_ids.admit(events.event(row)) for row in range(len(events))], bool)
+        else:
+            is_new = np.ones(len(events), bool)
+            is_new[is_run] = _are_new(keys[is_run], known)
+            if has_id.any():
+                is_new[has_id] = _are_new(own_keys[has_id], self.reporter_ids.find(own_keys[has_id]))
+        if not is_new.all():
+            events, keys, own_keys = events[is_new], keys[is_new], own_keys[is_new]
+            is_run, has_id = is_run[is_new], has_id[is_new]
+        places = np.arange(self.place + 1, self.place + 1 + len(events))
+        runs = events[is_run] if scores else events
+        self.run_ids.add(keys[is_run], places[is_run])
+        self.recent_runs.add(runs.canonical, places[is_run])
+        if not (scores or self.unjoined.waiting):
+            return Admitted(events, runs, places, [])
+        self.reporter_ids.add(own_keys[has_id], places[has_id])
+        joined, early = self._join_scores(events, runs, keys, known)
+        if early:
+            runs = Selection.of(with_scores(runs.event(row), early.get(row, {})) for row in range(len(runs)))
+        return Admitted(events, runs, places[is_run], joined)
 
     def join_mark(self, event: RunMarked) -> Correction | None:
         run_place = self.place_of(event.run_id)
@@ -114,59 +118,40 @@ class Record(Struct):
     def _ids_of(self, event: Event) -> IdIndex:
         return self.operator_ids if event.operator_only else self.reporter_ids
 
-    def _admit_each(self, events: Sequence[Run | Score], keys: list[int], known: dict[int, int]) -> Admitted:
-        score_keys = id_keys([event.event_id for event in events if type(event) is Score and event.event_id])
-        known_scores, next_score_key = self.reporter_ids.find(score_keys), iter(score_keys).__next__
-        new_runs: dict[int, int] = {}
-        new_scores: dict[int, int] = {}
-        indexes, accepted, encoded, runs, run_places, run_bytes, joined = [], [], [], [], [], [], []
-        place, recent, waiting, old_ids = self.place, self.recent_runs, self.unjoined.waiting, self.first_rules_ids
-        for index, (event, key) in enumerate(zip(events, keys, strict=True)):
-            if isinstance(event, Run):
-                if not old_ids.admit(event) if old_ids else key in known:
-                    continue
-                known[key] = new_runs[key] = place = place + 1
-                encoded.append(canonical_run(event))
-                if waiting and (early := waiting.pop(event.run_id, None)):
-                    recent.scores[place], event = early, with_scores(event, early)
-                runs.append(event)
-                run_places.append(place)
-                run_bytes.append(encoded[-1])
-            else:
-                score_key = next_score_key() if event.event_id else None
-                if not old_ids.admit(event) if old_ids else score_key in known_scores:
-                    continue
-                place += 1
-                encoded.append(canonical_score(event))
-                if score_key is not None:
-                    known_scores[score_key] = new_scores[score_key] = place
-                if key in known:
-                    joined.append((event, place, known[key], len(runs)))
-                else:
-                    self.unjoined.hold(event)
-                    waiting = self.unjoined.waiting
-            indexes.append(index)
-            accepted.append(event)
-        self.run_ids.add(list(new_runs), list(new_runs.values()))
-        self.reporter_ids.add(list(new_scores), list(new_scores.values()))
-        recent.add(run_bytes, run_places)
-        return Admitted(indexes, accepted, encoded, runs, run_places, self._join_scores(joined, runs, run_places))
-
     def _join_scores(
-        self, scores: list[tuple[Score, int, int, int]], runs: list[Run], run_places: list[int]
-    ) -> list[Correction]:
-        """Each score comes with its place, its run's, and how many of the batch's runs came before it."""
-        recent, joined = self.recent_runs, []
-        first_row = len(recent.places) - len(runs)
-        rows = dict(zip(run_places, range(len(runs)), strict=True)) if scores else {}
-        for event, place, run_place, runs_before in scores:
-            # Most scores follow their run closely, which then need not be searched for or decoded.
-            row = rows.get(run_place)
-            if row is None or run_place in recent.scores:
-                before = recent.get(run_place, place)
+        self, events: Selection, runs: Selection, keys: NDArray[np.uint64], known: dict[int, int]
+    ) -> tuple[list[Correction], dict[int, Scores]]:
+        """The scores whose runs have come; and by row of `runs`, the scores that waited for it."""
+        recent, unjoined, joined, early = self.recent_runs, self.unjoined, [], {}
+        place, row, first_row = self.place, 0, len(recent.places) - len(runs)
+        rows: dict[int, int] = {}
+        for key, score in zip(keys.tolist(), events.table.others[events.indexes].tolist(), strict=True):
+            place += 1
+            if score is None:
+                known[key], rows[key] = place, row
+                if unjoined.waiting and (waited := unjoined.waiting.pop(runs.canonical.run(row).run_id, None)):
+                    recent.scores[place], early[row] = waited, dict(waited)
+                row += 1
+            elif (run_place := known.get(key)) is None:
+                unjoined.hold(score)
             else:
-                before = runs[row] if recent.is_recent(first_row + row, first_row + runs_before) else None
-            if before is not None:
-                recent.scores.setdefault(run_place, {})[event.name] = event.score
-            joined.append(Correction(event, place, run_place, before))
-        return joined
+                # Most scores follow their run closely, which then need not be searched for.
+                if key not in rows or run_place in recent.scores:
+                    before = recent.get(run_place, place)
+                else:
+                    is_recent = recent.is_recent(first_row + rows[key], first_row + row)
+                    before = runs.canonical.run(rows[key]) if is_recent else None
+                if before is not None:
+                    recent.scores.setdefault(run_place, {})[score.name] = score.score
+                joined.append(Correction(score, place, run_place, before))
+        return joined, early
+
+
+def _are_new(keys: NDArray[np.uint64], known: dict[int, int]) -> Mask:
+    """Those that are not known, and are not a repeat among themselves."""
+    in_order = np.sort(keys)
+    if not known and (in_order[1:] != in_order[:-1]).all():
+        return np.ones(len(keys), bool)
+    is_first = np.zeros(len(keys), bool)
+    is_first[np.unique(keys, return_index=True)[1]] = True
+    return is_first & ~np.isin(keys, np.fromiter(known, np.uint64))

@@ -1,9 +1,10 @@
 """The hash that ties each decision to every event accepted before it."""
 
-from collections.abc import Sequence
 from hashlib import sha256
 
-from msgspec import Struct, field
+from msgspec import Struct
+
+from strop_schemas.canonical import Canonical
 
 EVENTS_A_LINK = 32
 
@@ -14,19 +15,21 @@ class RunningHash(Struct):
     One call for many events costs a quarter of one for each, and hashlib's own running state cannot be saved.
     """
 
-    parts: list[bytes] = field(default_factory=lambda: [b""])
+    # The last link, then the canonical bytes of so many events.
+    text: bytes = b""
+    events: int = 0
 
-    def add(self, events: Sequence[bytes]) -> None:
-        """Each in its canonical bytes."""
-        parts = self.parts
-        parts += events
-        link, start = parts[0], 1
-        while start + EVENTS_A_LINK <= len(parts):
-            link = sha256(link + b"".join(parts[start : (start := start + EVENTS_A_LINK)])).digest()
-        parts[:start] = [link]
+    def add(self, events: Canonical) -> None:
+        (data, bounds), text = events, self.text
+        start = bounds[0]
+        for end in bounds[EVENTS_A_LINK - self.events :: EVENTS_A_LINK]:
+            text, start = sha256(text + data[start:end]).digest(), end
+        self.text, self.events = text + data[start : bounds[-1]], (self.events + len(bounds) - 1) % EVENTS_A_LINK
+
+    def link(self) -> None:
+        """Make the next link now, so that no event's text is held."""
+        self.text, self.events = self.digest(), 0
 
     def digest(self, and_then: bytes = b"") -> bytes:
         """As it is, or as it would be after one more event."""
-        if len(self.parts) == 1 and not and_then:
-            return self.parts[0]
-        return sha256(b"".join((*self.parts, and_then))).digest()
+        return sha256(self.text + and_then).digest() if self.events or and_then else self.text

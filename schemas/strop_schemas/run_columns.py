@@ -12,10 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyruhvro
 from msgspec.structs import astuple
+from numpy.typing import NDArray
 
 from strop_schemas.avro_codec import RUN_SCHEMA
 from strop_schemas.events import AnyEvent
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
 # The columns that hold lists of records.
@@ -26,22 +28,26 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # About 1,100 years either side of it.
 _HELD_MICROSECONDS = range(-(2**55), 2**55)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-_RUNS_A_CHUNK = 2_000
-_BLANK_ROW = astuple(Run("", success=False))[1:]
+RUNS_A_CHUNK = 2_000
+_BLANK_ROW = astuple(Run("", success=False))[3:]
 # No UTF-8 text holds it.
 _SEPARATOR = b"\xff"
 
 
 def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
-    """A row for each event, which holds only the agent unless that is a run."""
+    """A row for each event, which unless that is a run holds only its agent and the run that it names."""
     rest, chunks = iter(events), []
-    while chunk := list(islice(rest, _RUNS_A_CHUNK)):
+    while chunk := list(islice(rest, RUNS_A_CHUNK)):
         flat: list[Any] = []
         for event in chunk:
-            flat += astuple(event) if type(event) is Run else (event.agent, *_BLANK_ROW)
+            flat += astuple(event) if type(event) is Run else (event.agent, False, _run_named(event), *_BLANK_ROW)
         arrays = [_column(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
         chunks.append(pa.RecordBatch.from_arrays(arrays, schema=RUN_COLUMNS))
     return joined_columns(chunks)
+
+
+def _run_named(event: object) -> str:
+    return event.run_id if type(event) is Score else ""
 
 
 def joined_columns(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
@@ -68,7 +74,8 @@ def values_of(name: str, column: pa.Array) -> list[Any]:
     if column.null_count == len(column):
         return [None] * len(column)
     if name in _REPEATED:
-        return _shared_values(column)
+        distinct, codes = coded(column)
+        return distinct[codes].tolist()  # type: ignore[no-any-return]
     if name == "timestamp":
         return _times(column)
     values: list[Any]
@@ -87,19 +94,23 @@ def _times(column: pa.Array) -> list[Any]:
     return [None if span is None else _EPOCH + span for span in spans]
 
 
-def _shared_values(column: pa.Array) -> list[Any]:
-    """One object for each distinct value is quicker to make, to look up and to free."""
+def coded(column: pa.Array) -> tuple[NDArray[np.object_], NDArray[np.integer]]:
+    """The distinct texts or mappings, and each row's place among them.
+
+    One object for each distinct value is quicker to make, to look up and to free.
+    """
+    if column.null_count == len(column):
+        return np.empty(1, object), np.zeros(len(column), np.uint8)
     is_map = pa.types.is_map(column.type)
-    coded = (_spelled_out(column) if is_map else column).dictionary_encode(null_encoding="encode")
-    codes = coded.indices.to_numpy()
+    found = (_spelled_out(column) if is_map else column).dictionary_encode(null_encoding="encode")
+    codes = found.indices.to_numpy()
     if is_map:
-        examples = np.empty(len(coded.dictionary), np.int64)
+        examples = np.empty(len(found.dictionary), np.int64)
         examples[codes] = np.arange(len(codes))
         distinct = [dict(pairs) if pairs else None for pairs in column.take(examples).to_pylist()]
     else:
-        distinct = coded.dictionary.to_pylist()
-    values: list[Any] = np.array(distinct, object)[codes].tolist()
-    return values
+        distinct = found.dictionary.to_pylist()
+    return np.array(distinct, object), codes
 
 
 def _spelled_out(maps: pa.MapArray) -> pa.Array:

@@ -10,7 +10,7 @@ from strop_schemas.json_codec import decode_lines, encode_lines
 from strop_streams.event_keys import event_keys
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from strop_schemas.event_table import EventTable
 
 
 class Segment(NamedTuple):
@@ -18,12 +18,12 @@ class Segment(NamedTuple):
     events: int
     # Of each event, where this process has encoded them.
     keys: bytes = b""
-    # Where it has made their rows too.
-    columns: "pa.RecordBatch | None" = None
+    # Where it has made them ready for the fold too.
+    table: "EventTable | None" = None
 
     @classmethod
-    def of(cls, events: Sequence[AnyEvent], columns: "pa.RecordBatch | None" = None) -> Self:
-        return cls(encode_lines(events), len(events), event_keys(events).tobytes(), columns)
+    def of(cls, events: Sequence[AnyEvent], table: "EventTable | None" = None) -> Self:
+        return cls(encode_lines(events), len(events), event_keys(events).tobytes(), table)
 
     @classmethod
     def read(cls, text: bytes) -> Self:

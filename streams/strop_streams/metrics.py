@@ -2,14 +2,12 @@
 
 import collections
 from collections.abc import Callable, Iterable, Iterator
-from types import NoneType
 
 from prometheus_client import REGISTRY, Counter, Histogram, disable_created_metrics
 from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from strop_schemas.decision import Decision
-from strop_schemas.errors import BadEvent
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
@@ -24,9 +22,10 @@ DECISIONS_COMMIT, ROWS_COMMIT, SNAPSHOT_COMMIT = map(_COMMITS.labels, ("decision
 _ALERTED_KINDS = ("regression_detected", "strategy_proposed", "strategy_applied", "strategy_rolled_back")
 
 
-def count_events(outcomes: Iterable[object]) -> None:
-    for outcome, count in collections.Counter(map(type, outcomes)).items():
-        (_DUPLICATE if outcome is NoneType else _REJECTED if issubclass(outcome, BadEvent) else _ACCEPTED).inc(count)
+def count_events(folded: int, accepted: int, rejected: int) -> None:
+    _ACCEPTED.inc(accepted)
+    _REJECTED.inc(rejected)
+    _DUPLICATE.inc(folded - accepted - rejected)
 
 
 class DecisionCounts:

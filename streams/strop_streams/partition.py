@@ -2,18 +2,18 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 from strop_processors import versions
+from strop_processors.accepted import Outcomes
 from strop_processors.adoption import Adoption
 from strop_processors.agent import Agent
-from strop_processors.fold import Fleet, Outcome
+from strop_processors.fold import Fleet
 from strop_processors.snapshot import UnreadableState, dump_changes, load_agent
 from strop_schemas.decision import Decision
-from strop_schemas.events import AnyEvent
 from strop_streams.log import Batch
-from strop_streams.shares import CROWD, Indexes, Shares
+from strop_streams.shares import CROWD, Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
 from strop_streams.spill import levels_in_memory, move_to_disk, spill
 from strop_streams.writes import Write
@@ -25,8 +25,6 @@ _BLOCKS_A_QUERY = 32
 _SPILLED_SHARE = 0.05
 
 Earlier = Mapping[str, Sequence[Decision]]
-# Told of a few events of a batch as they are folded, with the index and the outcome of each.
-OnFolded = Callable[[Indexes, Sequence[AnyEvent], Sequence[Outcome]], None]
 
 
 class Partition:
@@ -65,7 +63,7 @@ class Partition:
         starts = range(0, len(names), CROWD)
         return [{name: shares[name] for name in names[start : start + CROWD]} for start in starts]
 
-    def fold(self, batch: Batch, shares: Shares, earlier: Earlier, on_folded: OnFolded | None) -> list[Decision]:
+    def fold(self, batch: Batch, shares: Shares, earlier: Earlier, outcomes: Outcomes) -> list[Decision]:
         """Fold a batch's shares or a part of them, then `advance` once all are done. Folding a part again does nothing.
 
         `earlier` holds the decisions that older rules made. They come out again, in place of this fold's.
@@ -74,12 +72,11 @@ class Partition:
         for name, share in shares.items():
             first_new = bisect_left(batch.offsets, self._ahead.get(name, 0))
             folded = int(share.indexes.searchsorted(first_new)) if first_new else 0
-            for indexes, events in share.pieces(folded):
-                outcomes = adoptions[name].fold(events) if name in adoptions else self._fleet.fold(events)
-                if on_folded:
-                    on_folded(indexes, events, outcomes)
-                # So that the next piece reuses their memory while it is in the processor's cache.
-                del events, outcomes
+            outcomes.events += len(events := share[folded:])
+            if name in adoptions:
+                adoptions[name].fold(events, outcomes)
+            else:
+                self._fleet.fold_agent(name, events, outcomes)
         for name in shares.keys() & self._fleet.keys():
             if self._ahead.get(name, 0) < batch.end:
                 self._unreported.add(name)

@@ -22,7 +22,7 @@ from functools import partial
 import pyarrow as pa
 
 from strop_processors import versions
-from strop_processors.fold import Outcome
+from strop_processors.accepted import Outcomes
 from strop_schemas.decision import Decision
 from strop_schemas.errors import StropError
 from strop_schemas.events import AnyEvent
@@ -34,7 +34,7 @@ from strop_streams.clickhouse.projections import Projections
 from strop_streams.log import Batch, Log, Positions
 from strop_streams.partition import FILLED_SHARE, Partition
 from strop_streams.refold import Refold
-from strop_streams.shares import Indexes, next_batch, only_agents, room_for_agents, shares_of
+from strop_streams.shares import next_batch, only_agents, room_for_agents, table_of
 from strop_streams.snapshots import BadSnapshot
 from strop_streams.writes import Write, Writes
 
@@ -66,11 +66,6 @@ class _Cadence:
 def _timed_snapshot(write: Write) -> None:
     with metrics.SNAPSHOT_COMMIT.time():
         write()
-
-
-def _count_and_add(rows: BatchRows, indexes: Indexes, events: Sequence[AnyEvent], outcomes: Sequence[Outcome]) -> None:
-    metrics.count_events(outcomes)
-    rows.add_events(indexes, events, outcomes)
 
 
 class Pipeline:
@@ -128,18 +123,20 @@ class Pipeline:
 
     def fold(self, batch: Batch) -> bool:
         """Fold the batch that starts at the partition's offset. False if a bad snapshot sent it back to the start."""
-        refold, rows = self._refold_of(batch.partition), BatchRows(batch, lambda: self._projections)
-        partition = self.partitions[batch.partition]
-        add_events = partial(_count_and_add, rows)
-        shares = shares_of(batch.events, rows.columns["agent"]) if batch.offsets else {}
-        for number, part in enumerate(partition.parts(shares)):
+        refold, table = self._refold_of(batch.partition), table_of(batch.events)
+        partition, rows = self.partitions[batch.partition], BatchRows(batch, lambda: self._projections)
+        for number, part in enumerate(partition.parts(table.by_agent())):
             if number:
                 self._fit_in_memory(batch.events)
+            outcomes = Outcomes()
             try:
-                decisions = partition.fold(batch, part, refold.of_older_rules if refold else {}, add_events)
+                decisions = partition.fold(batch, part, refold.of_older_rules if refold else {}, outcomes)
             except BadSnapshot as damage:
                 self._start_over(damage)
                 return False
+            accepted = sum(len(it.places) for it in outcomes.accepted)
+            metrics.count_events(outcomes.events, accepted, len(outcomes.refused))
+            rows.add(table, outcomes)
             if decisions:
                 stored, unsent = refold.sort(decisions, partition.behind) if refold else (decisions, decisions)
                 for decision in stored:

@@ -1,68 +1,47 @@
-"""A batch's events by agent.
-
-An agent at a time keeps that agent's state in the processor's cache, and so does making its events only as their turn
-comes, a few at a time.
-"""
+"""A batch's events by agent. An agent at a time keeps that agent's state in the processor's cache."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from itertools import compress
-from math import ceil
-from typing import NamedTuple
+from itertools import chain, compress, groupby
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from strop_schemas.avro_runs import DecodedRuns
+from strop_schemas.event_table import EventTable, Selection
 from strop_schemas.events import AnyEvent
-from strop_schemas.json_codec import agents_in, decode_lines
+from strop_schemas.json_codec import agents_in
 from strop_streams.encoded_events import EncodedEvents, Segment
 from strop_streams.log import Batch, joined
 from strop_streams.optional_imports import load_arrow_without_pandas
 
 load_arrow_without_pandas()
 
-Indexes = NDArray[np.intp]
-
 # With more agents than this, turning to each costs more than its events do.
 CROWD = 500
 _SAMPLED_EVENTS = 2_000
-# What a batch takes while it is folded: its lines twice and its columns, or else an object for each event.
+# What a batch takes while it is folded: its lines, canonical bytes and columns, or else an object for each event.
 _BYTES_A_TEXT_BYTE, _BYTES_A_DECODED_EVENT = 3, 1_200
-_EVENTS_A_PIECE, _SCANNED_BYTES = 2_048, 2**18
+_SCANNED_BYTES = 2**18
 # How a run or a score begins in the log, unless its agent's name needs an escape.
 _OPENING = r'^\{"type":"run(?:_scored)?","agent":"(?P<agent>[^"\\]*)"'
 
 
-class Share(NamedTuple):
-    """One agent's events: the index of each in its batch, and what reads the events at some of those."""
-
-    indexes: Indexes
-    read: Callable[[Indexes], list[AnyEvent]]
-
-    def pieces(self, skipped: int = 0) -> Iterator[tuple[Indexes, list[AnyEvent]]]:
-        """Of even size, since a short one costs nearly as much as a full one."""
-        if count := len(self.indexes) - skipped:
-            size = ceil(count / max(1, round(count / _EVENTS_A_PIECE)))
-            for start in range(skipped, len(self.indexes), size):
-                indexes = self.indexes[start : start + size]
-                yield indexes, self.read(indexes)
+Shares = dict[str, Selection]
 
 
-Shares = dict[str, Share]
-
-
-def shares_of(events: Sequence[AnyEvent], agents: pa.Array | None = None) -> Shares:
-    """In order of first appearance. Give the events' agents if they are at hand."""
-    if isinstance(events, EncodedEvents):
-        lines = _lines_of(events.text())
-        agents, read = agents or _agents_of(lines), partial(_decoded, lines)
-    else:
-        agents, read = agents or _agents_of(events), partial(_picked, list(events))
-    names, codes = _coded(agents)
-    order, ends = codes.argsort(kind="stable"), np.bincount(codes).cumsum().tolist()
-    return {name: Share(order[start:end], read) for name, start, end in zip(names, [0, *ends], ends, strict=False)}
+def table_of(events: Sequence[AnyEvent]) -> EventTable:
+    if not isinstance(events, EncodedEvents):
+        return EventTable.of(events, events.columns if isinstance(events, DecodedRuns) else None)
+    parts: list[Any] = []
+    for is_ready, segments in groupby(events.segments, lambda segment: segment.table is not None):
+        if is_ready:
+            parts += [segment.table for segment in segments]
+        else:
+            parts.append(EventTable.of(chain.from_iterable(segment.decoded(for_fold=True) for segment in segments)))
+    return EventTable.joined(parts)
 
 
 def only_agents(batch: Batch, covers: Callable[[str], bool]) -> Batch:
@@ -147,11 +126,3 @@ def _coded(agents: pa.Array) -> tuple[list[str], NDArray[np.unsignedinteger]]:
     names = [name.decode(errors="replace") for name in coded.dictionary.cast(pa.large_binary()).to_pylist()]
     # numpy sorts small integers by radix.
     return names, coded.indices.to_numpy().astype(np.min_scalar_type(len(names)))
-
-
-def _picked(events: list[AnyEvent], indexes: Indexes) -> list[AnyEvent]:
-    return list(map(events.__getitem__, indexes.tolist()))
-
-
-def _decoded(lines: pa.LargeBinaryArray, indexes: Indexes) -> list[AnyEvent]:
-    return decode_lines(_text_of(lines.take(indexes)), for_fold=True)

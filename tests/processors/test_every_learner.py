@@ -105,6 +105,6 @@ def test_learners_carry_on_once_their_text_is_rewritten():
     folding = Folding(events[:800])
     for agent in folding.fleet.values():
         agent.rewrite_text(lambda text: text.replace("task-1", "erased-1").replace("refused", "erased-2"))
-        agent.record.running_hash.parts = [agent.events_hash]
+        agent.record.running_hash.link()
         assert not re.search(b"task-1|connection refused", dump_agent(agent))
     assert len(folding.restart().feed(events[800:]).outcomes) == len(events)

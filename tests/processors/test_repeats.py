@@ -8,10 +8,12 @@ import pytest
 from msgspec import Struct
 
 from strop_processors import first_rules, id_index, recent_runs, registry, unjoined
+from strop_processors.accepted import Outcomes
 from strop_processors.adoption import Adoption
 from strop_processors.agent import Agent
 from strop_processors.learner import Learner
 from strop_processors.snapshot import dump_agent, dump_changes, load_agent
+from strop_schemas.event_table import Selection
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
 from strop_streams.spill import spill
@@ -50,8 +52,8 @@ def test_each_id_is_accepted_once_through_every_kind_of_snapshot(seed):
     rng, agent, seen, stored = random.Random(seed), Agent("a"), set(), {}
     for _ in range(150):
         numbers = rng.choices(range(3_000), k=rng.choice([1, 5, 60]))
-        expected = [number not in seen and not seen.add(number) for number in numbers]
-        assert [outcome is not None for outcome in agent.learn(runs(numbers))] == expected
+        expected = [at for at, number in enumerate(numbers) if number not in seen and not seen.add(number)]
+        assert agent.learn(Selection.of(runs(numbers))).indexes.tolist() == expected
         spill(agent.record.run_ids)
         if (draw := rng.random()) < 0.02:
             agent = load_agent(dump_agent(agent))
@@ -64,7 +66,7 @@ def test_each_id_is_accepted_once_through_every_kind_of_snapshot(seed):
 def test_a_snapshot_writes_old_ids_once_and_memory_does_not_keep_them():
     agent, sizes, footprints = Agent("a"), [], []
     for start in range(0, 20_000, 1_000):
-        agent.learn(runs(range(start, start + 1_000)))
+        agent.learn(Selection.of(runs(range(start, start + 1_000))))
         sizes.append(sum(map(len, dump_changes(agent).values())))
         spill(agent.record.run_ids)
         footprints.append(agent.record.run_ids.footprint())
@@ -103,5 +105,5 @@ def test_a_repeat_that_the_first_rules_accepted_keeps_its_place(monkeypatch):
     events = [*runs([*range(12), 10, 0]), parse_fields(setting, "a"), *runs([1])]
     (decision,) = Folding([setting]).decisions
     recorded = decision.model_copy(update={"place": 14, "evidence": decision.evidence | {"rules_version": 1}})
-    outcomes = Adoption(Agent("a"), [recorded]).fold(events)
-    assert [outcome and outcome.place for outcome in outcomes[12:]] == [None, 13, 14, None]
+    Adoption(Agent("a"), [recorded]).fold(selection := Selection.of(events), outcomes := Outcomes())
+    assert [outcome and outcome.place for outcome in outcomes.each(selection.table)[12:]] == [None, 13, 14, None]

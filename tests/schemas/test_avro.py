@@ -30,7 +30,7 @@ from strop_schemas.errors import BadEvent
 from strop_schemas.json_codec import decode_lines, encode_lines, parse_fields
 from strop_schemas.run import Assignment, Run
 from strop_schemas.run_model import AssignmentModel, RunModel
-from strop_streams.clickhouse.run_rows import columns_of
+from strop_streams import shares
 from strop_streams.kafka.wire import decode_values
 from tests.support.folding import Folding
 from tests.support.run_fields import run_fields
@@ -143,7 +143,7 @@ def test_a_damaged_record_is_a_run_or_a_cause_and_never_a_crash(fields, data):
 
 
 def table_of(*sources):
-    return [row for runs in sources for row in columns_of(runs).to_pylist()]
+    return [row for runs in sources for row in shares.table_of(runs).columns.to_pylist()]
 
 
 @settings(max_examples=60)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strop_schemas.canonical import canonical_event, canonical_score
+from strop_schemas.canonical import Canonical, canonical_event
 from strop_schemas.events.corrections import RunScored
 from strop_schemas.json_codec import decode_lines, encode_lines, parse_clean_events, parse_fields
 from strop_schemas.score import Score
@@ -28,7 +28,7 @@ def test_both_forms_hash_and_log_alike(fields):
     event, (score,) = parse_fields(fields), parse_clean_events([json.dumps(fields).encode()])
     assert [score] == [event.to_score()] == decode_lines(encode_lines([event]), for_fold=True)
     assert decode_lines(encode_lines([score])) == [event]
-    assert canonical_score(score) == canonical_event(event)
+    assert Canonical.of([score]).data == canonical_event(event)
 
 
 def test_what_needs_converting_is_left_to_the_model():

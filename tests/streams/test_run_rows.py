@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from strop_processors.learner import Findings
 from strop_schemas.run import Run
-from strop_streams.clickhouse.run_rows import RunRows, columns_of
+from strop_schemas.run_columns import run_columns
+from strop_streams.clickhouse.run_rows import RunRows
 from strop_streams.log import Batch
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -20,14 +20,10 @@ def test_only_accepted_runs_get_rows_in_the_order_of_the_log(accepted_by_batch):
     rows, expected = RunRows(), []
     for partition, accepted in enumerate(accepted_by_batch):
         runs = [Run("a", False, f"{partition}:{index}") for index in range(6)]
-        batch, columns = Batch(partition, runs, range(100, 112, 2), range(50, 56), 112), columns_of(runs)
+        batch, columns = Batch(partition, runs, range(100, 112, 2), range(50, 56), 112), run_columns(runs)
         for indexes in filter(None, (accepted[:2], accepted[2:])):
-            rows.add(
-                batch,
-                columns,
-                np.array(indexes, np.intp),
-                [Findings(index, f"p{index}", f"c{index}") for index in indexes],
-            )
+            findings = (np.array([f"{letter}{index}" for index in indexes], object) for letter in "pc")
+            rows.add(batch, columns, np.array(indexes), np.array(indexes), *findings)
         expected += [
             {"agent": "a", "success": False, "run_id": f"{partition}:{index}"}
             | {"log_partition": partition, "log_offset": 100 + 2 * index}

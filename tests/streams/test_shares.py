@@ -3,13 +3,12 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from strop_schemas.event_table import EventTable
 from strop_schemas.json_codec import encode_event, encode_lines, parse_fields
 from strop_schemas.run import Run
-from strop_schemas.run_columns import run_columns
-from strop_streams.clickhouse.run_rows import columns_of
 from strop_streams.encoded_events import EncodedEvents, Segment, chained, encoded
 from strop_streams.log import Batch
-from strop_streams.shares import CROWD, next_batch, only_agents, shares_of
+from strop_streams.shares import CROWD, next_batch, only_agents, table_of
 
 NAMES = st.sampled_from(["a", 'b","agent":"a', "c\\", "naïve\u2028"])
 RUNS = st.fixed_dictionaries({"agent": NAMES, "success": st.booleans(), "error": st.just("two\nlines\r")})
@@ -26,14 +25,13 @@ def segments_of(fields):
 def test_encoded_events_are_shared_out_as_decoded_ones_are(segments):
     events = [event for segment in segments for event in segment]
     stored = EncodedEvents([Segment.read(encode_lines(segment)) for segment in segments])
-    packed = [EncodedEvents([Segment.of(segment, run_columns(segment))]) for segment in segments]
+    packed = [EncodedEvents([Segment.of(segment, EventTable.of(segment))]) for segment in segments]
     batches = events, stored, chained(list(map(encoded, segments))), chained([encoded(segments[0]), *packed[1:]])
-    for batch, columns in [*((it, None) for it in batches), *((it, columns_of(it)["agent"]) for it in batches)]:
+    for batch in batches:
         assert (len(batch), list(batch), list(batch[1:])) == (len(events), events, events[1:])
-        by_agent = shares_of(batch, columns)
         shared = {
-            name: [(at, encode_event(it)) for piece in share.pieces() for at, it in zip(*piece, strict=True)]
-            for name, share in by_agent.items()
+            name: [(at, encode_event(own.event(row))) for row, at in enumerate(own.indexes)]
+            for name, own in table_of(batch).by_agent().items()
         }
         assert shared == {
             name: [(index, encode_event(event)) for index, event in enumerate(events) if event.agent == name]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from itertools import compress, groupby
 from operator import not_
 from typing import TYPE_CHECKING
@@ -32,9 +31,6 @@ _MANY_RUNS = 16
 # So many runs of a revision in a row, or half of its tasks, show that it is running and no straggler.
 _RUNS_TO_RETURN = 20
 
-# One string for each task. Keeping the runs' own would leave holes all over the heap, which slows every later run.
-_shared_name = lru_cache(maxsize=2**14)(str)
-
 
 class ConvergenceState(Struct):
     # In order of first appearance.
@@ -60,12 +56,11 @@ class Convergence(Learner[ConvergenceState]):
         self._has_changed = False
 
     def learn(self, runs: Runs) -> None:
-        names = runs.values("revision")
-        if not any(names):
+        if not runs.has("revision").any():
             return
         self._has_changed = True
-        tasks, passes, row = runs.values("task"), runs.values("success"), 0
-        for name, alike in groupby(names):
+        tasks, passes, row = runs.values("task"), runs.success.tolist(), 0
+        for name, alike in groupby(runs.values("revision")):
             end = row + len(list(alike))
             while name is not None and row < end:
                 if end - row >= _MANY_RUNS and (count := self._uneventful_runs(name, end - row)) >= _MANY_RUNS:
@@ -73,7 +68,7 @@ class Convergence(Learner[ConvergenceState]):
                     row += count
                     continue
                 if tasks[row] is not None:
-                    self._count(runs, row, name, _shared_name(tasks[row]), passes[row])
+                    self._count(runs, row, name, tasks[row], passes[row])
                 row += 1
             row = end
 
@@ -115,7 +110,7 @@ class Convergence(Learner[ConvergenceState]):
         return min(most, revision.judged_at - revision.run_count - 1, MOST_TASKS - len(revision.runs))
 
     def _count_many(self, name: str, tasks: list[str], passes: list[bool]) -> None:
-        revision, named = self.state.revisions[name], list(map(_shared_name, filter(None, tasks)))
+        revision, named = self.state.revisions[name], list(filter(None, tasks))
         # Counter's loop is in C, and takes any dict. Counters themselves are slow to make and to load.
         Counter.update(revision.runs, named)  # type: ignore[call-overload]
         Counter.update(revision.failures, compress(named, map(not_, compress(passes, tasks))))  # type: ignore[call-overload]

@@ -1,8 +1,9 @@
 """Watches a strategy after it is applied."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from math import copysign, log, sqrt
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from strop_processors.experiments import guardrails
-from strop_processors.experiments.columns import Merges, amounts_of, scores_named, used_in
+from strop_processors.experiments.columns import Merges, amounts_of, scores_named, scores_of, used_in
 from strop_processors.experiments.guardrails import Reading
 from strop_processors.experiments.plan import Guardrail, Plan
 from strop_processors.experiments.run_log import KEPT_RUNS
@@ -245,15 +246,15 @@ class Guard(Struct):
     def watch(self, runs: Runs, slot: str, strategy: Strategy, guard_runs: int, merges: Merges) -> None:
         """Sets `alarm` at the first event that calls for a rollback, or that ends the watch."""
         used = used_in(runs, slot)
-        rows = [row for row, run, name in used if name == strategy.name_for(run.context)]
+        names = map(strategy.name_for, used.contexts()) if strategy.routing else repeat(strategy.name)
+        used = used.where(list(map(eq, used.values("strategy"), names)))
         if self.plan.where:
-            rows = [row for row in rows if matches(self.plan.where, runs.rows[row].context)]
+            used = used.where([matches(self.plan.where, context) for context in used.contexts()])
         # Scores may come long after the last run.
         left = max(1, guard_runs + (KEPT_RUNS if self.scores else 0) - self.successes.runs)
-        places = [runs.places[row] for row in rows[:left]]
+        places = list(map(runs.places.__getitem__, (at := used.rows[:left]).tolist()))
         if self.last_place is None and len(places) >= (due := max(1, guard_runs - self.successes.runs)):
             self.last_place = places[due - 1]
-        at = np.array(rows[:left], np.intp)
         tasks, outcomes = runs.keys("task")[at].tolist(), runs.success[at].astype(float).tolist()
         alarms = [self.successes.watch(list(zip(places, places, tasks, outcomes, strict=True)))]
         for watch in self.amounts:
@@ -261,7 +262,7 @@ class Guard(Struct):
             alarms.append(watch.watch(zip(places, values, strict=True)))
         end = places[-1] if len(places) == left else None
         if self.scores:
-            inline = [self.plan.score_of(runs.rows[row]) for row in at.tolist()]
+            inline = scores_of(runs, at, self.plan.score_name)
             seen, last = self._scores(runs, zip(places, tasks, inline, strict=True))
             alarms.append(self.scores.watch(seen))
             end = min(filter(None, (end, last)), default=None)

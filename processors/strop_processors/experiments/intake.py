@@ -2,56 +2,57 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import compress, groupby
-from operator import attrgetter
+from itertools import compress, groupby, islice
+from math import isnan
 
 import numpy as np
 
-from strop_processors.experiments.columns import Merges, amounts_of, drawn_in
+from strop_processors.experiments.columns import Drawn, Merges, amounts_of, drawn_in, scores_of
 from strop_processors.experiments.draws import Draw, draw_of
 from strop_processors.experiments.experiment import Arm, Experiment
 from strop_processors.experiments.run_log import NO_UNIT, ROW
 from strop_processors.experiments.sticky import KEY_WINDOW, StickyKeys
-from strop_processors.runs import Runs, key_of
+from strop_processors.runs import Runs
+from strop_schemas.canonical import key_of
 from strop_schemas.routing import matches
-from strop_schemas.run import CI_SOURCE, Assignment, Run
+from strop_schemas.run import CI_SOURCE
+from strop_schemas.strategies import Context
 
 # By arm: the strategy that it would have given a run.
 Picks = tuple[str, ...]
 
 
 def take_runs(experiment: Experiment, runs: Runs, merges: Merges) -> None:
-    rows, drawn = drawn_in(runs, (experiment.name,))
-    plan, reader = experiment.plan, _Reader(experiment)
-    own = list(map(runs.rows.__getitem__, rows))
-    picks = list(map(reader.picks, own)) if reader.has_tables else [reader.names] * len(rows)
+    drawn, plan, reader = drawn_in(runs, (experiment.name,)), experiment.plan, _Reader(experiment)
+    picks = list(map(reader.picks, drawn.contexts())) if reader.has_tables else [reader.names] * len(drawn.rows)
     found = reader.numbers(drawn, picks)
     if None in found:
         experiment.unusable_runs += found.count(None)
         usable = [number is not None for number in found]
-        rows, drawn, own = list(compress(rows, usable)), list(compress(drawn, usable)), list(compress(own, usable))
-        picks = list(compress(picks, usable))
+        drawn, picks = drawn.where(usable), list(compress(picks, usable))
     if not (numbers := [number for number in found if number is not None]):
         return
-    experiment.runs += len(rows)
-    experiment.ci_runs += list(map(attrgetter("source"), own)).count(CI_SOURCE)
+    own = runs[at := drawn.rows]
+    experiment.runs += len(own)
+    experiment.ci_runs += int(own.equals("source", CI_SOURCE).sum())
     for number, count in Counter(numbers).items():
         for arm, credit in zip(experiment.arms, reader.draws[number].credits, strict=True):
             arm.runs += count * (credit > 0.0)
 
-    at, records = np.array(rows), np.zeros(len(rows), ROW)
-    records["place"] = list(map(runs.places.__getitem__, rows))
-    records["draw"], records["success"], records["task"] = numbers, runs.success[at], runs.keys("task")[at]
+    records = np.zeros(len(own), ROW)
+    records["place"] = list(map(runs.places.__getitem__, at.tolist()))
+    records["draw"], records["success"], records["task"] = numbers, own.success, own.keys("task")
     if plan.by_score:
-        records["score"] = np.array(list(map(plan.score_of, own)), float)
-    if any(keys := list(map(attrgetter("sticky_key"), drawn))):
+        records["score"] = np.array(scores_of(runs, at, plan.score_name), float)
+    if any(keys := drawn.values("sticky_key")):
         units = map(reader.unit, range(len(keys)), keys, numbers, picks)
         records["unit"], records["draw"] = zip(*units, strict=True)
     if reader.has_tables:
         # With no task, the context says most of how hard a run is.
-        records["task"] = np.where(records["task"], records["task"], np.fromiter(reader.contexts(own), np.uint64))
+        contexts = np.fromiter(reader.keys_of(drawn.contexts()), np.uint64)
+        records["task"] = np.where(records["task"], records["task"], contexts)
         for arm in experiment.challengers:
-            _tally_routes(arm, zip(own, drawn, picks, strict=True))
+            _tally_routes(arm, drawn, picks)
     experiment.sample.add(records, np.stack([amounts_of(runs, at, it, merges) for it in plan.measures], axis=1))
 
 
@@ -65,19 +66,19 @@ class _Reader:
         self.has_tables = bool(self._tables)
         self.draws: dict[int, Draw] = {}
 
-    def picks(self, run: Run) -> Picks:
+    def picks(self, context: Context) -> Picks:
         """None at all for a run outside the experiment's contexts."""
-        if not matches(self.experiment.plan.where, run.context):
+        if not matches(self.experiment.plan.where, context):
             return ()
-        return tuple(arm.strategy.name_for(run.context) for arm in self.experiment.arms)
+        return tuple(arm.strategy.name_for(context) for arm in self.experiment.arms)
 
-    def numbers(self, drawn: Sequence[Run | Assignment], picks: Sequence[Picks]) -> list[int | None]:
+    def numbers(self, drawn: Drawn, picks: Sequence[Picks]) -> list[int | None]:
         """In the table of draws; None for a run that could not have been drawn. Most runs in a row share weights."""
         shares = [self.experiment.weights.get(name, 0.0) for name in self.names] if self.has_tables else None
         numbers: list[int | None] = []
-        for weights, alike in groupby(drawn, attrgetter("weights")):
-            strategies = list(map(attrgetter("strategy"), alike))
-            cases = list(zip(strategies, picks[len(numbers) : len(numbers) + len(strategies)], strict=True))
+        every_case = zip(drawn.values("strategy"), picks, strict=True)
+        for weights, alike in groupby(drawn.values("weights")):
+            cases = list(islice(every_case, len(list(alike))))
             known = {
                 (strategy, picked): self._number(draw_of(strategy, weights or self._declared(picked), picked, shares))
                 for strategy, picked in dict.fromkeys(cases)
@@ -97,9 +98,9 @@ class _Reader:
         back = NO_UNIT if first_run is None or run - first_run > sample.window else run - first_run
         return back, number if draw is self.draws[number] else sample.draws.number(draw)
 
-    def contexts(self, runs: Iterable[Run]) -> Iterable[int]:
+    def keys_of(self, contexts: Iterable[Context]) -> Iterable[int]:
         keys = list(dict.fromkeys(key for table in self._tables for route in table.routes for key in route.when))
-        return (key_of(str(list(map((run.context or {}).get, keys)))) for run in runs)
+        return (key_of(str(list(map((context or {}).get, keys)))) for context in contexts)
 
     def _declared(self, picks: Picks) -> dict[str, float]:
         weights, declared = dict.fromkeys(picks, 0.0), self.experiment.declared or {}
@@ -115,17 +116,19 @@ class _Reader:
         return number
 
 
-def _tally_routes(arm: Arm, runs: Iterable[tuple[Run, Run | Assignment, Picks]]) -> None:
+def _tally_routes(arm: Arm, drawn: Drawn, every_pick: Sequence[Picks]) -> None:
     if arm.strategy.routing is None:
         return
-    routes = arm.strategy.routing.table.routes
-    for run, drawn, picks in runs:
-        tally = arm.routes[next((at for at, route in enumerate(routes) if matches(route.when, run.context)), -1)]
+    routes, own = arm.strategy.routing.table.routes, drawn.runs[drawn.rows]
+    outcomes = own.success.tolist(), own.numbers("cost_usd").tolist()
+    columns = zip(drawn.contexts(), drawn.values("strategy"), every_pick, *outcomes, strict=True)
+    for context, strategy, picks, success, cost in columns:
+        tally = arm.routes[next((at for at, route in enumerate(routes) if matches(route.when, context)), -1)]
         tally.runs += 1
         for counts, pick in (tally.own, picks[arm.index]), (tally.baseline, picks[0]):
-            if drawn.strategy == pick:
+            if strategy == pick:
                 counts.runs += 1
-                counts.successes += run.success
-                if run.cost_usd is not None:
+                counts.successes += success
+                if not isnan(cost):
                     counts.costed += 1
-                    counts.cost += run.cost_usd
+                    counts.cost += cost

@@ -190,10 +190,8 @@ class Experiments(Learner[ExperimentsState]):
                 stale[slot.name] = None
             for application in slot.applications:
                 if application.saving is not None:
-                    where = application.candidate.plan.where
-                    application.runs += sum(
-                        not where or matches(where, run.context) for _, run, _ in used_in(runs, slot.name)
-                    )
+                    where, used = application.candidate.plan.where, used_in(runs, slot.name)
+                    application.runs += sum(matches(where, it) for it in used.contexts()) if where else len(used.rows)
                     stale[slot.name] = None
 
     def _act(self, runs: Runs) -> None:
@@ -275,7 +273,8 @@ class _Steps:
 
     def naming(self, experiments: tuple[str, ...]) -> list[int]:
         if experiments not in self._found:
-            self._found[experiments] = list(map(self._runs.places.__getitem__, drawn_in(self._runs, experiments)[0]))
+            rows = drawn_in(self._runs, experiments).rows.tolist()
+            self._found[experiments] = list(map(self._runs.places.__getitem__, rows))
         return self._found[experiments]
 
     def of(self, experiment: Experiment) -> list[int]:

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Self
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -44,11 +45,11 @@ class Search(Struct):
 
     def take(self, runs: Runs, names: Collection[str]) -> None:
         """Learns from the runs of these experiments: itself, and its present trial."""
-        drawn = dict(zip(*drawn_in(runs, names), strict=True))
-        for row, item in runs.in_order():
+        drawn, is_drawn = drawn_in(runs, names), np.zeros(len(runs), bool)
+        is_drawn[drawn.rows] = True
+        for row, item in runs.in_order(is_drawn):
             if isinstance(item, Run):
-                if row in drawn:
-                    self._learn(item, drawn[row])
+                self._learn(item, drawn.others.get(row, item))
             elif (
                 self.plan.by_score
                 and isinstance(item.event, Score)

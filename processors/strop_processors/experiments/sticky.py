@@ -6,7 +6,7 @@ from itertools import islice
 from msgspec import Struct, field
 
 from strop_processors.experiments.draws import Draw
-from strop_processors.runs import key_of
+from strop_schemas.canonical import key_of
 from strop_schemas.redaction import hashed_key
 
 # A key gathers its runs until at least this many more runs of the experiment have arrived.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import chain
+from itertools import chain, compress, count
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field, structs
@@ -31,7 +31,7 @@ from strop_processors.flaky.tasks import Task, Tasks
 from strop_processors.learner import Learner, Report
 from strop_processors.patterns.learner import Patterns
 from strop_processors.runs import Correction, Runs
-from strop_schemas.builds import BRANCH_KEY, ID_KEYS, JOB_KEYS, REPORT_KEY, job_of, signature_of
+from strop_schemas.builds import REPORT_KEY, job_of, signature_of
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
@@ -47,7 +47,6 @@ if TYPE_CHECKING:
 FLAKE_CAUSE = "flake"
 _KIND_OF_CAUSE = {"timeout": TIMING, ENVIRONMENT_CAUSE: ENVIRONMENT, "configuration": ENVIRONMENT}
 _OUTCOME_OF_MARK = {"false-fail": PASSED, "false-pass": RANDOM, "confirmed-bug": BUG}
-_CI_KEYS = frozenset((*ID_KEYS, *JOB_KEYS, BRANCH_KEY))
 # A failure that took this many times as long as a recent pass was probably waiting for something.
 _SLOW = 3
 _JUDGING_SETTINGS = {"flaky_confidence", "flaky_model_confidence", "flaky_window", "broken_runs"}
@@ -73,24 +72,25 @@ class Flaky(Learner[FlakyState]):
         self._quarantine = Quarantine(agent, state.quarantine, state.tasks)
 
     def learn(self, runs: Runs) -> None:
-        all_are_tests, contexts = self.agent.policy.test_suite, filter(None, runs.values("context"))
-        if not (all_are_tests or CI_SOURCE in runs.values("source") or BUILD_KEY in set().union(*contexts)):
+        is_test = runs.has("task")
+        if not self.agent.policy.test_suite:
+            is_test &= runs.equals("source", CI_SOURCE) | runs.has_key("context", BUILD_KEY)
+        if not is_test.any():
             return
         histories, revision, ci, origin, job = self._tasks.histories, None, None, origin_of(None, None), ""
-        for row, (run, place) in enumerate(zip(runs.rows, runs.places, strict=True)):
-            context = None if run.context is None or _CI_KEYS.isdisjoint(run.context) else run.context
-            name = run.task
-            if name is None or not (run.source == CI_SOURCE or all_are_tests or (context and BUILD_KEY in context)):
-                continue
-            if run.revision != revision or context != ci:
-                revision, ci, origin, job = run.revision, context, origin_of(run.revision, context), job_of(context)
-            setup = run.strategy, other_slots_of(run) if run.other_slots else (), job
+        fields = map(runs.values, ("task", "strategy", "revision", "context"))
+        columns = zip(count(), runs.places, runs.success.tolist(), runs.has("other_slots").tolist(), *fields)
+        for row, place, passed, has_slots, name, strategy, own_revision, context in compress(columns, is_test.tolist()):
+            if own_revision is not revision or context is not ci:
+                revision, ci = own_revision, context
+                origin, job = origin_of(revision, context), job_of(context)
+            setup = strategy, other_slots_of(runs.run(row)) if has_slots else (), job
             if (history := histories.get((name, setup))) is None:
                 history = self._tasks.add(name, setup)
-                history.passed_ms = run.duration_ms if run.success else None
+                history.passed_ms = runs.run(row).duration_ms if passed else None
             history.origins += origin
             history.places.append(place & PLACE_MASK)
-            if not run.success:
+            if not passed:
                 runs.causes[row] = self._fail(name, history, runs.at(row), runs.pattern_ids[row], runs.causes[row])
                 continue
             history.outcomes.append(PASSED)

@@ -7,8 +7,8 @@ from msgspec import Struct, field
 from strop_processors.opportunities.table import Column, StrategyColumn, Table, runs_of
 from strop_processors.opportunities.tasks import MAX_TASKS, NO_TASK, TaskRows
 from strop_processors.recent_runs import newest
-from strop_processors.runs import key_of
 from strop_schemas import limits
+from strop_schemas.canonical import key_of
 from strop_schemas.run import Run
 
 MAX_STRATEGIES = 32

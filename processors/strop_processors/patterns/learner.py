@@ -57,7 +57,7 @@ class Patterns(Learner[PatternsState]):
         state = self.state
         before, state.runs = state.runs, state.runs + len(runs)
         self._has_new_totals = True
-        has_steps = state.watched is not None or any(runs.values("failed_steps"))
+        has_steps = state.watched is not None or runs.has("failed_steps").any()
         for row, run in runs.each(None if has_steps else ~runs.success):
             if not run.success:
                 if run.error is None or run.error.isspace():

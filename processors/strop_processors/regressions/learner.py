@@ -33,7 +33,7 @@ from strop_processors.regressions.series import (
     Shift,
 )
 from strop_processors.regressions.wording import name_of, shown, summary_of
-from strop_processors.runs import Correction, Runs, key_of
+from strop_processors.runs import Correction, Runs
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
@@ -64,7 +64,7 @@ class RegressionsState(Struct):
     # By measure. One that was found while older history was folded again has no decision yet.
     open: dict[str, RegressionRow] = {}
     # Runs wait here while they are too few to show anything, since numpy is slow on a few at a time.
-    backlog: list[tuple[int, int, bool, float | None, float | None]] = []
+    backlog: list[tuple[int, int, bool, float, float]] = []
     runs_to_next_look: int = WARM_UP + BLOCK
     # Of the latest patterns to be reported, by id.
     templates: dict[str, str] = {}
@@ -81,8 +81,8 @@ class Regressions(Learner[RegressionsState]):
     def learn(self, runs: Runs) -> None:
         state = self.state
         if len(state.backlog) + len(runs) < state.runs_to_next_look:
-            for place, run in zip(runs.places, runs.rows, strict=True):
-                state.backlog.append((place, key_of(run.task), run.success, run.cost_usd, run.duration_ms))
+            columns = runs.keys("task"), runs.success, runs.numbers(COST), runs.numbers(DURATION)
+            state.backlog += zip(runs.places, *(column.tolist() for column in columns), strict=True)
         else:
             self._catch_up()
             places = np.fromiter(runs.places, np.int64, len(runs))

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 
-from strop_processors.runs import Runs, key_of
+from strop_processors.runs import Runs
+from strop_schemas.canonical import key_of
 from strop_schemas.run import Run
 from strop_schemas.score import Score
 
@@ -14,7 +15,7 @@ def first_scores(runs: Runs) -> dict[str | None, list[Arrival]]:
     """By name, in order of arrival. A run that is graded again says nothing of how the agent does now."""
     found: defaultdict[str | None, list[Arrival]] = defaultdict(list)
     for row in (runs.has("score") | runs.has("scores")).nonzero()[0].tolist():
-        run, place = runs.rows[row], runs.places[row]
+        run, place = runs.run(row), runs.places[row]
         for name, score in ((None, run.score), *(run.scores or {}).items()):
             if score is not None:
                 found[name].append((place, place, key_of(run.task), score))

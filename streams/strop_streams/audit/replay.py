@@ -6,23 +6,27 @@ from itertools import groupby
 from pathlib import Path
 from typing import Self
 
+from strop_processors.accepted import Outcomes
 from strop_processors.adoption import Adoption
 from strop_processors.agent import Agent
 from strop_processors.fold import Fleet
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent, StropError
+from strop_schemas.event_table import EventTable
 from strop_schemas.events import AnyEvent
 from strop_streams.audit.history import History
 from strop_streams.audit.moments import NOW, Moment, last_offsets
 from strop_streams.audit.scratch import ScratchSnapshots
 from strop_streams.checkpoints.checkpoint import STATE, DamagedCheckpoint, states_in
 from strop_streams.log import Batch
-from strop_streams.partition import FILLED_SHARE, Earlier, OnFolded, Partition
+from strop_streams.partition import FILLED_SHARE, Earlier, Partition
 from strop_streams.settings import Settings
-from strop_streams.shares import next_batch, only_agents, room_for_agents, shares_of
+from strop_streams.shares import next_batch, only_agents, room_for_agents, table_of
 
 # Learners list the rows that changed until they are asked for them, and making those rows is not free.
 _EVENTS_BETWEEN_REPORTS = 1_000_000
+
+OnFolded = Callable[[EventTable, Outcomes], None]
 
 
 def every_agent(_: str) -> bool:
@@ -124,18 +128,20 @@ class Replay:
 
     def _fold(self, events: Sequence[AnyEvent], is_learned: bool, on_folded: OnFolded | None = None) -> list[Decision]:
         partition, decisions = self._partition, []
-        shares = shares_of(events)
+        table = table_of(events)
         # All of the log's partitions are folded as one.
         offsets = range(partition.offset, partition.offset + len(events))
         batch = Batch(0, events, offsets, offsets, offsets.stop)
-        for part in partition.parts(shares):
-            decisions += partition.fold(batch, part, self._earlier, on_folded)
+        for part in partition.parts(table.by_agent()):
+            decisions += partition.fold(batch, part, self._earlier, outcomes := Outcomes())
+            if on_folded:
+                on_folded(table, outcomes)
             places = {name: self._fleet[name].place for name in part if name in self._fleet}
             self.places |= places
             self.learned_places |= places if is_learned else {}
             self._fit_in_memory(events)
         partition.advance(batch.end)
-        self.events += sum(len(share.indexes) for share in shares.values())
+        self.events += len(events)
         return decisions
 
     def _fit_in_memory(self, events: Sequence[AnyEvent]) -> None:

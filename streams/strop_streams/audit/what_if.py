@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 from strop_processors.adoption import RULES_CHANGED
 from strop_processors.agent import Agent
-from strop_processors.fold import Fleet, Outcome
+from strop_processors.fold import Fleet
 from strop_schemas.audit import Difference, Point, PolicyEffect
 from strop_schemas.decision import Decision
-from strop_schemas.events import AnyEvent
+from strop_schemas.events import Event
 from strop_schemas.events.policy import PolicySet
 from strop_schemas.policy import Policy
 from strop_schemas.strategies import SLOT_STATE
@@ -42,8 +42,8 @@ class _PinnedFleet(Fleet):
             agent = Agent.restored(agent.record, {kind: learner.state for kind, learner in agent.learners.items()})
         super().__setitem__(name, agent)
 
-    def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
-        return super().fold([self._pinned(it) if type(it) is PolicySet else it for it in events])
+    def handle(self, event: Event) -> int | None:
+        return super().handle(self._pinned(event) if type(event) is PolicySet else event)
 
     def _pinned(self, event: PolicySet) -> PolicySet:
         return event.model_copy(update={name: self._settings[name] for name in event.changes if name in self._settings})

@@ -37,7 +37,7 @@ class SealedIds:
         is_new = [True] * len(events)
         for (agent, kind), ids in asked.items():
             if self._ids.get(agent) and (known := self._ids[agent][kind].find(keys := id_keys(ids.values()))):
-                for index, key in zip(ids, keys, strict=True):
+                for index, key in zip(ids, keys.tolist(), strict=True):
                     is_new[index] = key not in known
         return events if all(is_new) else list(compress(events, is_new))
 

@@ -2,22 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from strop_processors.fold import Outcome
-from strop_processors.learner import Findings, Report
+from strop_processors.accepted import Outcomes
+from strop_processors.learner import Report
 from strop_schemas.decision import Decision
-from strop_schemas.events import AnyEvent
+from strop_schemas.event_table import RUN, EventTable, Indexes
 from strop_schemas.events.rejection import Rejection
-from strop_schemas.json_codec import encode_lines
-from strop_schemas.run import Run
+from strop_schemas.json_codec import encode_event, encode_lines
 from strop_streams.clickhouse.database import Database, Row
 from strop_streams.clickhouse.run_rows import RunRows
 from strop_streams.log import Batch
-from strop_streams.shares import Indexes
 
 _COLUMN_TYPES = {
     "log_partition": pa.uint16(),
@@ -61,25 +61,23 @@ class Projections:
     def waiting_bytes(self) -> int:
         return self._row_bytes + self._runs.bytes
 
-    def add_events(
-        self,
-        batch: Batch,
-        columns: pa.RecordBatch,
-        indexes: Indexes,
-        events: Sequence[AnyEvent],
-        outcomes: Sequence[Outcome],
-    ) -> None:
-        """Of the batch's events at these indexes. `columns` has a row for each event of the batch."""
-        if set(map(type, events)) != {Run} or set(map(type, outcomes)) != {Findings}:
-            kept, others = list[int](), list[int]()
-            for row, event, outcome in zip(range(len(events)), events, outcomes, strict=True):
-                if outcome is not None:
-                    (kept if type(event) is Run else others).append(row)
-            self._add_others(batch, indexes[others].tolist(), _picked(events, others), _picked(outcomes, others))
-            if not kept:
-                return
-            indexes, outcomes = indexes[kept], _picked(outcomes, kept)
-        self._runs.add(batch, columns, indexes, cast(Sequence[Findings], outcomes))
+    def add_events(self, batch: Batch, table: EventTable, outcomes: Outcomes) -> None:
+        for index, refusal in outcomes.refused.items():
+            event, position = table.others[index], (batch.partition, batch.offsets[index])
+            origin = "log {}:{}".format(*position)
+            it = event if isinstance(event, Rejection) else Rejection.of(encode_event(event), refusal, origin)
+            key = *position, batch.logged_at_ms[index], event.agent, event.type, event.event_id
+            self._add("rejection_rows", [(*key, it.origin, it.cause, it.raw)], len(it.raw))
+        if not outcomes.accepted:
+            return
+        _, *parts = zip(*outcomes.accepted, strict=True)
+        parts[1] = tuple(np.arange(it.start, it.stop) for it in parts[1])
+        indexes, places, pattern_ids, causes = map(np.concatenate, parts)
+        is_run = table.kinds[indexes] == RUN
+        if is_run.any():
+            self._runs.add(batch, table.columns, indexes[is_run], places[is_run], pattern_ids, causes)
+        if not is_run.all():
+            self._add_others(batch, table, indexes[~is_run], places[~is_run])
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
@@ -106,19 +104,13 @@ class Projections:
             self._rows[table] += rows
             self._row_bytes += _BYTES_BESIDE_A_TEXT * len(rows) + text_bytes
 
-    def _add_others(self, batch: Batch, indexes: list[int], events: list[Any], outcomes: list[Outcome]) -> None:
+    def _add_others(self, batch: Batch, table: EventTable, indexes: Indexes, places: NDArray[np.int64]) -> None:
         """Events that are no runs. There may be a score for every run."""
-        bodies, accepted = encode_lines(events).splitlines(), []
+        events = table.others[indexes].tolist()
+        bodies = (text := encode_lines(events)).splitlines()
         partition, offsets, times = batch.partition, batch.offsets, batch.logged_at_ms
-        for at, event, outcome, body in zip(indexes, events, outcomes, bodies, strict=True):
-            key = partition, offsets[at], times[at], event.agent, event.type, event.event_id
-            if isinstance(outcome, Findings):
-                accepted.append((*key, outcome.place, event.timestamp, body))
-                continue
-            it = event if isinstance(event, Rejection) else Rejection.of(body, outcome, f"log {key[0]}:{key[1]}")
-            self._add("rejection_rows", [(*key, it.origin, it.cause, it.raw)], len(it.raw))
-        self._add("event_rows", accepted, sum([len(row[-1]) for row in accepted]))
-
-
-def _picked(values: Sequence[Any], rows: list[int]) -> list[Any]:
-    return list(map(values.__getitem__, rows))
+        rows = [
+            (partition, offsets[at], times[at], event.agent, event.type, event.event_id, place, event.timestamp, body)
+            for at, event, place, body in zip(indexes.tolist(), events, places.tolist(), bodies, strict=True)
+        ]
+        self._add("event_rows", rows, len(text))

@@ -128,7 +128,7 @@ class _Sealing(Replay):
 
     def _fold_with_rows(self, batch: Batch) -> None:
         rows = BatchRows(batch, lambda: self._projections)
-        for decision in self._fold(batch.events, True, rows.add_events):
+        for decision in self._fold(batch.events, True, rows.add):
             self._comparison.compare(decision, is_due=True)
             self._writer.add(decision.agent, DECISION_ROWS, (decision.seq, rows.logged_at_ms(decision)))
         self._write_projections()

@@ -111,9 +111,9 @@ class EmbeddedStore(Store):
         # The fold must see just what a replay will, so any other events get their columns from the log's own lines.
         if not (self._folds_as_it_appends and isinstance(events, StrictRuns)):
             return encoded(events)
-        from strop_schemas.run_columns import run_columns  # Arrow, which a query does without
+        from strop_schemas.event_table import EventTable  # Arrow, which a query does without
 
-        return EncodedEvents([Segment.of(events, run_columns(events))])
+        return EncodedEvents([Segment.of(events, EventTable.of(events))])
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
         from strop_streams.shares import is_crowded
