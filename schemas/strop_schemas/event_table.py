@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC
+from functools import lru_cache
 from itertools import islice
 from typing import Any, Self
 
@@ -24,6 +25,8 @@ Mask = NDArray[np.bool_]
 
 RUN, SCORE, OTHER = range(3)
 _KINDS: dict[type, int] = {Run: RUN, Score: SCORE}
+# One object for a text in every batch, which agents then share, and which a dict finds without comparing.
+_shared = lru_cache(maxsize=2**14)(lambda text: text)
 
 
 class EventTable:
@@ -179,8 +182,8 @@ def _coded(column: pa.Array) -> tuple[NDArray[np.object_], NDArray[np.integer]]:
     """Mappings are sorted, since no result may depend on what the running hash does not cover."""
     distinct, codes = coded(column)
     if pa.types.is_map(column.type):
-        distinct = np.array([it and dict(sorted(it.items())) for it in distinct], object)
-    return distinct, codes
+        return np.array([it and dict(sorted(it.items())) for it in distinct], object), codes
+    return np.array(list(map(_shared, distinct)), object), codes
 
 
 def _to_numpy(column: pa.Array) -> NDArray[Any]:

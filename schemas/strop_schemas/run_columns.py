@@ -28,7 +28,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # About 1,100 years either side of it.
 _HELD_MICROSECONDS = range(-(2**55), 2**55)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
-RUNS_A_CHUNK = 2_000
+RUNS_A_CHUNK = 1_000
 _BLANK_ROW = astuple(Run("", success=False))[3:]
 # No UTF-8 text holds it.
 _SEPARATOR = b"\xff"

@@ -33,7 +33,7 @@ from strop_schemas.run import Run
 # On a whole batch this is several times quicker than `in`.
 _ESCAPE = re.compile(rb"\\u")
 # Enough to spread the fixed costs of redacting and converting, and few enough to stay in the processor's cache.
-_RUNS_AT_ONCE = 2_000
+_RUNS_AT_ONCE = 1_000
 _EXPORT_TYPES = ("export", "decision")
 
 

@@ -10,11 +10,18 @@ def count_run(tally: Tally, run: Run, times: int = 1) -> None:
     """With `times` at -1 it takes the run out again."""
     tally.runs += times
     tally.successes += times * run.success
-    for kept, value in (tally.cost_usd, run.cost_usd), (tally.duration_ms, run.duration_ms), (tally.tokens, run.tokens):
-        if value is not None:
-            kept.n += times
-            kept.total += (signed := float(times * value))
-            kept.squares += signed * value
+    if (cost := run.cost_usd) is not None:
+        _add(tally.cost_usd, cost, times)
+    if (duration := run.duration_ms) is not None:
+        _add(tally.duration_ms, duration, times)
+    if (tokens := run.tokens) is not None:
+        _add(tally.tokens, float(tokens), times)
+
+
+def _add(kept: Sum, value: float, times: int) -> None:
+    kept.n += times
+    kept.total += (signed := times * value)
+    kept.squares += signed * value
 
 
 def combined(first: Tally, second: Tally) -> Tally:
