@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from strop_processors import erasure, registry, versions
 from strop_processors.accepted import Accepted
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.recent_runs import WHOLE_RUNS
 from strop_processors.record import Record
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_processors.state import memory_of, with_text
 from strop_schemas.canonical import Canonical, canonical_event
 from strop_schemas.decision import Decision

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, g
 
 from msgspec import Struct
 
-from strop_processors.runs import Correction, Runs
+from strop_processors.late_scores import Correction
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 

@@ -88,9 +88,14 @@ class RecentRuns(Struct):
     def footprint(self) -> int:
         return len(self.encoded) + 24 * len(self.places) + 300 * len(self.scores)
 
-    def is_recent(self, row: int, end: int) -> bool:
-        """When the runs before row `end` have come."""
-        return row < end <= row + WHOLE_RUNS and self.starts[end] - self.starts[row] <= WHOLE_RUN_BYTES
+    def rows_of(self, run_places: NDArray[np.int64], places: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Each run's row if it is recent at the place beside it, or else -1."""
+        if not self.places:
+            return np.full(len(places), -1)
+        held, starts = np.frombuffer(self.places, np.int64), np.frombuffer(self.starts, np.int64)
+        rows, ends = held[:-1].searchsorted(run_places), held.searchsorted(places, "right")
+        is_near = (ends <= rows + WHOLE_RUNS) & (starts[ends] - starts[rows] <= WHOLE_RUN_BYTES)
+        return np.where((held[rows] == run_places) & (rows < ends) & is_near, rows, -1)
 
     def _span(self, row: int) -> slice:
         starts = self.starts
@@ -105,7 +110,5 @@ class RecentRuns(Struct):
         del self.places[:rows], self.pattern_ids[:rows], self.starts[:rows]
 
     def _row_of(self, run_place: int, place: int) -> int | None:
-        places = self.places
-        row = bisect_left(places, run_place)
-        end = bisect_right(places, place, row, min(len(places), row + 1 + place - run_place))
-        return row if self.is_recent(row, end) and places[row] == run_place else None
+        (row,) = self.rows_of(np.array([run_place]), np.array([place])).tolist()
+        return None if row < 0 else row

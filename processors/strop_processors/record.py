@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 from strop_processors import versions
 from strop_processors.first_rules import RecentIds
 from strop_processors.id_index import IdIndex, id_keys
+from strop_processors.late_scores import Correction, LateScores, Places
 from strop_processors.recent_runs import RecentRuns, Scores, with_scores
 from strop_processors.running_hash import RunningHash
-from strop_processors.runs import Correction
 from strop_processors.unjoined import Unjoined
 from strop_schemas.canonical import Canonical, canonical_event
 from strop_schemas.event_table import RUN, Mask, Selection
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
+from strop_schemas.score import Score
 
 
 class Admitted(NamedTuple):
@@ -27,8 +28,8 @@ class Admitted(NamedTuple):
     events: Selection
     # With the scores that came before them.
     runs: Selection
-    run_places: NDArray[np.int64]
-    scores: list[Correction]
+    run_places: Places
+    scores: LateScores
 
 
 class Record(Struct):
@@ -72,34 +73,22 @@ class Record(Struct):
 
     def admit(self, events: Selection) -> Admitted:
         """Drop repeats, and join scores to runs. `place` and the running hash are left for the caller to advance."""
-        keys, is_run = events.keys("run_id"), events.kinds == RUN
-        known = self.run_ids.find(keys)
-        scores = events.table.others[events.indexes[~is_run]].tolist()
-        has_id = np.zeros(len(events), bool)
-        has_id[~is_run] = [bool(it.event_id) for it in scores]
-        own_keys = keys.copy()
-        own_keys[has_id] = id_keys([it.event_id for it in scores if it.event_id])
-        if self.first_rules_ids is not None:
-            is_new = np.array([self.first_rules_ids.admit(events.event(row)) for row in range(len(events))], bool)
-        else:
-            is_new = np.ones(len(events), bool)
-            is_new[is_run] = _are_new(keys[is_run], known)
-            if has_id.any():
-                is_new[has_id] = _are_new(own_keys[has_id], self.reporter_ids.find(own_keys[has_id]))
-        if not is_new.all():
-            events, keys, own_keys = events[is_new], keys[is_new], own_keys[is_new]
-            is_run, has_id = is_run[is_new], has_id[is_new]
-        places = np.arange(self.place + 1, self.place + 1 + len(events))
-        runs = events[is_run] if scores else events
-        self.run_ids.add(keys[is_run], places[is_run])
-        self.recent_runs.add(runs.canonical, places[is_run])
+        known = self.run_ids.find(events.keys("run_id"))
+        if not (is_new := self._are_new(events, known)).all():
+            events = events[is_new]
+        places, is_run = np.arange(self.place + 1, self.place + 1 + len(events)), events.kinds == RUN
+        runs, scores, run_places = events if is_run.all() else events[is_run], events[~is_run], places[is_run]
+        self.run_ids.add(runs.keys("run_id"), run_places)
+        self.recent_runs.add(runs.canonical, run_places)
         if not (scores or self.unjoined.waiting):
-            return Admitted(events, runs, places, [])
-        self.reporter_ids.add(own_keys[has_id], places[has_id])
-        joined, early = self._join_scores(events, runs, keys, known)
-        if early:
+            return Admitted(events, runs, run_places, LateScores(scores, self.recent_runs))
+        places, has_id = places[~is_run], ~scores.equals("event_id", "")
+        self.reporter_ids.add(scores.keys("event_id")[has_id], places[has_id])
+        found = _places_of_runs(scores, places, runs, run_places, known)
+        if early := self._meet_waiting(runs, run_places, scores[found == 0], places[found == 0]):
             runs = Selection.of(with_scores(runs.event(row), early.get(row, {})) for row in range(len(runs)))
-        return Admitted(events, runs, places[is_run], joined)
+        joined = LateScores.joined(scores[found > 0], self.recent_runs, places[found > 0], found[found > 0])
+        return Admitted(events, runs, run_places, joined)
 
     def join_mark(self, event: RunMarked) -> Correction | None:
         run_place = self.place_of(event.run_id)
@@ -118,36 +107,48 @@ class Record(Struct):
     def _ids_of(self, event: Event) -> IdIndex:
         return self.operator_ids if event.operator_only else self.reporter_ids
 
-    def _join_scores(
-        self, events: Selection, runs: Selection, keys: NDArray[np.uint64], known: dict[int, int]
-    ) -> tuple[list[Correction], dict[int, Scores]]:
-        """The scores whose runs have come; and by row of `runs`, the scores that waited for it."""
-        recent, unjoined, joined, early = self.recent_runs, self.unjoined, [], {}
-        place, row, first_row = self.place, 0, len(recent.places) - len(runs)
-        rows: dict[int, int] = {}
-        for key, score in zip(keys.tolist(), events.table.others[events.indexes].tolist(), strict=True):
-            place += 1
-            if score is None:
-                known[key], rows[key] = place, row
-                if unjoined.waiting and (waited := unjoined.waiting.pop(runs.canonical.run(row).run_id, None)):
-                    recent.scores[place], early[row] = waited, dict(waited)
-                row += 1
-            elif (run_place := known.get(key)) is None:
-                unjoined.hold(score)
-            else:
-                # Most scores follow their run closely, which then need not be searched for.
-                if key not in rows or run_place in recent.scores:
-                    before = recent.get(run_place, place)
-                else:
-                    is_recent = recent.is_recent(first_row + rows[key], first_row + row)
-                    before = runs.canonical.run(rows[key]) if is_recent else None
-                if before is not None:
-                    recent.scores.setdefault(run_place, {})[score.name] = score.score
-                joined.append(Correction(score, place, run_place, before))
-        return joined, early
+    def _are_new(self, events: Selection, known_runs: dict[int, int]) -> Mask:
+        if self.first_rules_ids is not None:
+            return np.array([self.first_rules_ids.admit(events.event(row)) for row in range(len(events))], bool)
+        is_new, is_run = np.ones(len(events), bool), events.kinds == RUN
+        is_new[is_run] = _are_unknown(events.keys("run_id")[is_run], known_runs)
+        if not is_run.all():
+            keys = events.keys("event_id")[has_id := ~is_run & ~events.equals("event_id", "")]
+            is_new[has_id] = _are_unknown(keys, self.reporter_ids.find(keys))
+        return is_new
+
+    def _meet_waiting(self, runs: Selection, run_places: Places, early: Selection, places: Places) -> dict[int, Scores]:
+        """Scores that came before their runs wait. Returns, by row of `runs`, those that have waited for it."""
+        unjoined, met = self.unjoined, {}
+        if not (early or unjoined.waiting):
+            return {}
+        arrivals: list[tuple[int, Any]] = [(place, early.event(at)) for at, place in enumerate(places.tolist())]
+        ids, awaited = runs.values("run_id"), {score.run_id for _, score in arrivals}
+        arrivals += [
+            (int(run_places[row]), row) for row, it in enumerate(ids) if it in unjoined.waiting or it in awaited
+        ]
+        for place, it in sorted(arrivals):
+            if isinstance(it, Score):
+                unjoined.hold(it)
+            elif waited := unjoined.waiting.pop(ids[it], None):
+                self.recent_runs.scores[place] = met[it] = waited
+        return met
 
 
-def _are_new(keys: NDArray[np.uint64], known: dict[int, int]) -> Mask:
+def _places_of_runs(
+    scores: Selection, places: Places, runs: Selection, run_places: Places, known: dict[int, int]
+) -> Places:
+    """For each score, the place of its run: in this batch before it, or else as known, or else 0."""
+    keys, found = scores.keys("run_id"), np.zeros(len(scores), np.int64)
+    if runs:
+        order = (run_keys := runs.keys("run_id")).argsort()
+        rows = order[run_keys[order][:-1].searchsorted(keys)]
+        found = np.where((run_keys[rows] == keys) & (run_places[rows] < places), run_places[rows], 0)
+    found[found == 0] = [known.get(key, 0) for key in keys[found == 0].tolist()]
+    return found
+
+
+def _are_unknown(keys: NDArray[np.uint64], known: dict[int, int]) -> Mask:
     """Those that are not known, and are not a repeat among themselves."""
     in_order = np.sort(keys)
     if not known and (in_order[1:] != in_order[:-1]).all():

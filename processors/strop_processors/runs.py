@@ -2,39 +2,15 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 from typing import Protocol
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from strop_processors.recent_runs import with_scores
+from strop_processors.late_scores import Correction, LateScores
 from strop_schemas.canonical import from_canonical
 from strop_schemas.event_table import Mask, Selection
-from strop_schemas.events.corrections import RunMarked
 from strop_schemas.run import Run
-from strop_schemas.score import Score
-
-
-class Correction(Struct, gc=False):
-    """A mark or a score, joined to the run that it is about."""
-
-    event: RunMarked | Score
-    place: int
-    # None for a mark whose run is known only from the copy that the mark carries.
-    run_place: int | None
-    # The run without it. None unless the run is recent, or the mark carries it.
-    before: Run | None
-
-    @property
-    def after(self) -> Run | None:
-        if self.before is None:
-            return None
-        if isinstance(self.event, Score):
-            return with_scores(self.before, {self.event.name: self.event.score})
-        return replace(self.before, success=self.event.success)
 
 
 class Cursor(Protocol):
@@ -53,7 +29,7 @@ class Runs(Selection):
 
     __slots__ = ("_cursor", "causes", "pattern_ids", "places", "scores")
 
-    def __init__(self, cursor: Cursor, runs: Selection, places: Sequence[int], scores: list[Correction]) -> None:
+    def __init__(self, cursor: Cursor, runs: Selection, places: Sequence[int], scores: LateScores) -> None:
         self.table, self.indexes, self._canonical = runs.table, runs.indexes, runs.canonical
         self.places, self.scores = places, scores
         # The findings, which are stored with each run. A learner writes them, and those that need it read them.
@@ -77,7 +53,7 @@ class Runs(Selection):
 
     def in_order(self, where: Mask | None = None) -> Iterator[tuple[int, Run | Correction]]:
         """As `each`, with every score where it arrived. A score's row is -1."""
-        cursor, scores = self._cursor, self.scores[::-1]
+        cursor, scores = self._cursor, list(self.scores)[::-1]
         for row, run in self.each(where):
             place = cursor.place
             while scores and scores[-1].place < place:
@@ -92,8 +68,7 @@ class Runs(Selection):
     def between(self, first_place: int, last_place: int) -> "Runs":
         """The part from one place to another, both included. It shares this batch's findings."""
         start, stop = bisect_left(self.places, first_place), bisect_right(self.places, last_place)
-        place = attrgetter("place")
-        first, last = bisect_left(self.scores, first_place, key=place), bisect_right(self.scores, last_place, key=place)
-        part = Runs(self._cursor, self[start:stop], self.places[start:stop], self.scores[first:last])
+        scores = self.scores.between(first_place, last_place)
+        part = Runs(self._cursor, self[start:stop], self.places[start:stop], scores)
         part.pattern_ids, part.causes = self.pattern_ids[start:stop], self.causes[start:stop]
         return part

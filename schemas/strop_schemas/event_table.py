@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC
-from functools import lru_cache
-from itertools import islice
+from functools import cached_property, lru_cache
+from itertools import chain, islice
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from xxhash import xxh3_64_intdigest
 from strop_schemas.canonical import Canonical, key_of
 from strop_schemas.events import AnyEvent
 from strop_schemas.events.corrections import RunScored
+from strop_schemas.json_codec import decode_lines
+from strop_schemas.other_columns import OTHER_COLUMNS, other_columns
 from strop_schemas.run import Run
 from strop_schemas.run_columns import RUNS_A_CHUNK, coded, joined_columns, run_columns
 from strop_schemas.score import Score
@@ -24,6 +26,7 @@ Indexes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 RUN, SCORE, OTHER = range(3)
+_IDS, _OTHER_FIELDS = ("run_id", "event_id"), frozenset(OTHER_COLUMNS.names)
 _KINDS: dict[type, int] = {Run: RUN, Score: SCORE}
 # One object for a text in every batch, which agents then share, and which a dict finds without comparing.
 _shared = lru_cache(maxsize=2**14)(lambda text: text)
@@ -33,11 +36,17 @@ class EventTable:
     """A batch in the order of the log. What is derived from a column is worked out once, for all agents together."""
 
     def __init__(
-        self, columns: pa.RecordBatch, canonical: pa.Array, kinds: NDArray[np.uint8], others: NDArray[np.object_]
+        self,
+        columns: pa.RecordBatch,
+        others: pa.RecordBatch,
+        canonical: pa.Array,
+        kinds: NDArray[np.uint8],
+        rest: list[Any],
     ) -> None:
-        self.columns, self.canonical, self.kinds = columns, canonical, kinds
-        # Each event that is no run, and None for each run. Every score is a `Score`, timed in UTC.
-        self.others = others
+        """Each has a row for each event. `columns` has a run's fields, and `others` what any other event holds."""
+        self.columns, self.others, self.canonical, self.kinds = columns, others, canonical, kinds
+        # The events that are neither runs nor scores, which are few.
+        self._rest = rest
         self._derived: dict[tuple[Any, ...], Any] = {}
 
     @classmethod
@@ -50,18 +59,23 @@ class EventTable:
 
     @classmethod
     def _of_chunk(cls, events: list[Any], columns: pa.RecordBatch | None) -> Self:
-        kinds, others = np.zeros(len(events), np.uint8), np.empty(len(events), object)
-        if [event for event in events if type(event) is not Run]:
-            events = [
-                it if type(it) is Run or (type(it) is Score and not it.timestamp) else _plain(it) for it in events
-            ]
+        kinds = np.zeros(len(events), np.uint8)
+        if others := [event for event in events if type(event) is not Run]:
+            if [it for it in others if type(it) is not Score or it.timestamp]:
+                events = list(map(_plain, events))
+                others = [event for event in events if type(event) is not Run]
             kinds = np.frombuffer(bytes([_KINDS.get(type(event), OTHER) for event in events]), np.uint8)
-            others = np.fromiter(events, object, len(events))
-            others[kinds == RUN] = None
         data, bounds = Canonical.of(events)
         buffers = [None, pa.array(bounds, pa.int64()).buffers()[1], pa.py_buffer(data)]
         canonical = pa.Array.from_buffers(pa.large_binary(), len(events), buffers)
-        return cls(run_columns(events) if columns is None else columns, canonical, kinds, others)
+        columns = run_columns(events) if columns is None else columns
+        return cls(
+            columns,
+            other_columns(others, kinds != RUN),
+            canonical,
+            kinds,
+            [it for it in others if type(it) is not Score],
+        )
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -69,9 +83,10 @@ class EventTable:
             return parts[0] if parts else cls.of([])
         return cls(
             joined_columns([it.columns for it in parts]),
+            pa.concat_batches([it.others for it in parts]),
             pa.concat_arrays([it.canonical for it in parts]),
             np.concatenate([it.kinds for it in parts]),
-            np.concatenate([it.others for it in parts]),
+            [event for it in parts for event in it._rest],
         )
 
     def __len__(self) -> int:
@@ -85,14 +100,27 @@ class EventTable:
         ends = np.bincount(codes).cumsum().tolist()
         return {it: Selection(self, order[start:end]) for it, start, end in zip(names, [0, *ends], ends, strict=False)}
 
+    def column(self, field: str) -> pa.Array:
+        return (self.others if field in _OTHER_FIELDS else self.columns)[field]
+
+    def other(self, index: int) -> Any:
+        """An event that is no run. A score comes as a `Score`."""
+        if self.kinds[index] == OTHER:
+            return self._rest_by_index[index]
+        return _plain(decode_lines(self.others["body"][index].as_py().encode(), for_fold=True)[0])
+
+    @cached_property
+    def _rest_by_index(self) -> dict[int, Any]:
+        return dict(zip((self.kinds == OTHER).nonzero()[0].tolist(), self._rest, strict=True))
+
     def derived(self, make: Callable[..., Any], field: str, *more: str) -> Any:
         """What the function makes of a field's column."""
         if (key := (make, field, *more)) not in self._derived:
-            self._derived[key] = make(self.columns[field], *more)
+            self._derived[key] = make(self.column(field), *more)
         return self._derived[key]
 
     def keys(self, field: str) -> NDArray[np.uint64]:
-        if field == "run_id":
+        if field in _IDS:
             return self.derived(_keys_of_ids, field)  # type: ignore[no-any-return]
         if (key := (key_of, field)) not in self._derived:
             distinct, codes = self.derived(_coded, field)
@@ -135,8 +163,9 @@ class Selection:
         return self._canonical
 
     def event(self, row: int) -> Any:
-        """A run is decoded each time, so it holds just what the running hash covers."""
-        return self.table.others[self.indexes[row]] or self.canonical.run(row)
+        """Decoded each time. A run holds just what the running hash covers."""
+        index = int(self.indexes[row])
+        return self.canonical.run(row) if self.table.kinds[index] == RUN else self.table.other(index)
 
     @property
     def success(self) -> Mask:
@@ -150,7 +179,7 @@ class Selection:
         """Where the field is a mapping with that key."""
         return self._flags(self.table.derived(_have_key, field, key))
 
-    def equals(self, field: str, text: str) -> Mask:
+    def equals(self, field: str, text: str | None) -> Mask:
         return self.keys(field) == key_of(text)  # type: ignore[no-any-return]
 
     def numbers(self, field: str) -> NDArray[np.float64]:
@@ -163,6 +192,8 @@ class Selection:
 
     def values(self, field: str) -> list[Any]:
         """Of a field that holds text or a mapping. Equal values are one object: do not change it."""
+        if field in _IDS:
+            return self.table.column(field).take(self.indexes).to_pylist()  # type: ignore[no-any-return]
         distinct, codes = self.table.derived(_coded, field)
         return distinct[codes[self.indexes]].tolist()  # type: ignore[no-any-return]
 
@@ -205,5 +236,8 @@ def _have_key(maps: pa.MapArray, key: str) -> Mask | None:
 
 
 def _keys_of_ids(ids: pa.Array) -> NDArray[np.uint64]:
-    chunks = (ids[start : start + RUNS_A_CHUNK].view(pa.binary()) for start in range(0, len(ids), RUNS_A_CHUNK))
-    return np.concatenate([np.fromiter(map(xxh3_64_intdigest, it.to_pylist()), np.uint64, len(it)) for it in chunks])
+    """They never repeat, so coding them would gain nothing."""
+    keys, given = np.zeros(len(ids), np.uint64), ids.drop_null().view(pa.binary())
+    chunks = (given[start : start + RUNS_A_CHUNK].to_pylist() for start in range(0, len(given), RUNS_A_CHUNK))
+    keys[_to_numpy(ids.is_valid())] = np.fromiter(map(xxh3_64_intdigest, chain.from_iterable(chunks)), np.uint64)
+    return keys

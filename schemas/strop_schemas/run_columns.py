@@ -41,7 +41,7 @@ def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
         flat: list[Any] = []
         for event in chunk:
             flat += astuple(event) if type(event) is Run else (event.agent, False, _run_named(event), *_BLANK_ROW)
-        arrays = [_column(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
+        arrays = [column_of(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
         chunks.append(pa.RecordBatch.from_arrays(arrays, schema=RUN_COLUMNS))
     return joined_columns(chunks)
 
@@ -54,7 +54,7 @@ def joined_columns(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
     return parts[0] if len(parts) == 1 else pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], RUN_COLUMNS)])
 
 
-def _column(name: str, values: Sequence[Any]) -> pa.Array:
+def column_of(name: str, values: Sequence[Any]) -> pa.Array:
     if values[0] is None and values.count(None) == len(values):
         return _nulls(name, len(values))
     if name == "timestamp":

@@ -2,8 +2,8 @@ import pytest
 from msgspec import Struct
 
 from strop_processors import registry
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner
-from strop_processors.runs import Correction
 from strop_schemas.errors import BadEvent
 from tests.support.folding import Folding
 

@@ -11,8 +11,9 @@ from msgspec import Struct, structs
 from strop_processors.convergence.comparison import compare
 from strop_processors.convergence.reading import judge
 from strop_processors.convergence.revision import KIND_KEY, TARGET_KEY, Revision
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.cycles import Tick

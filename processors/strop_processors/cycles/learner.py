@@ -8,11 +8,12 @@ from msgspec import Struct, field
 from strop_processors.cycles.tally import Tally
 from strop_processors.cycles.target import target_of
 from strop_processors.experiments.learner import Experiments
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
 from strop_processors.opportunities.learner import Opportunities
 from strop_processors.patterns.learner import Patterns
 from strop_processors.regressions.learner import DETECTED, IMPROVED, RECOVERED, Regressions
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event

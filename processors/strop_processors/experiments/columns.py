@@ -13,7 +13,6 @@ from strop_schemas.event_table import Mask
 from strop_schemas.guardrails import AMOUNTS, CONTEXT, PATTERN
 from strop_schemas.routing import as_number
 from strop_schemas.run import CI_SOURCE, DEFAULT_SLOT, Assignment
-from strop_schemas.score import Score
 from strop_schemas.strategies import Context
 
 Rows = NDArray[np.intp]
@@ -70,11 +69,10 @@ def _with_other_slots(runs: Runs, is_main: Mask, has_others: Mask, is_wanted: Ca
 
 def scores_named(runs: Runs, name: str | None, since: int) -> list[tuple[int, int, float]]:
     """The scores that came for runs after a place: each one's own place, its run's, and its value."""
-    return [
-        (it.place, it.run_place, it.event.score)
-        for it in runs.scores
-        if isinstance(it.event, Score) and it.event.name == name and it.run_place and it.run_place > since
-    ]
+    if not (late := runs.scores):
+        return []
+    own = late.named(name) & (late.run_places > since)
+    return list(zip(late.places[own].tolist(), late.run_places[own].tolist(), late.values[own].tolist(), strict=True))
 
 
 def scores_of(runs: Runs, rows: Rows, name: str | None) -> list[float | None]:

@@ -19,9 +19,10 @@ from strop_processors.experiments.recorder import Recorder
 from strop_processors.experiments.review import announce_weights, review
 from strop_processors.experiments.state import ExperimentsState, Slot
 from strop_processors.experiments.tables import strategies_of
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
 from strop_processors.patterns.learner import Patterns
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
@@ -298,7 +299,7 @@ def _scores_for(experiment: Experiment, runs: Runs) -> list[tuple[int, int, floa
 
 
 def _ends(runs: Runs) -> tuple[int, int] | None:
-    places = [*runs.places[:1], *runs.places[-1:], *(it.place for it in runs.scores[:1] + runs.scores[-1:])]
+    places = [*runs.places[:1], *runs.places[-1:], *runs.scores.places[:1].tolist(), *runs.scores.places[-1:].tolist()]
     return (min(places), max(places)) if places else None
 
 

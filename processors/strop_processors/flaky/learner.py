@@ -28,9 +28,10 @@ from strop_processors.flaky.history import (
 from strop_processors.flaky.model import FlakyModel
 from strop_processors.flaky.quarantine import Quarantine, QuarantineState
 from strop_processors.flaky.tasks import Task, Tasks
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
 from strop_processors.patterns.learner import Patterns
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.builds import REPORT_KEY, job_of, signature_of
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from strop_processors.erasure import PSEUDONYM, RUNS_ERASED
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
 from strop_processors.lessons import feedback
 from strop_processors.lessons.book import Book, LessonsState
 from strop_processors.lessons.marks import learn_from_mark
 from strop_processors.lessons.requests import REQUESTS, check_request, grant, review_proposal
 from strop_processors.patterns.learner import Patterns
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, field
 
 from strop_processors.experiments.learner import Experiments
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
 from strop_processors.opportunities.advice import advise, answers, as_it_stands
 from strop_processors.opportunities.nomination import NAME_START, nominate
 from strop_processors.opportunities.survey import Survey
 from strop_processors.opportunities.traffic import Traffic
 from strop_processors.recent_runs import newest
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.cycles import Tick

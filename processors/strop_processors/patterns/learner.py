@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Learner, Report
 from strop_processors.patterns.frequency import SPIKE_EVIDENCE, SPIKE_ODDS, Frequency
 from strop_processors.patterns.grouping import Group, Grouping
 from strop_processors.patterns.pattern import SAMPLED_RUNS, Pattern
 from strop_processors.patterns.reading import read
 from strop_processors.patterns.tally import copied, count_run
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked

@@ -10,6 +10,7 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict, replace
 from numpy.typing import NDArray
 
+from strop_processors.late_scores import Correction
 from strop_processors.learner import Findings, Learner, Report
 from strop_processors.patterns.learner import Patterns
 from strop_processors.recent_runs import newest
@@ -33,7 +34,7 @@ from strop_processors.regressions.series import (
     Shift,
 )
 from strop_processors.regressions.wording import name_of, shown, summary_of
-from strop_processors.runs import Correction, Runs
+from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
 from strop_schemas.errors import BadEvent
 from strop_schemas.events import Event
@@ -49,7 +50,6 @@ IMPROVED = "improvement_detected"
 _OF_RUNS = (SUCCESS, COST, DURATION)
 # Of differently named scores, the first so many are watched.
 MOST_SCORES = 8
-_ARRIVAL_TYPES = (np.int64, np.int64, np.uint64, np.float64)
 _CURRENT_RUNS, _MIX_RUNS = 200, 500
 _RUNS_FOR_A_TREND = 100
 _TEMPLATES, _TEMPLATE_CHARS = 200, 70
@@ -171,7 +171,7 @@ class Regressions(Learner[RegressionsState]):
                 until.setdefault(measure, 0)
         # Decisions at one place keep this order, which must not depend on the batch.
         for measure in sorted(scores.keys() & until.keys()):
-            arrivals, places, tasks, values = map(np.array, zip(*scores[measure], strict=True), _ARRIVAL_TYPES)
+            arrivals, places, tasks, values = scores[measure]
             latest = np.maximum(np.maximum.accumulate(places), until[measure])
             until[measure], is_recent = int(latest[-1]), places + _SCORE_DISORDER > latest
             self._add(measure, values[is_recent], tasks[is_recent], places[is_recent], arrivals[is_recent])

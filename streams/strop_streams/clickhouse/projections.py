@@ -7,16 +7,15 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from strop_processors.accepted import Outcomes
 from strop_processors.learner import Report
 from strop_schemas.decision import Decision
-from strop_schemas.event_table import RUN, EventTable, Indexes
+from strop_schemas.event_table import RUN, EventTable
 from strop_schemas.events.rejection import Rejection
-from strop_schemas.json_codec import encode_event, encode_lines
+from strop_schemas.json_codec import encode_event
 from strop_streams.clickhouse.database import Database, Row
-from strop_streams.clickhouse.run_rows import RunRows
+from strop_streams.clickhouse.logged_rows import LoggedRows
 from strop_streams.log import Batch
 
 _COLUMN_TYPES = {
@@ -31,8 +30,8 @@ _COLUMN_TYPES = {
 }
 
 _EVENT_KEY = ("log_partition", "log_offset", "logged_at", "agent", "type", "event_id")
+_EVENT_FIELDS = {"agent": "agent", "type": "type", "event_id": "event_id", "timestamp": "event_time", "body": "body"}
 _COLUMNS = {
-    "event_rows": (*_EVENT_KEY, "place", "timestamp", "body"),
     "rejection_rows": (*_EVENT_KEY, "origin", "cause", "raw"),
     "decision_rows": (*Decision.model_fields, "logged_at"),
     "report_rows": ("kind", "agent", "key", "place", "body"),
@@ -52,18 +51,18 @@ class Projections:
     """Rows wait here until `write`. If that fails they stay, and writing one twice is harmless."""
 
     def __init__(self) -> None:
-        self._runs = RunRows()
+        self._accepted: defaultdict[str, LoggedRows] = defaultdict(LoggedRows)
         # By table, in the order of its `_COLUMNS`.
         self._rows: defaultdict[str, list[Sequence[Any]]] = defaultdict(list)
         self._row_bytes = 0
 
     @property
     def waiting_bytes(self) -> int:
-        return self._row_bytes + self._runs.bytes
+        return self._row_bytes + sum(rows.bytes for rows in self._accepted.values())
 
     def add_events(self, batch: Batch, table: EventTable, outcomes: Outcomes) -> None:
         for index, refusal in outcomes.refused.items():
-            event, position = table.others[index], (batch.partition, batch.offsets[index])
+            event, position = table.other(index), (batch.partition, batch.offsets[index])
             origin = "log {}:{}".format(*position)
             it = event if isinstance(event, Rejection) else Rejection.of(encode_event(event), refusal, origin)
             key = *position, batch.logged_at_ms[index], event.agent, event.type, event.event_id
@@ -75,9 +74,11 @@ class Projections:
         indexes, places, pattern_ids, causes = map(np.concatenate, parts)
         is_run = table.kinds[indexes] == RUN
         if is_run.any():
-            self._runs.add(batch, table.columns, indexes[is_run], places[is_run], pattern_ids, causes)
+            found = {"pattern_id": pattern_ids, "cause": causes}
+            self._accepted["run_rows"].add(batch, table.columns, indexes[is_run], places[is_run], **found)
         if not is_run.all():
-            self._add_others(batch, table, indexes[~is_run], places[~is_run])
+            columns = pa.record_batch({name: table.column(field) for name, field in _EVENT_FIELDS.items()})
+            self._accepted["event_rows"].add(batch, columns, indexes[~is_run], places[~is_run])
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
@@ -91,9 +92,9 @@ class Projections:
         self._add("report_rows", rows, sum([len(row[-1]) for row in rows]))
 
     def write(self, database: Database) -> None:
-        if self._runs.bytes:
-            database.insert("run_rows", self._runs.table())
-            self._runs = RunRows()
+        for table in sorted(self._accepted, reverse=True):
+            database.insert(table, self._accepted[table].table())
+            del self._accepted[table]
         for table in [name for name in _COLUMNS if name in self._rows]:
             columns = map(_column, _COLUMNS[table], zip(*self._rows[table], strict=True))
             database.insert(table, pa.table(list(columns), _COLUMNS[table]))
@@ -103,14 +104,3 @@ class Projections:
         if rows:
             self._rows[table] += rows
             self._row_bytes += _BYTES_BESIDE_A_TEXT * len(rows) + text_bytes
-
-    def _add_others(self, batch: Batch, table: EventTable, indexes: Indexes, places: NDArray[np.int64]) -> None:
-        """Events that are no runs. There may be a score for every run."""
-        events = table.others[indexes].tolist()
-        bodies = (text := encode_lines(events)).splitlines()
-        partition, offsets, times = batch.partition, batch.offsets, batch.logged_at_ms
-        rows = [
-            (partition, offsets[at], times[at], event.agent, event.type, event.event_id, place, event.timestamp, body)
-            for at, event, place, body in zip(indexes.tolist(), events, places.tolist(), bodies, strict=True)
-        ]
-        self._add("event_rows", rows, len(text))
