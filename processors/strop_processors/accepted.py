@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strop_processors.learner import Findings
+from strop_schemas.columns import Indexes
 from strop_schemas.errors import BadEvent
-from strop_schemas.event_table import RUN, EventTable, Indexes
+from strop_schemas.event_table import RUN, EventTable
 
 _NO_FINDINGS = np.empty(0, object)
 

@@ -129,7 +129,7 @@ class Agent:
         record, batch = self.record, self.record.admit(events)
         places = range(record.place + 1, record.place + 1 + len(batch.events))
         run_places = places if len(batch.runs) == len(places) else batch.run_places.tolist()
-        runs = Runs(self, batch.runs, run_places, batch.scores)
+        runs = Runs(self, batch.runs.runs(), batch.runs.canonical, run_places, batch.scores)
         if places:
             self._runs, self._batch = runs, batch.events
             self._teach(runs, places[0], places[-1])

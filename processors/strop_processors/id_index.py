@@ -98,6 +98,15 @@ class IdIndex(Struct):
                     found.update(zip(level.keys[rows].tolist(), level.places[rows].tolist(), strict=True))
         return found | {key: self.fresh[key] for key in self.fresh.keys() & keys.tolist()} if self.fresh else found
 
+    def are_new(self, keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+        """Those that are not known, and are no repeat among themselves."""
+        in_order = np.sort(keys)
+        if not (known := self.find(in_order)) and (in_order[1:] != in_order[:-1]).all():
+            return np.ones(len(keys), bool)
+        is_first = np.zeros(len(keys), bool)
+        is_first[np.unique(keys, return_index=True)[1]] = True
+        return is_first & ~np.isin(keys, np.fromiter(known, np.uint64))
+
     def add(self, keys: NDArray[np.uint64], places: NDArray[np.int64]) -> None:
         if len(self.fresh) + len(keys) < FRESH_IDS:
             self.fresh.update(zip(keys.tolist(), places.tolist(), strict=True))

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from strop_processors.recent_runs import RecentRuns, with_scores
-from strop_schemas.event_table import Indexes, Mask, Selection
+from strop_schemas.columns import Indexes, Mask
+from strop_schemas.event_table import Selection
 from strop_schemas.events.corrections import RunMarked
 from strop_schemas.run import Run
 from strop_schemas.score import Score
@@ -56,7 +57,12 @@ class LateScores(Struct):
         rows = recent.rows_of(run_places, places)
         own = cls(events, recent, places, run_places, rows, np.empty(len(rows), object))
         kept, scores = (rows >= 0).nonzero()[0], recent.scores
-        columns = kept.tolist(), run_places[kept].tolist(), events[kept].values("score_name"), own.values[kept].tolist()
+        columns = (
+            kept.tolist(),
+            run_places[kept].tolist(),
+            events.others()[kept].values("name"),
+            own.values[kept].tolist(),
+        )
         for at, run_place, name, value in zip(*columns, strict=True):
             if run_place in scores:
                 own.earlier[at], scores[run_place] = scores[run_place], scores[run_place] | {name: value}
@@ -73,10 +79,10 @@ class LateScores(Struct):
 
     @property
     def values(self) -> NDArray[np.float64]:
-        return self.events.numbers("late_score")
+        return self.events.others().numbers("score")
 
     def named(self, name: str | None) -> Mask:
-        return self.events.equals("score_name", name)
+        return self.events.others().equals("name", name)
 
     def before(self, at: int) -> Run | None:
         """The run as it was before this score, if it was recent."""

@@ -15,7 +15,8 @@ from strop_processors.recent_runs import RecentRuns, Scores, with_scores
 from strop_processors.running_hash import RunningHash
 from strop_processors.unjoined import Unjoined
 from strop_schemas.canonical import Canonical, canonical_event
-from strop_schemas.event_table import RUN, Mask, Selection
+from strop_schemas.columns import Mask
+from strop_schemas.event_table import RUN, Selection
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
 from strop_schemas.score import Score
@@ -73,18 +74,17 @@ class Record(Struct):
 
     def admit(self, events: Selection) -> Admitted:
         """Drop repeats, and join scores to runs. `place` and the running hash are left for the caller to advance."""
-        known = self.run_ids.find(events.keys("run_id"))
-        if not (is_new := self._are_new(events, known)).all():
+        if not (is_new := self._are_new(events)).all():
             events = events[is_new]
         places, is_run = np.arange(self.place + 1, self.place + 1 + len(events)), events.kinds == RUN
         runs, scores, run_places = events if is_run.all() else events[is_run], events[~is_run], places[is_run]
-        self.run_ids.add(runs.keys("run_id"), run_places)
+        found = self._places_of_runs(scores, places := places[~is_run], keys := runs.runs().keys("run_id"), run_places)
+        self.run_ids.add(keys, run_places)
         self.recent_runs.add(runs.canonical, run_places)
         if not (scores or self.unjoined.waiting):
             return Admitted(events, runs, run_places, LateScores(scores, self.recent_runs))
-        places, has_id = places[~is_run], ~scores.equals("event_id", "")
-        self.reporter_ids.add(scores.keys("event_id")[has_id], places[has_id])
-        found = _places_of_runs(scores, places, runs, run_places, known)
+        has_id = ~scores.others().equals("event_id", "")
+        self.reporter_ids.add(scores.others().keys("event_id")[has_id], places[has_id])
         if early := self._meet_waiting(runs, run_places, scores[found == 0], places[found == 0]):
             runs = Selection.of(with_scores(runs.event(row), early.get(row, {})) for row in range(len(runs)))
         joined = LateScores.joined(scores[found > 0], self.recent_runs, places[found > 0], found[found > 0])
@@ -107,15 +107,29 @@ class Record(Struct):
     def _ids_of(self, event: Event) -> IdIndex:
         return self.operator_ids if event.operator_only else self.reporter_ids
 
-    def _are_new(self, events: Selection, known_runs: dict[int, int]) -> Mask:
+    def _are_new(self, events: Selection) -> Mask:
         if self.first_rules_ids is not None:
             return np.array([self.first_rules_ids.admit(events.event(row)) for row in range(len(events))], bool)
         is_new, is_run = np.ones(len(events), bool), events.kinds == RUN
-        is_new[is_run] = _are_unknown(events.keys("run_id")[is_run], known_runs)
+        is_new[is_run] = self.run_ids.are_new(events.runs().keys("run_id"))
         if not is_run.all():
-            keys = events.keys("event_id")[has_id := ~is_run & ~events.equals("event_id", "")]
-            is_new[has_id] = _are_unknown(keys, self.reporter_ids.find(keys))
+            has_id = ~(scores := events.others()).equals("event_id", "")
+            is_new[(~is_run).nonzero()[0][has_id]] = self.reporter_ids.are_new(scores.keys("event_id")[has_id])
         return is_new
+
+    def _places_of_runs(
+        self, scores: Selection, places: Places, run_keys: NDArray[np.uint64], run_places: Places
+    ) -> Places:
+        """For each score, the place of its run: among these runs and before it, or else in an earlier batch, or 0."""
+        if not scores:
+            return places
+        keys, found = scores.others().keys("run_id"), np.zeros(len(scores), np.int64)
+        if len(run_keys):
+            rows = (order := run_keys.argsort())[run_keys[order][:-1].searchsorted(keys)]
+            found = np.where((run_keys[rows] == keys) & (run_places[rows] < places), run_places[rows], 0)
+        known = self.run_ids.find(keys := keys[found == 0])
+        found[found == 0] = [known.get(key, 0) for key in keys.tolist()]
+        return found
 
     def _meet_waiting(self, runs: Selection, run_places: Places, early: Selection, places: Places) -> dict[int, Scores]:
         """Scores that came before their runs wait. Returns, by row of `runs`, those that have waited for it."""
@@ -123,7 +137,7 @@ class Record(Struct):
         if not (early or unjoined.waiting):
             return {}
         arrivals: list[tuple[int, Any]] = [(place, early.event(at)) for at, place in enumerate(places.tolist())]
-        ids, awaited = runs.values("run_id"), {score.run_id for _, score in arrivals}
+        ids, awaited = runs.runs().values("run_id"), {score.run_id for _, score in arrivals}
         arrivals += [
             (int(run_places[row]), row) for row, it in enumerate(ids) if it in unjoined.waiting or it in awaited
         ]
@@ -133,26 +147,3 @@ class Record(Struct):
             elif waited := unjoined.waiting.pop(ids[it], None):
                 self.recent_runs.scores[place] = met[it] = waited
         return met
-
-
-def _places_of_runs(
-    scores: Selection, places: Places, runs: Selection, run_places: Places, known: dict[int, int]
-) -> Places:
-    """For each score, the place of its run: in this batch before it, or else as known, or else 0."""
-    keys, found = scores.keys("run_id"), np.zeros(len(scores), np.int64)
-    if runs:
-        order = (run_keys := runs.keys("run_id")).argsort()
-        rows = order[run_keys[order][:-1].searchsorted(keys)]
-        found = np.where((run_keys[rows] == keys) & (run_places[rows] < places), run_places[rows], 0)
-    found[found == 0] = [known.get(key, 0) for key in keys[found == 0].tolist()]
-    return found
-
-
-def _are_unknown(keys: NDArray[np.uint64], known: dict[int, int]) -> Mask:
-    """Those that are not known, and are not a repeat among themselves."""
-    in_order = np.sort(keys)
-    if not known and (in_order[1:] != in_order[:-1]).all():
-        return np.ones(len(keys), bool)
-    is_first = np.zeros(len(keys), bool)
-    is_first[np.unique(keys, return_index=True)[1]] = True
-    return is_first & ~np.isin(keys, np.fromiter(known, np.uint64))

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from strop_processors.late_scores import Correction, LateScores
-from strop_schemas.canonical import from_canonical
-from strop_schemas.event_table import Mask, Selection
+from strop_schemas.canonical import Canonical, from_canonical
+from strop_schemas.columns import Columns, Mask
 from strop_schemas.run import Run
 
 
@@ -17,7 +17,7 @@ class Cursor(Protocol):
     place: int
 
 
-class Runs(Selection):
+class Runs(Columns):
     """Accepted runs in order, with the scores that arrived among them. There may be no runs, or no scores.
 
     A batch is cut anywhere, and no result may depend on where: `np.add.accumulate` from a running total gives the same
@@ -27,11 +27,13 @@ class Runs(Selection):
     `at`, `each` and `in_order` move the agent to the place of what they give, which is where a decision is then made.
     """
 
-    __slots__ = ("_cursor", "causes", "pattern_ids", "places", "scores")
+    __slots__ = ("_cursor", "canonical", "causes", "pattern_ids", "places", "scores")
 
-    def __init__(self, cursor: Cursor, runs: Selection, places: Sequence[int], scores: LateScores) -> None:
-        self.table, self.indexes, self._canonical = runs.table, runs.indexes, runs.canonical
-        self.places, self.scores = places, scores
+    def __init__(
+        self, cursor: Cursor, runs: Columns, canonical: Canonical, places: Sequence[int], scores: LateScores
+    ) -> None:
+        super().__init__(runs.whole, runs.rows)
+        self.canonical, self.places, self.scores = canonical, places, scores
         # The findings, which are stored with each run. A learner writes them, and those that need it read them.
         self.pattern_ids: NDArray[np.object_] = np.empty(len(runs), object)
         self.causes: NDArray[np.object_] = np.empty(len(runs), object)
@@ -69,6 +71,8 @@ class Runs(Selection):
         """The part from one place to another, both included. It shares this batch's findings."""
         start, stop = bisect_left(self.places, first_place), bisect_right(self.places, last_place)
         scores = self.scores.between(first_place, last_place)
-        part = Runs(self._cursor, self[start:stop], self.places[start:stop], scores)
+        part = Runs(
+            self._cursor, self[start:stop], self.canonical.between(start, stop), self.places[start:stop], scores
+        )
         part.pattern_ids, part.causes = self.pattern_ids[start:stop], self.causes[start:stop]
         return part

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC
+from datetime import UTC, datetime
+from itertools import compress
+from operator import not_
 from typing import Any
 
 import msgspec
@@ -98,20 +100,24 @@ def parse_clean_events(values: Sequence[bytes]) -> Sequence[AnyEvent | None]:
     """As `parse_clean_runs`, and each score that needs no converting as a `Score`."""
     with suppress(ValueError, RecursionError, BadEvent):
         return admit(list(map(_RUN_DECODER.decode, values)))
-    scores = [None if found is None else _clean_score(found.string) for found in map(_SCORE_TYPE.search, values)]
-    runs = iter(parse_clean_runs([value for value, score in zip(values, scores, strict=True) if score is None]))
-    return [score or next(runs) for score in scores]
+    is_score = list(map(bool, map(_SCORE_TYPE.search, values)))
+    runs = iter(parse_clean_runs(list(compress(values, map(not_, is_score)))))
+    scores = iter(_clean_scores(list(compress(values, is_score))))
+    return [next(scores if it else runs) for it in is_score]
 
 
-def _clean_score(value: bytes) -> Any:
-    try:
-        score = _LOGGED_DECODER.decode(value)
-    except (ValueError, RecursionError):
-        return None
-    if type(score) is not Score or score.note is not None:
-        return None
-    moment = score.timestamp
-    return score if moment is None or (moment.tzinfo is UTC and moment.year in limits.YEARS) else None
+def _clean_scores(values: Sequence[bytes]) -> Sequence[Any]:
+    """Of values that mention a score's type. A run may too, in its text."""
+    with suppress(ValueError, RecursionError):
+        scores = list(map(_LOGGED_DECODER.decode, values))
+        unusual = [it for it in scores if type(it) is not Score or it.note is not None or it.timestamp]
+        if all(type(it) is Score and it.note is None and _is_plain_time(it.timestamp) for it in unusual):
+            return scores
+    return parse_clean_runs(values) if len(values) == 1 else [_clean_scores([value])[0] for value in values]
+
+
+def _is_plain_time(moment: datetime | None) -> bool:
+    return moment is None or (moment.tzinfo is UTC and moment.year in limits.YEARS)
 
 
 def parse_json(raw: bytes, agent: str | None = None) -> AnyEvent:

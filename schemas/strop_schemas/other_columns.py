@@ -1,12 +1,9 @@
 """Events that are no runs, as Arrow columns. There may be a score for every run."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from strop_schemas.json_codec import encode_lines
 from strop_schemas.run_columns import RUN_COLUMNS, column_of
@@ -14,34 +11,35 @@ from strop_schemas.score import Score
 
 OTHER_COLUMNS = pa.schema(
     {
-        "type": pa.string(),
-        "event_id": pa.string(),
-        "event_time": RUN_COLUMNS.field("timestamp").type,
+        **dict.fromkeys(("agent", "type", "event_id"), pa.string()),
+        "timestamp": RUN_COLUMNS.field("timestamp").type,
         # The whole event as JSON.
         "body": pa.string(),
-        "score_name": pa.string(),
-        "late_score": pa.float64(),
+        # Of a score.
+        **dict.fromkeys(("run_id", "name"), pa.string()),
+        "score": pa.float64(),
     }
 )
+_NO_ROWS = pa.RecordBatch.from_arrays([pa.nulls(0, it.type) for it in OTHER_COLUMNS], schema=OTHER_COLUMNS)
+_NO_SCORE = Score("", "", 0.0)
 
 
-def other_columns(others: Sequence[Any], is_other: NDArray[np.bool_]) -> pa.RecordBatch:
-    """With a row for each entry of the mask, which is empty where that is False."""
-    if not others:
-        return _empty_rows(len(is_other))
+def other_columns(events: Sequence[Any]) -> pa.RecordBatch:
+    if not events:
+        return _NO_ROWS
+    scores = [it if type(it) is Score else _NO_SCORE for it in events]
     arrays = [
-        pa.array([it.type for it in others], pa.string(), from_pandas=False),
-        pa.array([it.event_id for it in others], pa.string(), from_pandas=False),
-        column_of("timestamp", [it.timestamp for it in others]),
-        pa.array(encode_lines(others).split(b"\n")[:-1], pa.binary(), from_pandas=False).view(pa.string()),
-        pa.array([it.name if type(it) is Score else None for it in others], pa.string(), from_pandas=False),
-        column_of("score", [it.score if type(it) is Score else None for it in others]),
+        _texts([it.agent for it in events]),
+        _texts([it.type for it in events]),
+        _texts([it.event_id for it in events]),
+        column_of("timestamp", [it.timestamp for it in events]),
+        pa.array(encode_lines(events).split(b"\n")[:-1], pa.binary(), from_pandas=False).view(pa.string()),
+        _texts([it.run_id for it in scores]),
+        _texts([it.name for it in scores]),
+        column_of("score", [it.score for it in scores]),
     ]
-    return pa.RecordBatch.from_arrays(arrays, schema=OTHER_COLUMNS).take(
-        pa.array(is_other.cumsum() - 1, mask=~is_other)
-    )
+    return pa.RecordBatch.from_arrays(arrays, schema=OTHER_COLUMNS)
 
 
-@lru_cache(maxsize=64)
-def _empty_rows(count: int) -> pa.RecordBatch:
-    return pa.RecordBatch.from_arrays([pa.nulls(count, it.type) for it in OTHER_COLUMNS], schema=OTHER_COLUMNS)
+def _texts(values: Sequence[str | None]) -> pa.Array:
+    return pa.array(values, pa.string(), from_pandas=False)

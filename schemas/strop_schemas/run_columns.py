@@ -1,9 +1,8 @@
 """Runs a batch at a time, as Arrow columns, in which they take a fifth of the memory."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 import msgspec
@@ -15,9 +14,7 @@ from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from strop_schemas.avro_codec import RUN_SCHEMA
-from strop_schemas.events import AnyEvent
 from strop_schemas.run import Run
-from strop_schemas.score import Score
 
 RUN_COLUMNS: pa.Schema = pyruhvro.avro_to_arrow_schema(RUN_SCHEMA.text)
 # The columns that hold lists of records.
@@ -29,33 +26,21 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _HELD_MICROSECONDS = range(-(2**55), 2**55)
 # Enough to spread a conversion's fixed cost, and few enough to stay in the processor's cache.
 RUNS_A_CHUNK = 1_000
-_BLANK_ROW = astuple(Run("", success=False))[3:]
 # No UTF-8 text holds it.
 _SEPARATOR = b"\xff"
 
 
-def run_columns(events: Iterable[AnyEvent]) -> pa.RecordBatch:
-    """A row for each event, which unless that is a run holds only its agent and the run that it names."""
-    rest, chunks = iter(events), []
-    while chunk := list(islice(rest, RUNS_A_CHUNK)):
-        flat: list[Any] = []
-        for event in chunk:
-            flat += astuple(event) if type(event) is Run else (event.agent, False, _run_named(event), *_BLANK_ROW)
-        arrays = [column_of(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
-        chunks.append(pa.RecordBatch.from_arrays(arrays, schema=RUN_COLUMNS))
-    return joined_columns(chunks)
-
-
-def _run_named(event: object) -> str:
-    return event.run_id if type(event) is Score else ""
-
-
-def joined_columns(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
-    return parts[0] if len(parts) == 1 else pa.concat_batches(parts or [pa.RecordBatch.from_pylist([], RUN_COLUMNS)])
+def run_columns(runs: Sequence[Run]) -> pa.RecordBatch:
+    # One pass over the runs costs less than a pass for each field.
+    flat: list[Any] = []
+    for run in runs:
+        flat += astuple(run)
+    arrays = [column_of(name, flat[at :: len(_TYPES)]) for at, name in enumerate(_TYPES)]
+    return pa.RecordBatch.from_arrays(arrays, schema=RUN_COLUMNS)
 
 
 def column_of(name: str, values: Sequence[Any]) -> pa.Array:
-    if values[0] is None and values.count(None) == len(values):
+    if not values or (values[0] is None and values.count(None) == len(values)):
         return _nulls(name, len(values))
     if name == "timestamp":
         # Arrow reads a datetime field by field and asks its zone, which a span spares it.

@@ -27,6 +27,7 @@ from strop_schemas.events import AnyEvent, Event
 from strop_schemas.events.rejection import Rejection
 from strop_schemas.redaction import as_logged
 from strop_schemas.run import Run
+from strop_schemas.score import Score
 
 if TYPE_CHECKING:
     from strop_streams.audit.restoring import Restore
@@ -70,8 +71,9 @@ class IngestReport:
             self.rejections.append({"origin": origin, "cause": cause})
 
 
-def _other_than_runs(events: Sequence[AnyEvent]) -> list[Event]:
-    return [event for event in events if type(event) is not Run]  # type: ignore[misc]
+def _uncommon(events: Sequence[Any]) -> list[Event]:
+    """All but runs, and scores that needed no converting."""
+    return [event for event in events if type(event) is not Run and type(event) is not Score]
 
 
 class Ingestion(ExitStack):
@@ -82,7 +84,7 @@ class Ingestion(ExitStack):
         self._sink = connection.events() if connection else None
         # None through a server.
         self._store, self._options = connection.store if connection else None, options
-        # What is read but not yet logged: the events, those of them that are no runs, and how much that is.
+        # What is read but not yet logged: the events, the uncommon ones among them, and how much that is.
         self._waiting: list[Sequence[AnyEvent]] = []
         self._waiting_others: list[Event] = []
         self._waiting_events = self._waiting_bytes = 0
@@ -142,7 +144,7 @@ class Ingestion(ExitStack):
     def _add(self, events: list[AnyEvent], file: InputFile, report: FileReport) -> None:
         report.read += len(events)
         self.report.read += len(events)
-        for event in (others := _other_than_runs(events)):
+        for event in (others := _uncommon(events)):
             if not isinstance(event, Rejection):
                 if event.operator_only:
                     self._steering[event.event_id] = report, file.is_export
@@ -173,7 +175,7 @@ class Ingestion(ExitStack):
             self._waiting, self._waiting_others, self._waiting_events, self._waiting_bytes = [], [], 0, 0
             added = self._sink.append_new(events)
             if len(added) < len(events):
-                others = _other_than_runs(added)
+                others = _uncommon(added)
             self._new_steering.update(event.event_id for event in others if event.operator_only)
             self.report.new += len(added) - sum(isinstance(event, Rejection) for event in others)
         if self._sink:

@@ -143,7 +143,7 @@ def test_a_damaged_record_is_a_run_or_a_cause_and_never_a_crash(fields, data):
 
 
 def table_of(*sources):
-    return [row for runs in sources for row in shares.table_of(runs).columns.to_pylist()]
+    return [row for runs in sources for row in shares.table_of(runs).runs.to_pylist()]
 
 
 @settings(max_examples=60)

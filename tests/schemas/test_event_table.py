@@ -27,6 +27,7 @@ def test_columns_and_bytes_agree_with_the_runs(runs, data):
     assert bytes(whole.canonical.data) == b"".join(canonical_run(runs[it]) for it in indexes)
     for chosen, own in (whole, [runs[it] for it in indexes]), (whole[1:], [runs[it] for it in indexes[1:]]):
         assert [chosen.event(row) for row in range(len(chosen))] == own
+        chosen = chosen.runs()
         assert chosen.success.tolist() == [run.success for run in own]
         for field in Run.__struct_fields__:
             assert chosen.has(field).tolist() == [getattr(run, field) is not None for run in own]
@@ -44,7 +45,7 @@ def test_learners_see_neither_the_order_of_keys_nor_a_zone():
     moment = datetime(2026, 5, 1, 12, tzinfo=timezone(timedelta(hours=2)))
     run = Run("a", True, "r", timestamp=moment, context={"b": "1", "a": "2"})
     events = Selection.of([run, Score("a", "r", 0.5, timestamp=moment)])
-    assert list(events.event(0).context) == list(events.values("context")[0]) == ["a", "b"]
+    assert list(events.event(0).context) == list(events.runs().values("context")[0]) == ["a", "b"]
     assert [events.event(row).timestamp.tzinfo for row in (0, 1)] == [UTC, UTC]
 
 
@@ -54,5 +55,5 @@ def test_other_events_keep_their_places_across_chunks():
     by_agent = EventTable.of([*[run] * 2_100, setting, scored, replace(run, agent="b")]).by_agent()
     last, other = by_agent["a"][-2:], by_agent["b"]
     assert (last.kinds.tolist(), last.event(0), last.event(1)) == ([RUN, SCORE], run, scored.to_score())
-    assert last.keys("run_id").tolist() == [key_of("r")] * 2
+    assert last.runs().keys("run_id").tolist() == last.others().keys("run_id").tolist() == [key_of("r")]
     assert (other.kinds.tolist(), other.event(0), other.event(1).agent) == ([OTHER, RUN], setting, "b")

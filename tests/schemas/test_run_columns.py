@@ -1,6 +1,5 @@
 """Values come back from their columns just as they went in."""
 
-from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
 from strop_schemas.run_columns import run_columns, values_of
 
@@ -13,16 +12,3 @@ def test_maps_that_look_alike_stay_apart():
     # As text, which shows the order of keys and the sign of a zero too.
     for name, given in {"context": contexts, "weights": weights}.items():
         assert repr(values_of(name, columns[name])) == repr(given)
-
-
-def test_another_event_has_a_blank_row():
-    score = parse_fields({"type": "run_scored", "agent": "a", "run_id": "r", "score": 1})
-    assert run_columns([*[Run("a", True)] * 2_100, score, Run("b", True)])["success"].to_pylist()[2_099:] == [
-        True,
-        False,
-        True,
-    ]
-
-
-def test_an_empty_batch_has_no_rows():
-    assert len(run_columns([])) == 0

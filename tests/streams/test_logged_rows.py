@@ -22,7 +22,8 @@ def test_only_accepted_runs_get_rows_in_the_order_of_the_log(accepted_by_batch):
         runs = [Run("a", False, f"{partition}:{index}") for index in range(6)]
         batch, columns = Batch(partition, runs, range(100, 112, 2), range(50, 56), 112), run_columns(runs)
         ids, causes = (np.array([f"{letter}{index}" for index in accepted], object) for letter in "pc")
-        rows.add(batch, columns, np.array(accepted), np.array(accepted), pattern_id=ids, cause=causes)
+        at = np.array(accepted)
+        rows.add(batch, at, columns, at, at, pattern_id=ids, cause=causes)
         expected += [
             {"agent": "a", "success": False, "run_id": f"{partition}:{index}"}
             | {"log_partition": partition, "log_offset": 100 + 2 * index}

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from strop_processors.outcomes.task_means import Floats
 from strop_processors.runs import Runs
-from strop_schemas.event_table import Mask
+from strop_schemas.columns import Mask
 from strop_schemas.guardrails import AMOUNTS, CONTEXT, PATTERN
 from strop_schemas.routing import as_number
 from strop_schemas.run import CI_SOURCE, DEFAULT_SLOT, Assignment

@@ -75,7 +75,8 @@ class Flaky(Learner[FlakyState]):
     def learn(self, runs: Runs) -> None:
         is_test = runs.has("task")
         if not self.agent.policy.test_suite:
-            is_test &= runs.equals("source", CI_SOURCE) | runs.has_key("context", BUILD_KEY)
+            is_in_ci = runs.equals("source", CI_SOURCE)
+            is_test &= is_in_ci if is_in_ci.all() else is_in_ci | runs.has_key("context", BUILD_KEY)
         if not is_test.any():
             return
         histories, revision, ci, origin, job = self._tasks.histories, None, None, origin_of(None, None), ""

@@ -11,7 +11,7 @@ from strop_processors.lessons.promotion import judge_canary, retest
 from strop_processors.lessons.trust import Trust
 from strop_processors.runs import Runs
 from strop_schemas.canonical import key_of
-from strop_schemas.event_table import Mask
+from strop_schemas.columns import Mask
 from strop_schemas.run import CI_SOURCE, Run
 
 # Briefs hear of trust once it has moved this far and the lesson's runs have doubled, so the notices stay few.

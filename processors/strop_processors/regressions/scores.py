@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from strop_processors.late_scores import Places
 from strop_processors.runs import Runs
 from strop_schemas.canonical import key_of
-from strop_schemas.event_table import Mask
+from strop_schemas.columns import Mask
 
 
 class Arrivals(NamedTuple):
@@ -54,7 +54,7 @@ def _after_runs(runs: Runs, places: Places, is_scored: Mask) -> Iterator[tuple[s
     if not (late := runs.scores):
         return
     tasks, is_first = np.zeros(len(late), np.uint64), np.ones(len(late), bool)
-    is_unread, names = late.rows >= 0, late.events.values("score_name")
+    is_unread, names = late.rows >= 0, late.events.others().values("name")
     if len(runs):
         # Most are the only score of a run close before, whose task is in this batch's column.
         rows = places[:-1].searchsorted(late.run_places)

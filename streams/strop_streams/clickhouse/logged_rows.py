@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from strop_schemas.event_table import Indexes
+from strop_schemas.columns import Indexes
 from strop_streams.log import Batch
 
 
@@ -25,9 +25,15 @@ class LoggedRows:
         self._parts: list[pa.RecordBatch] = []
 
     def add(
-        self, batch: Batch, columns: pa.RecordBatch, indexes: Indexes, places: NDArray[Any], **texts: NDArray[Any]
+        self,
+        batch: Batch,
+        indexes: Indexes,
+        columns: pa.RecordBatch,
+        rows: Indexes,
+        places: NDArray[Any],
+        **texts: NDArray[Any],
     ) -> None:
-        """The batch's events at these indexes were accepted. `columns` has a row for each event of the batch."""
+        """The batch's events at these indexes were accepted. They have these rows of `columns`."""
         # In the order of the log, which spares ClickHouse a sort.
         indexes = indexes[order := indexes.argsort(kind="stable")]
         added = {
@@ -37,8 +43,8 @@ class LoggedRows:
             "place": pa.array(places[order].astype(np.uint64)),
             **{name: pa.array(values, pa.string(), from_pandas=False).take(order) for name, values in texts.items()},
         }
-        rows = columns if len(indexes) == len(columns) else columns.take(indexes)
-        self._parts.append(pa.record_batch([*rows.columns, *added.values()], [*rows.column_names, *added]))
+        own = columns if len(rows) == len(columns) else columns.take(rows[order])
+        self._parts.append(pa.record_batch([*own.columns, *added.values()], [*own.column_names, *added]))
         self.bytes += self._parts[-1].nbytes
 
     def table(self) -> pa.Table:

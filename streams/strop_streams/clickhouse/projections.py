@@ -30,7 +30,7 @@ _COLUMN_TYPES = {
 }
 
 _EVENT_KEY = ("log_partition", "log_offset", "logged_at", "agent", "type", "event_id")
-_EVENT_FIELDS = {"agent": "agent", "type": "type", "event_id": "event_id", "timestamp": "event_time", "body": "body"}
+_EVENT_FIELDS = ["agent", "type", "event_id", "timestamp", "body"]
 _COLUMNS = {
     "rejection_rows": (*_EVENT_KEY, "origin", "cause", "raw"),
     "decision_rows": (*Decision.model_fields, "logged_at"),
@@ -73,12 +73,12 @@ class Projections:
         parts[1] = tuple(np.arange(it.start, it.stop) for it in parts[1])
         indexes, places, pattern_ids, causes = map(np.concatenate, parts)
         is_run = table.kinds[indexes] == RUN
-        if is_run.any():
+        if len(own := indexes[is_run]):
             found = {"pattern_id": pattern_ids, "cause": causes}
-            self._accepted["run_rows"].add(batch, table.columns, indexes[is_run], places[is_run], **found)
-        if not is_run.all():
-            columns = pa.record_batch({name: table.column(field) for name, field in _EVENT_FIELDS.items()})
-            self._accepted["event_rows"].add(batch, columns, indexes[~is_run], places[~is_run])
+            self._accepted["run_rows"].add(batch, own, table.runs, table.rows[own], places[is_run], **found)
+        if len(own := indexes[~is_run]):
+            fields = table.others.select(_EVENT_FIELDS)
+            self._accepted["event_rows"].add(batch, own, fields, table.rows[own], places[~is_run])
 
     def add_decisions(self, decisions: Iterable[Decision], logged_at_ms: int) -> None:
         for decision in decisions:
