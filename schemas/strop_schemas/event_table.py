@@ -1,6 +1,6 @@
 """Events as the fold reads them: columns and canonical bytes, with no object for a run until one is asked for."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
@@ -125,7 +125,18 @@ class Selection:
         return len(self.indexes)
 
     def __getitem__(self, chosen: slice | Indexes | Mask) -> "Selection":
-        return Selection(self.table, self.indexes[chosen])
+        part = Selection(self.table, self.indexes[chosen])
+        if self._canonical and isinstance(chosen, slice):
+            part._canonical = self._canonical.between(*chosen.indices(len(self))[:2])
+        return part
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self]) -> Iterator["Selection"]:
+        """The same, with their canonical bytes fetched in one step, which for many short ones is far quicker."""
+        whole, start = cls(parts[0].table, np.concatenate([it.indexes for it in parts])), 0
+        whole._canonical = whole.canonical
+        for part in parts:
+            yield whole[start : (start := start + len(part))]
 
     def runs(self) -> Columns:
         """With the fields of `Run`."""

@@ -12,6 +12,7 @@ from strop_processors.agent import Agent
 from strop_processors.fold import Fleet
 from strop_processors.snapshot import UnreadableState, dump_changes, load_agent
 from strop_schemas.decision import Decision
+from strop_schemas.event_table import Selection
 from strop_streams.log import Batch
 from strop_streams.shares import CROWD, Shares
 from strop_streams.snapshots import BadSnapshot, Manifest, SnapshotStore
@@ -55,13 +56,15 @@ class Partition:
         """Turning to an agent costs more than its few events, so the longer a batch, the better."""
         return self._has_shrunk or len(self._fleet) > CROWD
 
-    def parts(self, shares: Shares) -> list[Shares]:
+    def parts(self, shares: Shares) -> Iterator[Shares]:
         """A batch's shares in groups, between which agents can leave memory. Those that are in it go first."""
         if len(shares) <= CROWD:
-            return [shares]
-        names = sorted(shares, key=lambda name: (name not in self._fleet, name))
-        starts = range(0, len(names), CROWD)
-        return [{name: shares[name] for name in names[start : start + CROWD]} for start in starts]
+            yield shares
+            return
+        in_order = sorted(shares, key=lambda name: (name not in self._fleet, name))
+        for start in range(0, len(in_order), CROWD):
+            names = in_order[start : start + CROWD]
+            yield dict(zip(names, Selection.gathered([shares[name] for name in names]), strict=True))
 
     def fold(self, batch: Batch, shares: Shares, earlier: Earlier, outcomes: Outcomes) -> list[Decision]:
         """Fold a batch's shares or a part of them, then `advance` once all are done. Folding a part again does nothing.

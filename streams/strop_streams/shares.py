@@ -24,6 +24,7 @@ CROWD = 500
 _SAMPLED_EVENTS = 2_000
 # What a batch takes while it is folded: its lines, canonical bytes and columns, or else an object for each event.
 _BYTES_A_TEXT_BYTE, _BYTES_A_DECODED_EVENT = 3, 1_200
+_BATCH_SHARE, _LONG_BATCH_BYTES = 0.8, 32 * 2**20
 _SCANNED_BYTES = 2**18
 # How a run or a score begins in the log, unless its agent's name needs an escape.
 _OPENING = r'^\{"type":"run(?:_scored)?","agent":"(?P<agent>[^"\\]*)"'
@@ -41,7 +42,12 @@ def table_of(events: Sequence[AnyEvent]) -> EventTable:
             parts += [segment.table for segment in segments]
         else:
             parts.append(EventTable.of(chain.from_iterable(segment.decoded(for_fold=True) for segment in segments)))
-    return EventTable.joined(parts)
+    table = EventTable.joined(parts)
+    # The parts would otherwise keep their memory for as long as the whole does.
+    events.segments[:], parts = [segment._replace(table=None) for segment in events.segments], []
+    if table.canonical.nbytes > _LONG_BATCH_BYTES:
+        pa.default_memory_pool().release_unused()
+    return table
 
 
 def only_agents(batch: Batch, covers: Callable[[str], bool]) -> Batch:
@@ -80,13 +86,17 @@ def memory_for(events: Sequence[AnyEvent]) -> int:
     return _BYTES_A_DECODED_EVENT * len(events)
 
 
+def fills_memory(events: Sequence[AnyEvent], memory: int) -> bool:
+    return memory_for(events) >= _BATCH_SHARE * memory
+
+
 def next_batch(batches: Iterator[Batch], has_crowd: bool, memory: int) -> Batch | None:
     """For a crowd, as many as nearly fill the memory, so that each agent is loaded, reported and saved less often."""
     gathered, size = [], 0
     for batch in batches:
         gathered.append(batch)
         has_crowd, size = has_crowd or is_crowded(batch.events), size + memory_for(batch.events)
-        if not has_crowd or size >= 0.8 * memory:
+        if not has_crowd or size >= _BATCH_SHARE * memory:
             break
     return joined(gathered) if gathered else None
 

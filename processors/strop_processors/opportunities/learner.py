@@ -11,7 +11,7 @@ from strop_processors.learner import Learner, Report
 from strop_processors.opportunities.advice import advise, answers, as_it_stands
 from strop_processors.opportunities.nomination import NAME_START, nominate
 from strop_processors.opportunities.survey import Survey
-from strop_processors.opportunities.traffic import Traffic
+from strop_processors.opportunities.traffic import RunFacts, Traffic
 from strop_processors.recent_runs import newest
 from strop_processors.runs import Runs
 from strop_schemas.decision import Decision
@@ -20,7 +20,7 @@ from strop_schemas.events.cycles import Tick
 from strop_schemas.events.policy import PolicySet
 from strop_schemas.recommendations import ADVICE, RECOMMENDATION_CHANGED, Advice, advice_of
 from strop_schemas.rows.opportunities import Opportunity, RankingsRow, TrafficRow
-from strop_schemas.run import DEFAULT_SLOT, Run
+from strop_schemas.run import DEFAULT_SLOT
 from strop_schemas.strategies import slot_state_of
 
 if TYPE_CHECKING:
@@ -60,16 +60,21 @@ class Opportunities(Learner[OpportunitiesState]):
         self._changed: dict[str, None] = {}
 
     def learn(self, runs: Runs) -> None:
-        chosen = (runs.has("strategy") & ~runs.has("experiment")) | runs.has("other_slots")
-        if not chosen.any():
+        is_free, has_slots = runs.has("strategy") & ~runs.has("experiment"), runs.has("other_slots")
+        if not len(rows := (is_free | has_slots).nonzero()[0]):
             return
-        tasks = runs.keys("task").tolist()
-        for row, run in runs.each(chosen):
-            if run.experiment is None and run.strategy is not None:
-                self._add(run, tasks[row], run.slot or DEFAULT_SLOT, run.strategy)
-            for other in run.other_slots or ():
+        own, agent = runs[rows], self.agent
+        amounts = own.numbers("duration_ms").tolist(), own.numbers("cost_usd").tolist()
+        facts = zip(own.keys("task").tolist(), own.values("context"), own.success.tolist(), *amounts, strict=True)
+        flags = is_free[rows].tolist(), has_slots[rows].tolist()
+        columns = zip(rows.tolist(), facts, own.values("slot"), own.values("strategy"), *flags, strict=True)
+        for row, run, slot, strategy, is_undrawn, has_others in columns:
+            agent.place = runs.places[row]
+            if is_undrawn:
+                self._add(run, slot or DEFAULT_SLOT, strategy)
+            for other in runs.run(row).other_slots or () if has_others else ():
                 if other.experiment is None:
-                    self._add(run, tasks[row], other.slot, other.strategy)
+                    self._add(run, other.slot, other.strategy)
 
     def handle(self, event: Event | Correction) -> None:
         slots = self.state.slots
@@ -141,9 +146,9 @@ class Opportunities(Learner[OpportunitiesState]):
             slots[name] = Slot(Advice(name))
         return slots.get(name)
 
-    def _add(self, run: Run, task: int, slot_name: str, strategy: str) -> None:
+    def _add(self, run: RunFacts, slot_name: str, strategy: str) -> None:
         if slot := self.state.slots.get(slot_name) or self._slot(slot_name):
-            slot.traffic.add(run, task, strategy)
+            slot.traffic.add(run, strategy)
             self._changed[slot_name] = None
             if slot.traffic.runs >= slot.next_review:
                 self._review(slot)

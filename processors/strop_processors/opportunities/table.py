@@ -6,8 +6,6 @@ import numpy as np
 from msgspec import Struct, field
 from numpy.typing import NDArray
 
-from strop_schemas.run import Run
-
 # Once a strategy has this much weight in a table, its counts are halved, so that old runs fade.
 FADE_RUNS = 8_192
 # Counts are added for 16 tasks at a time.
@@ -31,17 +29,17 @@ class Column(Struct):
     def success_rate(self) -> float:
         return self.successes / self.weight
 
-    def add(self, row: int | None, run: Run) -> None:
-        success = run.success
+    def add(self, row: int | None, success: bool, duration_ms: float, cost_usd: float) -> None:
+        """An amount that is not known is NaN."""
         self.runs += 1
         self.weight += 1.0
         self.successes += success
-        if run.duration_ms is not None:
+        if duration_ms >= 0:
             self.timed += 1.0
-            self.duration_ms += run.duration_ms
-        if run.cost_usd is not None:
+            self.duration_ms += duration_ms
+        if cost_usd >= 0:
             self.costed += 1.0
-            self.cost_usd += run.cost_usd
+            self.cost_usd += cost_usd
         if row is not None:
             if row >= len(self.counts):
                 self.counts.frombytes(bytes(self.counts.itemsize * (row + _GROWTH - len(self.counts))))

@@ -19,6 +19,9 @@ IDENTIFIER_VALUES = 64
 _IDENTIFIER_RUNS = 80
 _PAUSE_RUNS = 20_000
 
+# The `key_of` its task, its context, its success, and its duration and cost or NaN.
+RunFacts = tuple[int, dict[str, str] | None, bool, float, float]
+
 
 class Traffic(Struct):
     runs: int = 0
@@ -30,22 +33,22 @@ class Traffic(Struct):
     # Keys that look like identifiers, each with the run at which it is tried again.
     paused: dict[str, int] = {}
 
-    def add(self, run: Run, task: int, strategy: str) -> None:
-        """`task` is the `key_of` the run's."""
+    def add(self, run: RunFacts, strategy: str) -> None:
+        task, context, success, duration_ms, cost_usd = run
         arm = self.arms.get(strategy) or self._new_arm(strategy)
         self.runs = arm.last_run = self.runs + 1
         row = self.tasks.rows.get(task) if task else NO_TASK
         if row is None and task < self.tasks.ceiling:
             row = self._new_task(task)
-        arm.add(row, run)
-        if run.context is not None:
+        arm.add(row, success, duration_ms, cost_usd)
+        if context is not None:
             paused = self.paused
-            for name, value in run.context.items():
+            for name, value in context.items():
                 if name not in paused:
                     try:
-                        self.contexts[name][value][strategy].add(row, run)
+                        self.contexts[name][value][strategy].add(row, success, duration_ms, cost_usd)
                     except KeyError:
-                        self._new_column(name, value, strategy).add(row, run)
+                        self._new_column(name, value, strategy).add(row, success, duration_ms, cost_usd)
             if self.columns > MAX_COLUMNS:
                 self._drop_rare_values()
 

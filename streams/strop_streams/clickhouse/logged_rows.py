@@ -14,8 +14,6 @@ from strop_streams.log import Batch
 def _picked(values: Sequence[int], indexes: Indexes) -> NDArray[np.int64]:
     if isinstance(values, range):
         return values.start + values.step * indexes
-    if values[0] == values[-1] and values.count(values[0]) == len(values):
-        return np.full(len(indexes), values[0])
     return np.array(list(map(values.__getitem__, indexes.tolist())), np.int64)
 
 

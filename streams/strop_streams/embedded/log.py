@@ -72,7 +72,7 @@ class SqliteLog:
         self._known_end = 0
         self._erased: set[int] = set()
         self._erased_at = 0
-        # What `append_new` last wrote, by end, so that an ingest need not read it back to fold it.
+        # What `append_new` wrote, by end, so that an ingest need not read it back to fold it.
         self._unread: dict[int, Segment] = {}
 
     def append(self, events: Sequence[AnyEvent]) -> Positions:
@@ -98,8 +98,18 @@ class SqliteLog:
             if (kept := self._without_erased(segments)) is not segments:
                 events = EncodedEvents(list(kept))
             appended = self._insert(kept)
-        self._unread = appended
+        with self._using():
+            # Another process may have folded the older ones.
+            learned = self._db.execute("SELECT learned FROM progress").fetchone()[0]
+            self._unread = {end: it for end, it in self._unread.items() if end > learned} | appended
         return events
+
+    def unread(self) -> EncodedEvents:
+        """What `append_new` has kept in memory, until it is read or forgotten."""
+        return EncodedEvents(list(self._unread.values()))
+
+    def forget_unread(self) -> None:
+        self._unread = {}
 
     def read(self, start: Positions, end: Positions) -> Iterator[Batch]:
         offset = max(start.get(PARTITION, 0), self.beginning(PARTITION)[0])

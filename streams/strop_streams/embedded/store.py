@@ -116,7 +116,7 @@ class EmbeddedStore(Store):
         return EncodedEvents([Segment.of(events, EventTable.of(events))])
 
     def append_new(self, events: Sequence[AnyEvent]) -> Sequence[AnyEvent]:
-        from strop_streams.shares import is_crowded
+        from strop_streams.shares import fills_memory, is_crowded
 
         if beginning := self._log.beginning(PARTITION)[0]:
             from strop_streams.checkpoints.ids import SealedIds
@@ -125,9 +125,13 @@ class EmbeddedStore(Store):
                 self._sealed_ids = {beginning: SealedIds(self._log)}
             events = self._sealed_ids[beginning].unknown(events)
         appended = self._log.append_new(events)
-        # A crowded store folds faster in long batches, so it leaves them all to `learn`.
-        is_due = bool(appended) and not (self._pipeline and self._pipeline.is_crowded) and not is_crowded(appended)
-        self._folds_as_it_appends = is_due and self.fold_next(wait=False, in_bulk=True)
+        has_crowd = (self._pipeline and self._pipeline.is_crowded) or is_crowded(appended)
+        # A crowded store folds faster in long batches.
+        if appended and has_crowd and not fills_memory(self._log.unread(), self.settings.state_memory_mb * 2**20):
+            self._folds_as_it_appends = True
+        else:
+            self._folds_as_it_appends = bool(appended) and self.fold_next(wait=False, in_bulk=True)
+            self._log.forget_unread()
         return appended
 
     def learn(self, on_progress: OnProgress | None = None) -> None:
