@@ -20,6 +20,7 @@ Coded = tuple[NDArray[np.object_], NDArray[np.integer]]
 
 # They never repeat, so finding the distinct ones would gain nothing.
 _IDS = ("run_id", "event_id")
+_NUMBERS = ("score", "duration_ms", "cost_usd", "tokens")
 # One object for a text in every batch, which agents then share, and which a dict finds without comparing.
 _shared = lru_cache(maxsize=2**14)(lambda text: text)
 
@@ -74,8 +75,8 @@ class Columns:
         return self._of(_keys, field)
 
     def values(self, field: str) -> list[Any]:
-        """Of a field that holds text or a mapping. Equal values are one object: do not change it."""
-        if field in _IDS:
+        """Of a field that holds a number, text or a mapping. Equal mappings are one object: do not change it."""
+        if field in _IDS or field in _NUMBERS:
             return self.whole.batch[field].take(self.rows).to_pylist()  # type: ignore[no-any-return]
         distinct, codes = self.whole[_coded, field]
         return distinct.take(codes.take(self.rows)).tolist()  # type: ignore[no-any-return]

@@ -31,7 +31,7 @@ def test_columns_and_bytes_agree_with_the_runs(runs, data):
         assert chosen.success.tolist() == [run.success for run in own]
         for field in Run.__struct_fields__:
             assert chosen.has(field).tolist() == [getattr(run, field) is not None for run in own]
-        for field in (*TEXTS, "weights", "context", "scores"):
+        for field in (*TEXTS, "weights", "context", "scores", "score", "tokens"):
             assert chosen.values(field) == [getattr(run, field) for run in own]
         for field in TEXTS:
             assert chosen.keys(field).tolist() == [key_of(getattr(run, field)) for run in own]

@@ -1,7 +1,6 @@
 """What experiments and guards read from a batch of runs."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from math import isnan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +77,7 @@ def scores_named(runs: Runs, name: str | None, since: int) -> list[tuple[int, in
 def scores_of(runs: Runs, rows: Rows, name: str | None) -> list[float | None]:
     """The score of that name which came with each run."""
     if name is None:
-        return [None if isnan(score) else score for score in runs.numbers("score")[rows].tolist()]
+        return runs[rows].values("score")
     return [scores and scores.get(name) for scores in runs[rows].values("scores")]
 
 

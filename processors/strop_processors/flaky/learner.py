@@ -80,6 +80,7 @@ class Flaky(Learner[FlakyState]):
         if not is_test.any():
             return
         histories, revision, ci, origin, job = self._tasks.histories, None, None, origin_of(None, None), ""
+        durations = runs.values("duration_ms")
         fields = map(runs.values, ("task", "strategy", "revision", "context"))
         columns = zip(count(), runs.places, runs.success.tolist(), runs.has("other_slots").tolist(), *fields)
         for row, place, passed, has_slots, name, strategy, own_revision, context in compress(columns, is_test.tolist()):
@@ -89,7 +90,7 @@ class Flaky(Learner[FlakyState]):
             setup = strategy, other_slots_of(runs.run(row)) if has_slots else (), job
             if (history := histories.get((name, setup))) is None:
                 history = self._tasks.add(name, setup)
-                history.passed_ms = runs.run(row).duration_ms if passed else None
+                history.passed_ms = durations[row] if passed else None
             history.origins += origin
             history.places.append(place & PLACE_MASK)
             if not passed:
@@ -98,7 +99,8 @@ class Flaky(Learner[FlakyState]):
             history.outcomes.append(PASSED)
             # A pass that only repeats one is no news, but the history must be trimmed now and then.
             if (length := len(history.outcomes)) > history.due and not (length % 16 and history.repeats_a_pass()):
-                self._pass(name, history, runs.at(row))
+                self.agent.place = place
+                self._pass(name, history, durations[row])
 
     def handle(self, event: Event | Correction) -> None:
         quarantine, quarantined = self._quarantine, self.state.quarantine.since
@@ -171,9 +173,9 @@ class Flaky(Learner[FlakyState]):
     def reports(self) -> Iterable[Report]:
         return chain(self._tasks.reports(), self._quarantine.reports())
 
-    def _pass(self, name: str, history: TaskHistory, run: Run) -> None:
+    def _pass(self, name: str, history: TaskHistory, duration_ms: float | None) -> None:
         if len(history.outcomes) > history.verdict_due:
-            history.passed_ms = run.duration_ms
+            history.passed_ms = duration_ms
             self._assess(name, history)
             self._announce(name, history)
         self._quarantine.note_pass(name, history)
