@@ -1,7 +1,7 @@
 """One agent's state: a pure fold of its events."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from hashlib import sha256
 from typing import Any, Self, TypeVar, cast
@@ -126,19 +126,19 @@ class Agent:
 
     def learn(self, events: Selection) -> Accepted:
         """Fold runs and scores in order. The result leaves out the duplicates."""
-        record, batch = self.record, self.record.admit(events)
-        places = range(record.place + 1, record.place + 1 + len(batch.events))
-        run_places = places if len(batch.runs) == len(places) else batch.run_places.tolist()
-        runs = Runs(self, batch.runs.runs(), batch.runs.canonical, run_places, batch.scores)
-        if places:
-            self._runs, self._batch = runs, batch.events
-            self._teach(runs, places[0], places[-1])
-            self._publish(batch.events.canonical)
-            record.last_run_id, record.timestamp, record.place = self.last_run_id, self.timestamp, self.place
-            self._runs = self._batch = None
-            record.recent_runs.pattern_ids += runs.pattern_ids.tolist()
-            record.recent_runs.trim(self.place)
-        return Accepted(self.name, batch.events.indexes, places, runs.pattern_ids, runs.causes)
+        return self.learn_together([self], [events])[0]
+
+    @staticmethod
+    def learn_together(agents: Sequence["Agent"], batches: Sequence[Selection]) -> list[Accepted]:
+        """As `learn` for each, but a learner at a time, so that its code stays in the processor's cache."""
+        accepted = list(map(Agent._begin, agents, batches))
+        busy = [agent for agent in agents if agent._runs is not None]
+        for learners in zip(*(agent.learners.values() for agent in busy), strict=True):
+            for agent, learner in zip(busy, learners, strict=True):
+                agent._teach(learner)
+        for agent in busy:
+            agent._conclude()
+        return accepted
 
     def handle(self, event: Event) -> int | None:
         """Fold any other event, and give its place; None for a duplicate. Raises BadEvent, having only noted that."""
@@ -263,19 +263,36 @@ class Agent:
         self._start(self.record, states, self.policy)
         self._reports, self._decisions, self._drafts = reports, decisions, drafts
 
-    def _teach(self, runs: Runs, first: int, last: int) -> None:
-        """Each learner in turn takes the whole batch, cut only at the decisions that it hears."""
-        self.is_learning = True
-        for learner in self.learners.values():
-            self._learner, start = learner, first
-            for decision in self._heard_by(learner):
-                if decision.place >= start:
-                    learner.learn(runs.between(start, decision.place))
-                self.place, start = decision.place, decision.place + 1
-                learner.hear(decision)
-            if start <= last:
-                learner.learn(runs if start == first else runs.between(start, last))
-        self.is_learning, self._learner, self.place = False, None, last
+    def _begin(self, events: Selection) -> Accepted:
+        """The learners have yet to write its findings."""
+        batch = self.record.admit(events)
+        places = range(self.place + 1, self.place + 1 + len(batch.events))
+        run_places = places if len(batch.runs) == len(places) else batch.run_places.tolist()
+        runs = Runs(self, batch.runs.runs(), batch.runs.canonical, run_places, batch.scores)
+        if places:
+            self._runs, self._batch, self.is_learning = runs, batch.events, True
+        return Accepted(self.name, batch.events.indexes, places, runs.pattern_ids, runs.causes)
+
+    def _teach(self, learner: Learner[Any]) -> None:
+        """It takes the whole batch, cut only at the decisions that it hears."""
+        runs, first, last = cast(Runs, self._runs), self.record.place + 1, self.record.place + len(self._batch or ())
+        self._learner, start = learner, first
+        for decision in self._heard_by(learner):
+            if decision.place >= start:
+                learner.learn(runs.between(start, decision.place))
+            self.place, start = decision.place, decision.place + 1
+            learner.hear(decision)
+        if start <= last:
+            learner.learn(runs if start == first else runs.between(start, last))
+
+    def _conclude(self) -> None:
+        record, runs, batch = self.record, cast(Runs, self._runs), cast(Selection, self._batch)
+        self.is_learning, self._learner, self.place = False, None, record.place + len(batch)
+        self._publish(batch.canonical)
+        record.last_run_id, record.timestamp, record.place = self.last_run_id, self.timestamp, self.place
+        self._runs = self._batch = None
+        record.recent_runs.pattern_ids += runs.pattern_ids.tolist()
+        record.recent_runs.trim(self.place)
 
     def _tell(self, event: Event | Correction | None) -> None:
         for learner in self.learners.values():

@@ -1,6 +1,6 @@
 """The fold that every driver runs: embedded, Faust and replay."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from strop_processors.accepted import Accepted, Outcome, Outcomes
 from strop_processors.agent import Agent
@@ -11,6 +11,7 @@ from strop_schemas.events.rejection import Rejection
 
 # Enough to spread what a turn of the learners costs, and few enough for their lists to stay in the processor's cache.
 _EVENTS_A_STRETCH = 8_192
+_AGENTS_TOGETHER = 20
 
 
 def stretches(events: Selection) -> Iterator[tuple[bool, Selection]]:
@@ -45,16 +46,24 @@ class Fleet(dict[str, Agent]):
     def fold(self, events: Sequence[AnyEvent]) -> list[Outcome]:
         """For each event: its findings if accepted, None if a duplicate, or why it was rejected."""
         table, outcomes = EventTable.of(events), Outcomes()
-        for name, own in table.by_agent().items():
-            self.fold_agent(name, own, outcomes)
+        self.fold_shares(table.by_agent(), outcomes)
         return outcomes.each(table)
 
-    def fold_agent(self, name: str, events: Selection, outcomes: Outcomes) -> None:
-        for is_batch, stretch in stretches(events):
-            if is_batch:
-                outcomes.accepted.append(self[name].learn(stretch))
-            else:
-                handle_one(stretch, self.handle, outcomes)
+    def fold_shares(self, shares: Mapping[str, Selection], outcomes: Outcomes) -> None:
+        """Each agent's events. Those whose events are one stretch learn together."""
+        plain = []
+        for name, events in shares.items():
+            if 0 < len(events) <= _EVENTS_A_STRETCH and events.kinds.max() < OTHER:
+                plain.append(name)
+                continue
+            for is_batch, stretch in stretches(events):
+                if is_batch:
+                    outcomes.accepted.append(self[name].learn(stretch))
+                else:
+                    handle_one(stretch, self.handle, outcomes)
+        for start in range(0, len(plain), _AGENTS_TOGETHER):
+            names = plain[start : start + _AGENTS_TOGETHER]
+            outcomes.accepted += Agent.learn_together([self[it] for it in names], [shares[it] for it in names])
 
     def handle(self, event: Event) -> int | None:
         return self[event.agent].handle(event)

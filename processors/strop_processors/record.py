@@ -1,10 +1,12 @@
 """What an agent knows of its events themselves, whatever the learners make of them."""
 
 from datetime import datetime
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from strop_processors import versions
@@ -14,11 +16,13 @@ from strop_processors.late_scores import Correction, LateScores, Places
 from strop_processors.recent_runs import RecentRuns, Scores, with_scores
 from strop_processors.running_hash import RunningHash
 from strop_processors.unjoined import Unjoined
+from strop_schemas import limits
 from strop_schemas.canonical import Canonical, canonical_event
 from strop_schemas.columns import Mask
 from strop_schemas.event_table import RUN, Selection
 from strop_schemas.events import Event
 from strop_schemas.events.corrections import RunMarked
+from strop_schemas.run import Run
 from strop_schemas.score import Score
 
 
@@ -86,7 +90,7 @@ class Record(Struct):
         has_id = ~scores.others().equals("event_id", "")
         self.reporter_ids.add(scores.others().keys("event_id")[has_id], places[has_id])
         if early := self._meet_waiting(runs, run_places, scores[found == 0], places[found == 0]):
-            runs = Selection.of(with_scores(runs.event(row), early.get(row, {})) for row in range(len(runs)))
+            runs = Selection.of(_with_early(runs.event(row), early.get(row, {})) for row in range(len(runs)))
         joined = LateScores.joined(scores[found > 0], self.recent_runs, places[found > 0], found[found > 0])
         return Admitted(events, runs, run_places, joined)
 
@@ -147,3 +151,9 @@ class Record(Struct):
             elif waited := unjoined.waiting.pop(ids[it], None):
                 self.recent_runs.scores[place] = met[it] = waited
         return met
+
+
+def _with_early(run: Run, scores: Scores) -> Run:
+    """With as many of its named scores as a run can hold."""
+    run = with_scores(run, scores)
+    return replace(run, scores=run.scores and dict(islice(run.scores.items(), limits.SCORES)))

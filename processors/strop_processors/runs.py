@@ -23,7 +23,7 @@ class Runs(Columns):
     A batch is cut anywhere, and no result may depend on where: `np.add.accumulate` from a running total gives the same
     bits however it is cut, and `np.sum` of floats does not.
 
-    A column costs next to nothing. A whole run is decoded each time that it is asked for, at most of a microsecond.
+    A column costs next to nothing. A whole run is decoded each time that it is asked for, in about a microsecond.
     `at`, `each` and `in_order` move the agent to the place of what they give, which is where a decision is then made.
     """
 

@@ -72,14 +72,14 @@ class Partition:
         `earlier` holds the decisions that older rules made. They come out again, in place of this fold's.
         """
         adoptions = self._prepare(shares.keys(), earlier)
+        unfolded = {}
         for name, share in shares.items():
-            first_new = bisect_left(batch.offsets, self._ahead.get(name, 0))
-            folded = int(share.indexes.searchsorted(first_new)) if first_new else 0
-            outcomes.events += len(events := share[folded:])
-            if name in adoptions:
-                adoptions[name].fold(events, outcomes)
-            else:
-                self._fleet.fold_agent(name, events, outcomes)
+            first_new = bisect_left(batch.offsets, self._ahead[name]) if name in self._ahead else 0
+            unfolded[name] = share[int(share.indexes.searchsorted(first_new)) :] if first_new else share
+            outcomes.events += len(unfolded[name])
+        for name, adoption in adoptions.items():
+            adoption.fold(unfolded.pop(name), outcomes)
+        self._fleet.fold_shares(unfolded, outcomes)
         for name in shares.keys() & self._fleet.keys():
             if self._ahead.get(name, 0) < batch.end:
                 self._unreported.add(name)

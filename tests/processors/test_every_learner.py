@@ -65,6 +65,20 @@ def test_runs_one_at_a_time_give_the_same_where_memory_is_short(seed, monkeypatc
         assert list(agent.history()) == list(history.folding.fleet[name].history())
 
 
+def test_agents_that_learn_together_decide_as_each_does_alone():
+    """Once the operators' events have passed, each agent's events are one stretch."""
+    events = history_of(5, 100).events
+    steering = [event for event in events if event.get("type") in ("policy_set", "experiment_started")][:4]
+    reports = [{"run_id": str(n)} | it for n, it in enumerate(events) if it.get("type") in (None, "run_scored")]
+    parts = {f"agent-{number}": reports[number * 40 :] for number in range(3)}
+    together, alone = (Folding([it | {"agent": name} for name in parts for it in steering]) for _ in range(2))
+    together.feed([it | {"agent": name} for name, own in parts.items() for it in own])
+    for name, own in parts.items():
+        alone.feed([it | {"agent": name} for it in own])
+    assert (together.decisions, together.outcomes, together.rows) == (alone.decisions, alone.outcomes, alone.rows)
+    assert {decision.agent for decision in together.decided("pattern_detected")} == parts.keys()
+
+
 def test_the_histories_reach_every_event_type_and_the_main_decisions():
     accepted, kinds, outcomes = set(), set(), set()
     for history in (history_of(seed, 200) for seed in range(4)):

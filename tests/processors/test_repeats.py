@@ -13,6 +13,7 @@ from strop_processors.adoption import Adoption
 from strop_processors.agent import Agent
 from strop_processors.learner import Learner
 from strop_processors.snapshot import dump_agent, dump_changes, load_agent
+from strop_schemas import limits
 from strop_schemas.event_table import Selection
 from strop_schemas.json_codec import parse_fields
 from strop_schemas.run import Run
@@ -90,6 +91,13 @@ def test_scores_and_marks_that_find_no_run_are_reported(monkeypatch):
 
 def test_the_row_goes_once_the_run_has_come():
     assert Folding([score("r")]).feed([{"run_id": "r", "success": True}]).reports("unjoined") == {}
+
+
+def test_more_early_scores_than_a_run_can_hold_stop_nothing():
+    early = [score("r", name=f"judge-{number}") for number in range(limits.SCORES + 1)]
+    folding = Folding([*early, {"run_id": "r", "success": False}])
+    assert folding.fleet["a"].last_run_id == "r"
+    assert len(folding.fleet["a"].recent_run("r").scores) == len(early)
 
 
 def test_a_reporter_cannot_use_up_an_operators_id():
