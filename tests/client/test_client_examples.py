@@ -11,7 +11,9 @@ EXAMPLES = Path(__file__).parents[2] / "examples/client"
 
 def run_example(name):
     done = subprocess.run([sys.executable, EXAMPLES / name], capture_output=True, text=True, timeout=400)
-    assert (done.returncode, done.stderr) == (0, "")
+    # Whether it has to wait for the store depends on how busy the machine is.
+    complaints = [line for line in done.stderr.splitlines() if not line.endswith("to hand over the tables")]
+    assert (done.returncode, complaints) == (0, [])
     return done.stdout
 
 
