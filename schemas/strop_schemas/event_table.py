@@ -43,9 +43,11 @@ class EventTable:
     @classmethod
     def of(cls, events: Iterable[AnyEvent], columns: pa.RecordBatch | None = None) -> Self:
         """A few at a time, so that each step finds them in the processor's cache. Runs may bring their columns."""
-        rest, parts, done = iter(events), [], 0
+        if columns is not None:
+            return cls._of_chunk(list(events), columns)
+        rest, parts = iter(events), []
         while chunk := list(islice(rest, RUNS_A_CHUNK)):
-            parts.append(cls._of_chunk(chunk, None if columns is None else columns[done : (done := done + len(chunk))]))
+            parts.append(cls._of_chunk(chunk, None))
         return cls.joined(parts)
 
     @classmethod

@@ -27,8 +27,8 @@ logger = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
-# Records decoded at once: enough to spread a call's fixed cost, and few enough to stay in the processor's cache.
-_CHUNK_RECORDS = 5_000
+# Records decoded at once: enough to spread the cost of an agent's turn, and few enough to keep decisions prompt.
+_CHUNK_RECORDS = 10_000
 
 
 def chunks_of(spans: dict[int, OffsetSpan], size: int) -> Iterator[dict[int, OffsetSpan]]:
