@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from strop_schemas.avro_runs import DecodedRuns
 from strop_schemas.event_table import EventTable, Selection
@@ -54,8 +53,10 @@ def only_agents(batch: Batch, covers: Callable[[str], bool]) -> Batch:
     """The other agents' lines are not decoded."""
     events = batch.events
     lines = _lines_of(events.text()) if isinstance(events, EncodedEvents) else None
-    names, codes = _coded(_agents_of(events if lines is None else lines))
-    if (mask := np.array(list(map(covers, names)), bool)[codes]).all():
+    agents = _agents_of(events if lines is None else lines).dictionary_encode()
+    # A damaged line is refused when it is decoded.
+    is_covered = [covers(name.decode(errors="replace")) for name in agents.dictionary.to_pylist()]
+    if (mask := np.array(is_covered, bool)[agents.indices.to_numpy()]).all():
         return batch
     is_kept = mask.tolist()
     if lines is None:
@@ -127,12 +128,3 @@ def _agents_of(events: Sequence[AnyEvent] | pa.LargeBinaryArray) -> pa.Array:
         return agents
     others = agents_in(events.filter(is_other := agents.is_null()).to_pylist())
     return pc.replace_with_mask(agents, is_other, pa.array(others, agents.type))
-
-
-def _coded(agents: pa.Array) -> tuple[list[str], NDArray[np.unsignedinteger]]:
-    """The distinct names, and each event's place among them."""
-    coded = agents.dictionary_encode()
-    # A damaged line is refused when it is decoded.
-    names = [name.decode(errors="replace") for name in coded.dictionary.cast(pa.large_binary()).to_pylist()]
-    # numpy sorts small integers by radix.
-    return names, coded.indices.to_numpy().astype(np.min_scalar_type(len(names)))
